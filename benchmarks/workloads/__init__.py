@@ -1,0 +1,1 @@
+"""One module of workloads for each family of smoothers."""

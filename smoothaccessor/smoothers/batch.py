@@ -1,0 +1,116 @@
+"""Many series in flat arrays: the form in which every back end receives its data.
+
+Series `s` owns the rows `offsets[s]:offsets[s + 1]`. All arrays are contiguous and read-only, so that numba
+compiles each loop once.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def frozen(array: Array) -> Array:
+    """Return a contiguous, read-only view."""
+    flags = array.flags
+    if flags.c_contiguous and not flags.writeable:
+        return array
+    view: Any = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+def offsets_of(sizes: NDArray[np.integer[Any]]) -> Ints:
+    """Lay series of these sizes end to end."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """What a back end may know about one column of x."""
+
+    name: str = "x"
+    levels: tuple[Any, ...] | None = None
+    """A factor's levels; its column holds their positions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Finite positions, series by series.
+
+    With one predictor `x` is one-dimensional and ascends within each series, ties allowed. With several it has
+    a column for each, and no order. A series may have no points.
+    """
+
+    x: Floats
+    offsets: Ints
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                object.__setattr__(self, name, frozen(value))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    @property
+    def n_series(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def per_row(self, per_series: Array) -> Array:
+        """Repeat each series' value along its rows."""
+        return per_series.repeat(self.sizes, axis=0)  # type: ignore[return-value]
+
+    def total(self, per_row: NDArray[Any]) -> Floats:
+        """Add up each series' rows."""
+        totals = np.zeros(self.n_series)
+        filled = self.sizes > 0
+        totals[filled] = np.add.reduceat(per_row, self.offsets[:-1][filled], dtype=np.float64)
+        return totals
+
+    def of_series(self, chosen: Flags) -> "Points":
+        """Keep some of the series."""
+        return Points(self.x[self.per_row(chosen)], offsets_of(self.sizes[chosen]))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Points):
+    """Observations: a finite `y` and a weight `w >= 0` at each point."""
+
+    y: Floats
+    w: Floats
+    given_w: Floats
+    """The user's weights. It is `w` itself until a robust or quantile pass changes that."""
+    predictors: tuple[Predictor, ...] = (Predictor(),)
+
+    def reweighted(self, w: Floats) -> "Batch":
+        return replace(self, w=w)
+
+    def take(self, rows: Flags | Ints | slice, offsets: Ints) -> "Batch":
+        """Keep or reorder rows, which then form series at `offsets`."""
+        w = frozen(self.w[rows])
+        given_w = w if self.given_w is self.w else self.given_w[rows]
+        return Batch(self.x[rows], offsets, self.y[rows], w, given_w, self.predictors)
+
+    def of_series(self, chosen: Flags) -> "Batch":
+        return self.take(self.per_row(chosen), offsets_of(self.sizes[chosen]))
+
+    def where(self, kept: Flags) -> "Batch":
+        """Keep some of the rows of each series."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return self.take(rows, rows.searchsorted(self.offsets))

@@ -1,0 +1,32 @@
+"""The one way that a loop is compiled: serial, without the GIL, and cached on disk."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # NumPy's error model drops the test before each division, which would stop SIMD.
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def compiled(function: Function) -> Function:
+    """Compile a loop that may fuse a multiplication with an addition, and is otherwise strict."""
+    return _compile(function, fastmath={"contract"})
+
+
+def compiled_sum(function: Function) -> Function:
+    """Compile a loop whose sums may be taken in any order, so that they run in SIMD."""
+    return _compile(function, fastmath={"contract", "reassoc", "nsz"})
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small step into each loop that calls it."""
+    return _compile(function, fastmath={"contract"}, inline="always")

@@ -1,0 +1,83 @@
+"""The search for a smoothness, for all the series of a batch at once.
+
+A coarse grid over the whole range finds the basin of the global minimum; finer grids and a parabola then
+locate it. Grids come in multiples of 16 so that a back end can score them in SIMD lanes. Coordinates are
+logarithmic, which makes the search blind to the unit of x.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .batch import Floats
+from .compiled import compiled
+
+Score = Callable[[Floats], Floats]
+"""Maps candidates of shape (series, count) to scores of that shape. NaN marks a candidate as unusable."""
+
+
+def minimise(score: Score, lower: Floats, upper: Floats, rounds: Sequence[int] = (32, 16)) -> Floats:
+    """Return each series' best coordinate in `[lower, upper]`, after grids of the sizes in `rounds`.
+
+    Of equal scores the highest coordinate wins, so let that be the smoothest.
+    """
+    lower, upper, best = lower.copy(), upper.copy(), np.empty(len(lower))
+    for count in rounds:
+        candidates = _grid(lower, upper, count)
+        _narrow(candidates, score(candidates), lower, upper, best)
+    return best
+
+
+def solve_decreasing(function: Score, target: float, lower: Floats, upper: Floats) -> Floats:
+    """Return where each series' decreasing function, such as its df, meets the target, or the nearer limit."""
+    lower, upper, crossing = lower.copy(), upper.copy(), np.empty(len(lower))
+    for _ in range(3):
+        candidates = _grid(lower, upper, 16)
+        _bracket(candidates, function(candidates), float(target), lower, upper, crossing)
+    return crossing
+
+
+@compiled
+def _grid(lower: Floats, upper: Floats, count: int) -> Floats:
+    candidates = np.empty((len(lower), count))
+    for series in range(len(lower)):
+        step = (upper[series] - lower[series]) / (count - 1)
+        for index in range(count):
+            candidates[series, index] = lower[series] + index * step
+    return candidates
+
+
+@compiled
+def _narrow(candidates: Floats, scores: Floats, lower: Floats, upper: Floats, best: Floats) -> None:
+    """Close the limits in on the neighbours of the lowest score, and put `best` at the parabola's vertex."""
+    last = candidates.shape[1] - 1
+    for series in range(len(candidates)):
+        winner, lowest = last, math.inf
+        for index in range(last, -1, -1):
+            if scores[series, index] < lowest:
+                winner, lowest = index, scores[series, index]
+        left, right = max(winner - 1, 0), min(winner + 1, last)
+        lower[series], upper[series] = candidates[series, left], candidates[series, right]
+        best[series] = candidates[series, winner]
+        left_rise, right_rise = scores[series, left] - lowest, scores[series, right] - lowest
+        if left < winner < right and 0 < left_rise + right_rise < math.inf:
+            width = upper[series] - lower[series]
+            best[series] += width / 4 * (left_rise - right_rise) / (left_rise + right_rise)
+
+
+@compiled
+def _bracket(
+    candidates: Floats, values: Floats, target: float, lower: Floats, upper: Floats, crossing: Floats
+) -> None:
+    """Close the limits in on the step that crosses the target, and interpolate the crossing."""
+    last = candidates.shape[1] - 1
+    for series in range(len(candidates)):
+        left = last - 1
+        while left > 0 and values[series, left] < target:
+            left -= 1
+        lower[series], upper[series] = candidates[series, left], candidates[series, left + 1]
+        drop = values[series, left] - values[series, left + 1]
+        excess = values[series, left] - target
+        share = 1.0 if excess >= drop else excess / drop if excess > 0 else 0.0
+        crossing[series] = lower[series] + share * (upper[series] - lower[series])

@@ -1,0 +1,79 @@
+"""Checks on settings. Each error names the argument, the value and the way out."""
+
+import math
+from collections.abc import Collection, Hashable, Iterable
+from datetime import timedelta
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+Length = float | str | timedelta | np.timedelta64
+"""A distance along x: a number, or on a time axis text such as "3D" or a timedelta."""
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+
+
+def suggestion(value: Any, choices: Iterable[Hashable]) -> str:
+    """Offer the nearest of the choices, as a sentence to append."""
+    spelled = {str(choice).lower().strip(): choice for choice in choices}
+    nearest = get_close_matches(str(value).lower(), spelled, n=1)
+    return f" Did you mean {spelled[nearest[0]]!r}?" if nearest else ""
+
+
+def check_choice(name: str, value: Any, choices: Collection[Hashable]) -> None:
+    if not isinstance(value, Hashable) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.{suggestion(value, choices)}")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> None:
+    allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+    message = f"{name} must be a whole number {allowed}; got {value!r}."
+    if not (is_number(value) and isinstance(value, Integral)):
+        raise TypeError(message)
+    if not least <= int(value) <= most:
+        raise ValueError(message)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    least: float = -math.inf,
+    below: float = math.inf,
+    rules: Collection[str] = (),
+) -> None:
+    """Accept a finite number within the limits, or the name of a rule that chooses one."""
+    if isinstance(value, str) and value in rules:
+        return
+    if is_number(value) and above < value < below and value >= least:
+        return
+    limits = {"above": above, "of at least": least, "below": below}
+    allowed = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
+    wanted = " or ".join([f"a finite number {allowed}".strip(), *map(repr, rules)])
+    fault = ValueError if is_number(value) or (rules and isinstance(value, str)) else TypeError
+    raise fault(f"{name} must be {wanted}; got {value!r}.{suggestion(value, rules)}")
+
+
+def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
+    """Accept what may be a positive length. Durations are read later, once the axis is known."""
+    misspelt_rule = isinstance(value, str) and suggestion(value, rules) and not value[0].isdigit()
+    if misspelt_rule or not isinstance(value, str | timedelta | np.timedelta64):
+        check_number(name, value, above=0, rules=rules)
+
+
+def check_at_most_one(**given: bool) -> None:
+    """Refuse settings that exclude one another."""
+    names = [name for name, is_given in given.items() if is_given]
+    if len(names) > 1:
+        raise ValueError(f"{' and '.join(names)} cannot be combined; give only one of them.")
