@@ -46,7 +46,7 @@ class Predictor:
 class Points:
     """Finite positions, series by series.
 
-    With one predictor `x` is one-dimensional and ascends within each series, ties allowed. With several it has
+    With one predictor `x` is a vector and ascends within each series, ties allowed. With several it has
     a column for each, and no order. A series may have no points.
     """
 

@@ -18,7 +18,7 @@ Score = Callable[[Floats], Floats]
 
 
 def minimise(score: Score, lower: Floats, upper: Floats, rounds: Sequence[int] = (32, 16)) -> Floats:
-    """Return each series' best coordinate in `[lower, upper]`, after grids of the sizes in `rounds`.
+    """Return each series' best coordinate within its limits, after grids of the sizes in `rounds`.
 
     Of equal scores the highest coordinate wins, so let that be the smoothest.
     """
