@@ -1,0 +1,122 @@
+"""The settings of MARS."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ..base import Fit, Kind, Smoother
+from ..batch import Batch, Predictor
+from ..settings import check_flag, check_integer, check_number, suggestion
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Mars(Smoother):
+    """Multivariate adaptive regression splines: a sum of products of hinges, ``h(u) = max(u, 0)``.
+
+    A forward pass keeps adding the pair of hinges that lowers the weighted sum of squares most. A backward
+    pass then removes terms one by one and keeps the model of ``M`` terms with the lowest
+    ``gcv = (rss / n) / (1 - (M + penalty * (M - 1) / 2) / n) ** 2``.
+
+    Parameters
+    ----------
+    degree : int, default 1
+        The most predictors in one term. 1 gives an additive model.
+    max_terms : int, optional
+        The forward pass's limit, intercept included. Each step counts as two. The default is
+        ``min(200, max(20, 2 * predictors)) + 1``.
+    penalty : float, optional
+        What a knot costs in the GCV. The default is 2 at degree 1, and 3 above.
+    threshold : float, default 0.001
+        The forward pass ends when a step would add less than this to R², or R² is this close to 1.
+    minspan : int, optional
+        The fewest rows from one candidate knot to the next. The default is Friedman's rule.
+    endspan : int, optional
+        The fewest rows between a knot and either end of the data. The default is Friedman's rule.
+        Interactions keep three times as far away.
+    prune : bool, default True
+        False keeps every term of the forward pass.
+    linear : name or list of names, optional
+        Predictors that enter only as they are, without knots.
+
+    Notes
+    -----
+    Categorical, boolean and text predictors are factors: a term picks a subset of their levels. A row with
+    a missing predictor, or a level that its series never had, gets NaN. Derivatives need a single numeric
+    predictor. Intervals take the chosen terms as given, so they are somewhat too narrow.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, smoothaccessor as sa
+    >>> frame = pd.DataFrame({"temp": np.arange(41.0)})
+    >>> frame["load"] = 5 + 2 * np.maximum(frame["temp"] - 18, 0)
+    >>> model = frame.smooth.fit(sa.Mars(minspan=1), "load", x="temp")
+    >>> model.coefficients()["term"].tolist()
+    ['1', 'h(temp-18)']
+    >>> frame.smooth.mars("load", x="temp", minspan=1, at=[10, 30]).round(6).tolist()
+    [5.0, 29.0]
+    """
+
+    degree: int = 1
+    max_terms: int | None = None
+    penalty: float | None = None
+    threshold: float = 0.001
+    minspan: int | None = None
+    endspan: int | None = None
+    prune: bool = True
+    linear: Hashable | Sequence[Hashable] = ()
+
+    reports: ClassVar[Mapping[str, Kind]] = {"gcv": Kind.NUMBER, "terms": Kind.COUNT, "stopped": Kind.TEXT}
+    tables: ClassVar[Mapping[str, Mapping[str, Kind]]] = {
+        "coefficients": {"term": Kind.TEXT, "coef": Kind.NUMBER},
+        "importance": {"predictor": Kind.TEXT, "subsets": Kind.COUNT, "gcv": Kind.NUMBER, "rss": Kind.NUMBER},
+        "path": {
+            "pass": Kind.TEXT,
+            "term": Kind.TEXT,
+            "terms": Kind.COUNT,
+            "rss": Kind.NUMBER,
+            "gcv": Kind.NUMBER,
+        },
+    }
+    takes_several_predictors: ClassVar[bool] = True
+    takes_factors: ClassVar[bool] = True
+    tile_rows: ClassVar[int] = 1 << 14
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("degree", self.degree, 1)
+        for name in ("max_terms", "minspan", "endspan"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        if self.penalty is not None:
+            check_number("penalty", self.penalty, least=0)
+        check_number("threshold", self.threshold, least=0, below=1)
+        check_flag("prune", self.prune)
+        if isinstance(self.linear, bool) or self.linear is None:
+            raise TypeError(f"linear must be a predictor's name or a list of names; got {self.linear!r}.")
+        object.__setattr__(self, "linear", self._linear_names)
+
+    @property
+    def _linear_names(self) -> tuple[Hashable, ...]:
+        several = isinstance(self.linear, Iterable) and not isinstance(self.linear, str)
+        return tuple(self.linear) if several else (self.linear,)  # type: ignore[arg-type]
+
+    def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        levels = {predictor.name: predictor.levels for predictor in predictors}
+        for name in map(str, self._linear_names):
+            if name not in levels:
+                raise ValueError(
+                    f"linear names {name!r}, which is not among the predictors {list(levels)}."
+                    f"{suggestion(name, levels)}"
+                )
+            if levels[name] is not None:
+                raise ValueError(
+                    f"linear names {name!r}, which is a factor. Leave it out of linear, or make it numeric."
+                )
+        if derivative and (len(predictors) > 1 or predictors[0].levels is not None):
+            raise ValueError(
+                f"derivative={derivative} needs a single numeric predictor; got {list(levels)}. "
+                "Read the slopes from coefficients() instead."
+            )
+
+    def fit(self, batch: Batch) -> Fit:
+        raise NotImplementedError
