@@ -1,22 +1,114 @@
 """Polynomial regression."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
 
-from ..base import Fit, Smoother
-from ..batch import Batch
+import numpy as np
+import scipy
+
+from ..base import Extent, Fit, PiecewisePlan, Smoother, Table
+from ..batch import Batch, Points
 from ..settings import check_integer
+from . import powers
+from .banded import Equations, factorise
+from .condense import Condensed, condense
+from .design import Design, ends_of
+from .fit import LeastSquaresFit
+from .newton import NewtonBasis
+from .pieces import SummedFactors, unit_batch
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Polynomial(Smoother):
-    """Fit a polynomial by least squares."""
+    """Fit a polynomial by weighted least squares.
+
+    Minimises ``sum(w * (y - f(x))**2)`` over the polynomials `f` of a given degree, as R's
+    ``lm(y ~ poly(x, degree))`` does. The basis adapts to the data, so high degrees stay accurate on
+    timestamps and on clustered x.
+
+    Parameters
+    ----------
+    degree : int, default 1
+        The highest power, from 0 (the weighted mean) to 100. A series with too few distinct x gets the
+        highest degree that they support, and its `status` says so.
+    robust : bool or int, default False
+        Passes of bisquare reweighting, which discount outliers. True is three.
+
+    Notes
+    -----
+    Every observation moves the whole curve, and high degrees swing at the ends. Beyond a cubic, a spline
+    usually serves better.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> squares = pd.Series([1.0, 4.0, None, 16.0, 25.0], index=[1, 2, 3, 4, 5])
+    >>> squares.smooth.polynomial(degree=2).round(6).tolist()
+    [1.0, 4.0, 9.0, 16.0, 25.0]
+    """
 
     degree: int = 1
     robust: bool | int = False
 
+    tables: ClassVar = powers.TABLES
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_integer("degree", self.degree, 0)
+        check_integer("degree", self.degree, 0, 100)
 
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        return self._solve(batch, condense(batch, NewtonBasis.of(batch, self.degree)))
+
+    def piecewise(self, extent: Extent) -> PiecewisePlan:
+        return _OwnNodes(partial(NewtonBasis.of, degree=self.degree), self._solve, extent)
+
+    def _solve(self, batch: Batch, data: Condensed) -> Fit:
+        return PolynomialFit.solve(batch, data, degree=self.degree)
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialFit(LeastSquaresFit):
+    degree: int
+    """The degree that was asked for."""
+
+    def report(self) -> Table:
+        statuses = [f"too few distinct x: degree {degree}" for degree in range(self.degree)]
+        return {"status": np.array([*statuses, "ok"], object)[self.design.sizes - 1]}
+
+    def table(self, name: str) -> Table:
+        series, sizes = np.arange(self.batch.n_series + 1), self.design.sizes
+        origin = powers.origins(*ends_of(self.batch), sizes - 1)
+        taylor = powers.taylor(self, Points(origin, series), self.design.width - 1)
+        listed = np.arange(self.design.width) < sizes[:, None]
+        return powers.table_of(powers.power_term, self.batch.predictors[0].name, series, origin, taylor, listed)
+
+
+class _OwnNodes(SummedFactors):
+    """Each piece takes nodes from its own rows. The whole series takes its nodes from among those."""
+
+    def _design(self, observed: Batch) -> Design:
+        return self.design_of(observed)
+
+    def _add_up(self, parts: Sequence[Condensed]) -> Condensed:
+        design = self.design_of(unit_batch(np.sort(np.concatenate([_nodes(part).x for part in parts]))))
+        equations = Equations.stack([_restated(part, design) for part in parts])
+        factor = factorise(equations, design.columns, np.sum([part.factor.rss for part in parts], axis=0))
+        load = (equations.weight @ equations.entries**2)[: design.columns[-1]]
+        return Condensed(design, parts[0].scaling, factor, load)
+
+
+def _nodes(part: Condensed) -> Points:
+    assert isinstance(part.design, NewtonBasis)
+    return Points(part.design.nodes[0, : part.design.columns[-1]], part.design.columns)
+
+
+def _restated(part: Condensed, design: Design) -> Equations:
+    """Write a piece's equations in another basis, by way of the values of both bases at the piece's nodes."""
+    nodes, size = _nodes(part), part.design.columns[-1]
+    own, other = (basis.at(nodes, np.zeros(1, np.int64), 0)[0].T for basis in (part.design, design))
+    conversion = scipy.linalg.solve_triangular(own[:, :size], other, lower=True)
+    triangle = sum(np.diag(part.factor.upper[: size - place, place], place) for place in range(size))
+    return replace(part.factor.equations(), entries=triangle @ conversion, first=np.zeros(size, np.int64))

@@ -1,0 +1,216 @@
+"""From observations to a triangular factor, in one pass over the rows.
+
+Consecutive rows that touch the same basis functions form a run. Modified Gram-Schmidt, which runs in SIMD and
+is backward stable for least squares (Björck 1967), condenses a run to `width` equations. Rotations merge these.
+
+Every coefficient is also pulled towards zero, with `RIDGE` times the weight of the data on it. That moves
+a determined value less than rounding does, and lets `uncertainty.py` find the undetermined ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Extent
+from ..batch import Batch, Flags, Floats, Ints, frozen
+from ..compiled import compiled, compiled_sum
+from .banded import Equations, Factor, factorise
+from .design import Block, Design, map_blocks, run_length
+from .record import Record
+
+RIDGE = 1e-20
+NO_WEIGHT = 1e-60
+"""Stands in for the weight on a coefficient that no observation touches."""
+LONGEST_RUN = 512
+LEAST_SAVING = 12
+"""A run must be this much longer than the width for Gram-Schmidt to beat rotating its rows one by one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Record):
+    """Per series, the units of the engine: it fits `(y - level) / magnitude` with weights that sum to 1."""
+
+    total_weight: Floats
+    level: Floats
+    magnitude: Floats
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Scaling":
+        units = np.empty((3, batch.n_series))
+        _measure(batch.y, batch.w, batch.offsets, units)
+        return cls(units[0], units[1], units[2])
+
+    @classmethod
+    def of_extent(cls, extent: Extent) -> "Scaling":
+        return cls(*np.array([[extent.total_weight], [extent.mean], [abs(extent.mean) or 1.0]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Condensed(Record):
+    """All that a fit needs to know of its observations."""
+
+    design: Design
+    scaling: Scaling
+    factor: Factor
+    load: Floats
+    """The weight of the data on each coefficient."""
+
+
+def condense(batch: Batch, design: Design, scaling: Scaling | None = None) -> Condensed:
+    """Reduce each series to as many equations as it has coefficients."""
+    units = scaling or Scaling.of(batch)
+    rss, follows = np.zeros(batch.n_series), np.zeros(batch.n_series, bool)
+
+    def condense_block(block: Block) -> tuple[Equations, slice, Floats]:
+        size, series = block.offsets[-1], block.series
+        entries, first = np.empty((size, design.width)), np.empty(size, np.int64)
+        weight, target, block_rss = np.empty(size), np.empty(size), np.zeros(len(block.home))
+        count = _condense_runs(
+            *(block.values, block.first, block.home, block.follows, block.offsets, block.columns),
+            *(batch.y[block.rows], batch.w[block.rows]),
+            *(units.total_weight[series], units.level[series], units.magnitude[series]),
+            *(entries, first, weight, target, block_rss),
+        )
+        follows[series] = block.follows
+        equations = Equations(*[part[:count].copy() for part in (entries, first, weight, target)])
+        return equations, series, block_rss
+
+    blocks = map_blocks(condense_block, design, batch, design.alike)
+    for _, series, block_rss in blocks:
+        rss[series] += block_rss
+    equations = Equations.stack([block[0] for block in blocks])
+    load = np.full(design.columns[-1], NO_WEIGHT)
+    _add_loads(equations.entries, equations.first, equations.weight, design.sums_to_one, load)
+    factor = factorise(equations, design.columns, rss, frozen(follows), RIDGE * load)
+    return Condensed(design, units, factor, load)
+
+
+@compiled_sum
+def _measure(y: Floats, w: Floats, offsets: Ints, units: Floats) -> None:
+    for series in range(len(offsets) - 1):
+        rows = range(np.uint64(offsets[series]), np.uint64(offsets[series + 1]))
+        total = level = magnitude = 0.0
+        for row in rows:
+            total += w[row]
+        for row in rows:
+            level += w[row] / total * y[row]
+            magnitude += w[row] / total * abs(y[row])
+        units[0, series] = total if total > 0 else 1.0
+        units[1, series] = level
+        units[2, series] = magnitude if magnitude > 1e-300 else 1.0
+
+
+@compiled
+def _condense_runs(
+    values: Floats,
+    first_function: Ints,
+    home: Ints,
+    follows: Flags,
+    offsets: Ints,
+    columns: Ints,
+    y: Floats,
+    w: Floats,
+    total_weight: Floats,
+    level: Floats,
+    magnitude: Floats,
+    entries: Floats,
+    first: Ints,
+    weight: Floats,
+    target: Floats,
+    rss: Floats,
+) -> int:
+    """Write the equations of a block and return their number. This leaves `values` orthogonalised."""
+    width, count, count_before = len(values), 0, 0
+    shares, residuals = np.empty(LONGEST_RUN), np.empty(LONGEST_RUN)
+    for series in range(len(home)):
+        lag, count_before = count - count_before, count
+        row, end = offsets[series], offsets[series + 1]
+        per_weight, per_magnitude, centre = 1 / total_weight[series], 1 / magnitude[series], level[series]
+        is_one_run = columns[series + 1] - columns[series] <= width
+        while row < end:
+            start = home[series] + row - offsets[series]
+            size = run_length(first_function, start, min(end - row, LONGEST_RUN), is_one_run)
+            for index in range(size):
+                shares[index] = w[np.uint64(row + index)] * per_weight
+                residuals[index] = (y[np.uint64(row + index)] - centre) * per_magnitude
+            if size < width + LEAST_SAVING:
+                written = size
+                for index in range(size):
+                    weight[count + index], target[count + index] = shares[index], residuals[index]
+                    for place in range(width):
+                        entries[count + index, place] = values[place, start + index]
+            else:
+                written = width
+                if follows[series]:
+                    for equation in range(count, count + width):
+                        weight[equation] = weight[equation - lag]
+                        for place in range(width):
+                            entries[equation, place] = entries[equation - lag, place]
+                else:
+                    _orthogonalise(values, start, size, shares, entries, weight, count)
+                rss[series] += _project(values, start, size, shares, residuals, weight, target, count)
+            for index in range(written):
+                first[count + index] = columns[series] + first_function[start]
+            row, count = row + size, count + written
+    return count
+
+
+@compiled_sum
+def _orthogonalise(
+    values: Floats, start: int, size: int, shares: Floats, entries: Floats, weight: Floats, equation: int
+) -> None:
+    """Make the functions orthogonal over a run, and write what was taken from them as `width` equations."""
+    origin, run = np.uint64(start), range(np.uint64(size))
+    for place in range(len(values)):
+        norm = 0.0
+        for index in run:
+            norm += shares[index] * values[place, origin + index] ** 2
+        weight[equation + place] = norm = norm if norm > 1e-250 else 0.0
+        for other in range(len(values)):
+            entries[equation + place, other] = other == place
+            if other > place and norm > 0:
+                overlap = 0.0
+                for index in run:
+                    overlap += shares[index] * values[place, origin + index] * values[other, origin + index]
+                entries[equation + place, other] = overlap = overlap / norm
+                for index in run:
+                    values[other, origin + index] -= overlap * values[place, origin + index]
+
+
+@compiled_sum
+def _project(
+    values: Floats,
+    start: int,
+    size: int,
+    shares: Floats,
+    residuals: Floats,
+    weight: Floats,
+    target: Floats,
+    equation: int,
+) -> float:
+    """Write the targets of a run's equations, and return the sum of squares that no coefficients can meet."""
+    origin, run = np.uint64(start), range(np.uint64(size))
+    for place in range(len(values)):
+        overlap, norm = 0.0, weight[equation + place]
+        for index in run:
+            overlap += shares[index] * values[place, origin + index] * residuals[index]
+        target[equation + place] = overlap = overlap / norm if norm > 0 else 0.0
+        for index in run:
+            residuals[index] -= overlap * values[place, origin + index]
+    rss = 0.0
+    for index in run:
+        rss += shares[index] * residuals[index] ** 2
+    return rss
+
+
+@compiled
+def _add_loads(entries: Floats, first: Ints, weight: Floats, is_one_scale: bool, load: Floats) -> None:
+    """Add up each function's weighted squares or, if they are on one scale, those of all that overlap it."""
+    for equation in range(len(first)):
+        together = 0.0
+        for place in range(entries.shape[1]):
+            together += entries[equation, place] ** 2
+        for place in range(min(entries.shape[1], len(load) - first[equation])):
+            square = entries[equation, place] ** 2
+            if square > 0:
+                load[first[equation] + place] += weight[equation] * (together if is_one_scale else square)

@@ -1,0 +1,145 @@
+"""A basis for each series, and its values over a cache-sized block of points at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
+from ..compiled import compiled, inlined
+from ..threads import parallel_map, spans
+from .record import Record
+
+Result = TypeVar("Result")
+
+BLOCK_ENTRIES = 1 << 18
+MOST_ENTRIES = 1 << 27
+"""The largest triangular factor of one batch: 1 GB."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Record, ABC):
+    """Basis functions whose span holds the constants. At most `width` consecutive ones touch any point."""
+
+    columns: Ints
+    """Series `s` has the coefficients `columns[s]:columns[s + 1]`."""
+    width: int
+    alike: Flags
+    """Whether a series has the x, weights and basis of the one before, and so shares its factorisation."""
+
+    sums_to_one: ClassVar[bool] = False
+    """Whether the functions are on one scale, so that one which is tiny at all the data is as good as zero."""
+
+    @abstractmethod
+    def at(self, points: Points, series: Ints, derivative: int) -> tuple[Floats, Ints]:
+        """Return a new array of values, (width, points), and each point's first function within its series.
+
+        `series` says which of the design's series each of `points` is.
+        """
+
+    @property
+    def sizes(self) -> Ints:
+        return self.columns[1:] - self.columns[:-1]
+
+    def sharing(self, alike: Flags) -> "Design":
+        return replace(self, alike=alike)
+
+
+class Block(NamedTuple):
+    """The basis at some consecutive rows. Series that are alike point to the same values."""
+
+    rows: slice
+    series: slice
+    offsets: Ints
+    """Where each of these series starts within `rows`."""
+    columns: Ints
+    """Their part of `Design.columns`."""
+    follows: Flags
+    """Whether each of these series shares the values of the one before."""
+    home: Ints
+    """Where each of these series starts within `values` and `first`."""
+    values: Floats
+    first: Ints
+
+
+def map_blocks(
+    work: Callable[[Block], Result], design: Design, points: Points, alike: Flags, derivative: int = 0
+) -> list[Result]:
+    """Do some work on each block of points, on threads."""
+    cuts = spans(len(points.x), BLOCK_ENTRIES // max(design.width, 4))
+    return parallel_map(lambda rows: work(_block(design, points, alike, rows, derivative)), cuts)
+
+
+def _block(design: Design, points: Points, alike: Flags, rows: slice, derivative: int) -> Block:
+    series, follows = slice(0, points.n_series), alike
+    if rows.stop - rows.start < len(points.x):
+        start, stop = points.offsets.searchsorted([rows.start, rows.stop - 1], "right")
+        series = slice(start - 1, stop)
+        offsets = points.offsets[start - 1 : stop + 1].clip(rows.start, rows.stop) - rows.start
+        points, follows = Points(points.x[rows], offsets), alike[series].copy()
+        follows[:2] = follows[-1] = False  # The block may cut through its outer series.
+    offsets, numbers = points.offsets, np.arange(series.start, series.stop)
+    home = offsets[:-1]
+    if np.count_nonzero(follows):
+        leads = ~follows
+        sizes = points.sizes[leads]
+        packed = offsets_of(sizes)
+        points = Points(points.x[np.arange(packed[-1]) + (home[leads] - packed[:-1]).repeat(sizes)], packed)
+        numbers, home = numbers[leads], frozen(packed[leads.cumsum() - 1])
+    columns = design.columns[series.start : series.stop + 1]
+    return Block(rows, series, offsets, columns, frozen(follows), home, *design.at(points, numbers, derivative))
+
+
+def repeats(offsets: Ints, *arrays: Floats, among: Flags | None = None) -> Flags:
+    """Mark the series that equal the one before in each of the arrays."""
+    marks = np.ones(len(offsets) - 1, bool) if among is None else among.copy()
+    marks[0] = False
+    if len(marks) > 1:
+        for values in arrays:
+            _unmark_different(values, offsets, marks)
+    return frozen(marks)
+
+
+def ends_of(batch: Points) -> tuple[Floats, Floats]:
+    """Return each series' first and last x."""
+    return batch.x[batch.offsets[:-1]], batch.x[batch.offsets[1:] - 1]
+
+
+def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
+    """Number the coefficients of series that have so many each, unless they cannot fit in memory."""
+    columns = offsets_of(sizes)
+    if columns[-1] * width > MOST_ENTRIES:
+        raise ValueError(
+            f"{columns[-1]:,} coefficients for {len(sizes):,} series do not fit in memory. {cure}"
+        )
+    return columns
+
+
+@inlined
+def rounding_of(first: float, last: float) -> float:
+    """Return how far apart two x in this range may be, and yet be the same but for rounding."""
+    return 4.5e-16 * max(abs(first), abs(last))
+
+
+@inlined
+def run_length(first: Ints, start: int, most: int, is_one_run: bool) -> int:
+    """Count the consecutive points that touch the same functions as the one at `start`."""
+    size = most if is_one_run else 1
+    while size < most and first[np.uint64(start + size)] == first[start]:
+        size += 1
+    return size
+
+
+@compiled
+def _unmark_different(values: Floats, offsets: Ints, marks: Flags) -> None:
+    for series in range(1, len(marks)):
+        if marks[series]:
+            before = values[offsets[series - 1] : offsets[series]]
+            own = values[offsets[series] : offsets[series + 1]]
+            differences = abs(len(own) - len(before))
+            if differences == 0:
+                for row in range(len(own)):
+                    differences += own[row] != before[row]
+            marks[series] = differences == 0

@@ -1,0 +1,168 @@
+"""The fit that polynomials, given bases, regression splines and P-splines all return."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..base import Fit
+from ..batch import Batch, Flags, Floats, Ints, Points, frozen
+from ..compiled import compiled
+from .banded import Equations, Factor
+from .condense import Condensed, Scaling, condense
+from .design import Block, Design, map_blocks, repeats, run_length
+from .record import Record
+from .uncertainty import LOOSE_VALUE, Covariance, Slack
+
+NUDGE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquaresFit(Record, Fit):
+    """Minimises the weighted squared residuals of a design, plus the squared misses of a penalty."""
+
+    batch: Batch
+    design: Design
+    scaling: Scaling
+    load: Floats
+    penalty: Equations | None
+    factor: Factor
+    coefficients: Floats
+    """In the units of `scaling`."""
+
+    @classmethod
+    def solve(
+        cls,
+        batch: Batch,
+        data: Condensed,
+        penalty: Equations | None = None,
+        alike: Flags | None = None,
+        **further_fields: object,
+    ) -> Self:
+        """Solve for the coefficients. `alike` marks the series that repeat both a design and a penalty."""
+        factor = data.factor if penalty is None else data.factor.joined(penalty, alike)
+        return cls(batch, data.design, data.scaling, data.load, penalty, factor, factor.solve(), **further_fields)
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        return self._values(points, derivative, self._slack)
+
+    def fitted(self) -> Floats:
+        # A value at an observation that has weight is always determined.
+        all_weigh = self.batch.w is self.batch.given_w or self.batch.w.all()
+        return self._values(self.batch, 0, None if all_weigh else self._slack)
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        alike, variance = self._alike(points), np.zeros(len(points.x))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for multiple, covariance in self._covariances:
+                variance += multiple * covariance.at(self.design, points, alike, derivative)
+            variance = np.maximum(variance, 0) / points.per_row(self.scaling.total_weight)
+        if self._slack.is_deficient.any():
+            variance[np.isnan(self.evaluate(points, derivative))] = np.nan
+        return variance
+
+    def df(self) -> Floats:
+        """Count the coefficients that the data determine, if each equation of the penalty fixes one."""
+        df = self.design.sizes.astype(float)
+        if self.penalty is not None:
+            df -= np.diff(np.sort(self.penalty.first).searchsorted(self.design.columns))
+        if self._slack.is_deficient.any():
+            df = np.where(self._slack.is_deficient, self.batch.total(self.leverages()).round(), df)
+        return df
+
+    def leverages(self, factor: Factor | None = None) -> Floats:
+        """Return the diagonal of the hat matrix, or that which another factor of this design would give."""
+        covariance = Covariance.of(factor or self.factor, self.design)
+        shares = self.batch.w / self.batch.per_row(self.scaling.total_weight)
+        return shares * covariance.at(self.design, self.batch, self.design.alike)
+
+    @cached_property
+    def _slack(self) -> Slack:
+        return Slack.of(self.factor, self.load)
+
+    @cached_property
+    def _covariances(self) -> list[tuple[float, Covariance]]:
+        """Return the multiples of banded inverses that add up to the covariance of the coefficients.
+
+        Under changed weights it is the sandwich inv(A) M inv(A), where A is made of `w` and M of
+        `w**2 / given_w`, each with the penalty. That is the derivative of -inv(A + t M) at t = 0.
+        """
+        batch = self.batch
+        if np.array_equal(batch.w, batch.given_w):
+            return [(1.0, Covariance.of(self.factor, self.design))]
+        change = batch.w / batch.given_w
+        step = NUDGE / max(change.max(), 1)
+        return [(-0.5 / t, self._nudged_covariance(t, change)) for t in (-step, step)]
+
+    def _nudged_covariance(self, step: float, change: Floats) -> Covariance:
+        nudged = self.batch.reweighted(self.batch.w * (1 + step * change))
+        alike = repeats(nudged.offsets, nudged.w, among=self.design.alike)
+        factor = condense(nudged, self.design.sharing(alike), self.scaling).factor
+        if self.penalty is not None:
+            factor = factor.joined(self.penalty.reweighted(1 + step))
+        return Covariance.of(factor, self.design)
+
+    def _alike(self, points: Points) -> Flags:
+        if points is self.batch:
+            return self.design.alike
+        return repeats(points.offsets, points.x, among=self.design.alike)
+
+    def _values(self, points: Points, derivative: int, slack: Slack | None) -> Floats:
+        result = np.empty(len(points.x))
+        level = frozen(np.zeros(points.n_series)) if derivative else self.scaling.level
+
+        def fill(block: Block) -> None:
+            out, series = result[block.rows], block.series
+            _combine(block, self.coefficients, self.scaling.magnitude[series], level[series], out)
+            if slack is not None and slack.is_deficient[series].any():
+                out[_is_undetermined(block, slack)] = np.nan
+
+        map_blocks(fill, self.design, points, self._alike(points), derivative)
+        return result
+
+
+def _is_undetermined(block: Block, slack: Slack) -> Flags:
+    one, zero = frozen(np.ones(len(block.home))), frozen(np.zeros(len(block.home)))
+    reach, moved = np.empty(block.offsets[-1]), np.empty((len(slack.moves), block.offsets[-1]))
+    _combine(block._replace(values=abs(block.values)), slack.unit, one, zero, reach)
+    for move, out in zip(slack.moves, moved, strict=True):
+        _combine(block, move, one, zero, out)
+    return abs(moved).max(axis=0) > LOOSE_VALUE * reach
+
+
+def _combine(block: Block, coefficients: Floats, scale: Floats, level: Floats, out: Floats) -> None:
+    _combine_runs(
+        block.values, block.first, block.home, block.offsets, block.columns, coefficients, scale, level, out
+    )
+
+
+@compiled
+def _combine_runs(
+    values: Floats,
+    first: Ints,
+    home: Ints,
+    offsets: Ints,
+    columns: Ints,
+    coefficients: Floats,
+    scale: Floats,
+    level: Floats,
+    out: Floats,
+) -> None:
+    """Write `level + scale * (values . coefficients)` at each point."""
+    for series in range(len(home)):
+        row, end, n_functions = offsets[series], offsets[series + 1], columns[series + 1] - columns[series]
+        own_scale, own_level = scale[series], level[series]
+        while row < end:
+            start = home[series] + row - offsets[series]
+            size = run_length(first, start, min(end - row, 1024), n_functions <= len(values))
+            source, destination, run = np.uint64(start), np.uint64(row), range(np.uint64(size))
+            for index in run:
+                out[destination + index] = 0.0
+            for place in range(min(len(values), n_functions)):
+                coefficient = coefficients[columns[series] + first[start] + place]
+                for index in run:
+                    out[destination + index] += coefficient * values[place, source + index]
+            for index in run:
+                out[destination + index] = own_level + own_scale * out[destination + index]
+            row += size
