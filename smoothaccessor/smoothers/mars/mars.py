@@ -1,12 +1,20 @@
 """The settings of MARS."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from ..base import Fit, Kind, Smoother
-from ..batch import Batch, Predictor
+from ..batch import Batch, Ints, Predictor
 from ..settings import check_flag, check_integer, check_number, suggestion
+from .fit import fit_mars
+from .forward import Rules
+from .knots import usual_endspan, usual_minspan
+
+MOST_BYTES = 16e9
+MOST_STEPS = 1e13
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -22,7 +30,7 @@ class Mars(Smoother):
     degree : int, default 1
         The most predictors in one term. 1 gives an additive model.
     max_terms : int, optional
-        The forward pass's limit, intercept included. Each step counts as two. The default is
+        The forward pass's limit, intercept included. A pair counts as two. The default is
         ``min(200, max(20, 2 * predictors)) + 1``.
     penalty : float, optional
         What a knot costs in the GCV. The default is 2 at degree 1, and 3 above.
@@ -32,7 +40,7 @@ class Mars(Smoother):
         The fewest rows from one candidate knot to the next. The default is Friedman's rule.
     endspan : int, optional
         The fewest rows between a knot and either end of the data. The default is Friedman's rule.
-        Interactions keep three times as far away.
+        Interactions keep twice as far away.
     prune : bool, default True
         False keeps every term of the forward pass.
     linear : name or list of names, optional
@@ -119,4 +127,40 @@ class Mars(Smoother):
             )
 
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        rules = self._rules(batch)
+        _check_size(batch, rules)
+        return fit_mars(batch, rules, self.prune)
+
+    def _rules(self, batch: Batch) -> Rules:
+        sizes, n_predictors = batch.sizes, len(batch.predictors)
+        longest, linear = int(sizes.max()), set(map(str, self._linear_names))
+
+        def spacing(given: int | None, usual: Callable[[Ints, int], Ints]) -> Ints:
+            return (
+                usual(sizes, n_predictors)
+                if given is None
+                else np.full(len(sizes), min(given, longest), np.int64)
+            )
+
+        max_terms = self.max_terms or min(200, max(20, 2 * n_predictors)) + 1
+        return Rules(
+            degree=int(min(self.degree, n_predictors)),
+            max_terms=int(min(max_terms, 2 * longest + 1)),
+            penalty=float((2 if self.degree == 1 else 3) if self.penalty is None else self.penalty),
+            threshold=float(self.threshold),
+            minspan=spacing(self.minspan, usual_minspan),
+            endspan=spacing(self.endspan, usual_endspan),
+            bends=np.array([predictor.name not in linear for predictor in batch.predictors]),
+        )
+
+
+def _check_size(batch: Batch, rules: Rules) -> None:
+    n_rows, n_predictors, n_terms = len(batch.y), len(batch.predictors), rules.max_terms
+    n_bytes = 20 * n_rows * (n_terms + n_predictors) + 16 * batch.n_series * n_terms**2
+    n_steps = n_rows * n_terms * (n_terms + n_predictors * (n_terms // 4 if rules.degree > 1 else 1))
+    if n_bytes > MOST_BYTES or n_steps > MOST_STEPS:
+        cost = f"{n_bytes / 1e9:.0f} GB" if n_bytes > MOST_BYTES else "hours"
+        raise ValueError(
+            f"MARS with max_terms={n_terms} and degree={rules.degree} on {n_rows:,} rows of {n_predictors} "
+            f"predictors could take {cost}. Lower max_terms or degree, or fit a sample of the rows."
+        )

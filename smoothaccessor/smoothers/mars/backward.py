@@ -1,0 +1,98 @@
+"""The backward pass of MARS (Friedman 1991, algorithm 3), which never touches the rows.
+
+For a model Q R with loadings z = Q'y, let S be the inverse of R. The coefficients are S z and their covariance
+is S S'. Removing term j adds (S_j.z)² / S_j.S_j to the residual sum of squares, and leaves the other rows of S
+without their part along S_j.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Floats, Ints
+from ..compiled import compiled
+from .state import EXACT, TIE, Span
+
+
+class Pruned(NamedTuple):
+    """The nested models, by series and size less one, and the one that is kept."""
+
+    last_column: Ints
+    """The column that the next smaller model lacks."""
+    rss: Floats
+    size: Ints
+    coef: Floats
+    """By series and place in `last_column`."""
+    root: Floats
+    """The rows of S, in the same places."""
+
+
+def backward_pass(span: Span, sizes: Ints, penalty: float, prune: bool) -> Pruned:
+    """Remove terms one by one. Keep the model with the lowest GCV, or else the whole one."""
+    shape = len(sizes), span.n_columns.max()
+    pruned = Pruned(
+        np.zeros(shape, np.int64),
+        np.zeros(shape),
+        span.n_columns.copy(),
+        np.zeros(shape),
+        np.zeros((*shape, shape[1])),
+    )
+    _remove(span, pruned, np.ones(len(sizes), np.int64))
+    if prune:
+        scores = gcv(pruned.rss, np.arange(1, shape[1] + 1), sizes[:, None], penalty)
+        scores[pruned.rss <= EXACT * pruned.rss[:, :1]] = 0
+        # Enough terms fit anything exactly, so only a line may use up all the rows.
+        most = np.minimum(span.n_columns, np.maximum(sizes - 1, 2))
+        scores[np.arange(shape[1]) >= most[:, None]] = np.inf
+        pruned.size[:] = scores.argmin(axis=1) + 1
+    _remove(span, pruned, pruned.size)
+    return pruned
+
+
+def gcv(rss: Floats, n_terms: Ints, n_rows: Ints, penalty: float) -> Floats:
+    """Return the generalised cross-validation score, which is infinite once the terms cost all the rows."""
+    spare = n_rows - n_terms - penalty * (n_terms - 1) / 2
+    return np.divide(rss * n_rows, spare * spare, out=np.full(rss.shape, np.inf), where=spare > 0)
+
+
+@compiled
+def _remove(span: Span, pruned: Pruned, final_sizes: Ints) -> None:
+    """Shrink each whole model to its final size."""
+    for series in range(len(final_sizes)):
+        n_columns, triangle, loadings = span.n_columns[series], span.triangle[series], span.loadings[series]
+        root, coef, columns = pruned.root[series], pruned.coef[series], pruned.last_column[series]
+        for row in range(n_columns):
+            columns[row] = row
+            for column in range(n_columns):
+                remainder = 1.0 * (row == column)
+                for between in range(row, column):
+                    remainder -= root[row, between] * triangle[column, between]
+                root[row, column] = remainder / triangle[column, column]
+
+        rss, rounding = span.rss[series, n_columns - 1], EXACT * span.rss[series, 0]
+        for last in range(n_columns - 1, final_sizes[series] - 2, -1):
+            pruned.rss[series, last] = rss
+            weakest, least_loss, weakest_length = last, math.inf, 0.0
+            for row in range(last, -1, -1):
+                length = value = 0.0
+                for column in range(n_columns):
+                    length += root[row, column] ** 2
+                    value += root[row, column] * loadings[column]
+                coef[row] = value
+                if row and value**2 / length * TIE + rounding < least_loss:
+                    weakest, least_loss, weakest_length = row, value**2 / length, length
+            if last < final_sizes[series]:
+                break
+
+            rss += least_loss
+            columns[weakest], columns[last] = columns[last], columns[weakest]
+            for column in range(n_columns):
+                root[weakest, column], root[last, column] = root[last, column], root[weakest, column]
+            for row in range(last):
+                overlap = 0.0
+                for column in range(n_columns):
+                    overlap += root[row, column] * root[last, column]
+                overlap /= weakest_length
+                for column in range(n_columns):
+                    root[row, column] -= overlap * root[last, column]

@@ -1,0 +1,119 @@
+"""The candidate knots of each predictor, and the bin between two of them in which each row lies.
+
+Every `minspan`-th sorted value is a candidate, apart from `endspan` rows at either end (Friedman 1991,
+section 3.8). No hinge bends inside a bin, so sums over bins give its products with any vector exactly.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Floats, Ints, offsets_of
+from ..compiled import compiled
+from ..threads import parallel_map
+from .state import Indices
+
+FALSE_ALARM = 0.05
+"""The chance that a run of errors of one sign is long enough to attract a knot."""
+
+
+class Grid(NamedTuple):
+    """Bin k of a series holds the x from its edge k up to the next. Edge 0 is the lowest x, and no knot."""
+
+    starts: Ints
+    """Where each series' edges start."""
+    edges: Floats
+    """By predictor and edge, as is `widths`."""
+    widths: Floats
+    """The scaled distance to the next edge, or 0 if there is none."""
+    n_bins: Ints
+    """By series and predictor, as is `scale`."""
+    scale: Floats
+    """One over the range, or 0 for a constant."""
+    bins: Indices
+    """By predictor and row, as is `excess`."""
+    excess: Floats
+    """The scaled distance from the bin's edge."""
+    minspan: Ints
+    endspan: Ints
+
+
+def usual_minspan(sizes: Ints, n_predictors: int) -> Ints:
+    return (np.log2(sizes * (n_predictors / -math.log1p(-FALSE_ALARM))) / 2.5).astype(np.int64)
+
+
+def usual_endspan(sizes: Ints, n_predictors: int) -> Ints:
+    """Apply Friedman's rule, but leave a short series one knot in its middle."""
+    return np.maximum(np.minimum(int(3 - math.log2(FALSE_ALARM / n_predictors)), sizes // 2 - 1), 1)
+
+
+def lay_grid(x: Floats, offsets: Ints, minspan: Ints, endspan: Ints, groups: list[Ints]) -> Grid:
+    """Bin the predictors in `groups`, a group to a task. `x` is by predictor and row."""
+    sizes = offsets[1:] - offsets[:-1]
+    starts = offsets_of(sizes // minspan + 2)
+    per_series = len(sizes), len(x)
+    grid = Grid(
+        starts=starts,
+        edges=np.empty((len(x), starts[-1])),
+        widths=np.zeros((len(x), starts[-1])),
+        n_bins=np.zeros(per_series, np.int64),
+        scale=np.zeros(per_series),
+        bins=np.empty(x.shape, np.uint32),
+        excess=np.empty(x.shape),
+        minspan=minspan,
+        endspan=endspan,
+    )
+    series_of_row = np.arange(len(sizes)).repeat(sizes)
+
+    def fill(group: Ints) -> None:
+        # A lone predictor arrives sorted.
+        order = x[group].argsort(axis=1) if len(x) > 1 else np.arange(x.size)[None]
+        if len(x) > 1 and len(sizes) > 1:
+            order = _series_by_series(order, series_of_row, offsets)
+        _fill(grid, x, offsets, group, order)
+
+    parallel_map(fill, groups)
+    return grid
+
+
+@compiled
+def _series_by_series(order: Ints, series_of_row: Ints, offsets: Ints) -> Ints:
+    """Turn orders of all rows into orders within each series."""
+    grouped = np.empty(order.shape, np.int64)
+    for index in range(len(order)):
+        free = offsets.copy()
+        for row in order[index]:
+            grouped[index, free[series_of_row[row]]] = row
+            free[series_of_row[row]] += 1
+    return grouped
+
+
+@compiled
+def _fill(grid: Grid, x: Floats, offsets: Ints, predictors: Ints, order: Ints) -> None:
+    for index in range(len(predictors)):
+        predictor = predictors[index]
+        for series in range(len(offsets) - 1):
+            start, stop = offsets[series], offsets[series + 1]
+            first = grid.starts[series]
+            edges, widths = grid.edges[predictor, first:], grid.widths[predictor, first:]
+            edges[0] = x[predictor, order[index, start]]
+            extent = x[predictor, order[index, stop - 1]] - edges[0]
+            if extent == 0:
+                continue
+
+            minspan, endspan = grid.minspan[series], grid.endspan[series]
+            margin = endspan + (stop - start - 2 * endspan - 1) % minspan // 2
+            scale, n_bins = 1 / extent, 1
+            for rank in range(start + margin, stop - endspan, minspan):
+                edges[n_bins] = x[predictor, order[index, rank]]
+                widths[n_bins - 1] = (edges[n_bins] - edges[n_bins - 1]) * scale
+                n_bins += edges[n_bins] > edges[n_bins - 1]
+
+            current = 0
+            for rank in range(start, stop):
+                row = order[index, rank]
+                current += current + 1 < n_bins and x[predictor, row] >= edges[current + 1]
+                grid.bins[predictor, row] = current
+                grid.excess[predictor, row] = (x[predictor, row] - edges[current]) * scale
+            grid.n_bins[series, predictor], grid.scale[series, predictor] = n_bins, scale
