@@ -1,15 +1,67 @@
-"""The settings of the cubic smoothing spline."""
+"""The settings of the cubic smoothing spline, and the choice of its lam."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, cast
 
-from ..base import Fit, Kind, Smoother
-from ..batch import Batch
+import numpy as np
+
+from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
+from ..batch import Batch, Floats, Predictor
+from ..search import minimise, solve_decreasing
 from ..settings import Length, check_at_most_one, check_length, check_number
+from .causal import CausalFit
+from .criteria import Criteria
+from .curve import pose_periodic
+from .fit import CurveFit, cutoff_at_log_lam, log_density, log_lam_at_cutoff
+from .piecewise import ScanPlan, units_of
+from .problem import Units, measure, pose, within_reach
+
+RULES = {"reml": Criteria.reml, "gcv": Criteria.gcv, "cv": Criteria.cv}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Spline(Smoother):
-    """The cubic smoothing spline, with a knot at every x."""
+class Spline(Poolable):
+    """The cubic smoothing spline, with a knot at every x.
+
+    The curve f minimises ``sum w (y - f(x))**2 + lam * integral f''(x)**2 dx``, and is straight beyond the
+    data. The cost is linear in the number of rows, whatever their spacing and ties. Standard errors are the
+    Bayesian ones of mgcv. Give at most one of `lam`, `df` and `cutoff`.
+
+    The rules that choose `lam` assume independent noise. Where neighbouring rows share their noise, as in most
+    time series, they smooth too little: use `trend`, or give a `cutoff`.
+
+    Parameters
+    ----------
+    lam : float or {"reml", "gcv", "cv"}, default "reml"
+        The penalty, with x in its own units (`time_unit` on a time axis); 0 interpolates. Or the rule that
+        chooses it: restricted likelihood, generalised cross-validation, or leaving out one row at a time.
+    df : float, optional
+        The trace of the hat matrix, from 2 (a line; with a `period`, from 1). A series with no more distinct x
+        than this is interpolated.
+    cutoff : float, str or timedelta, optional
+        The wavelength that is halved. Longer waves pass, and shorter ones are damped.
+    period : float, str or timedelta, optional
+        Fit a curve that repeats with this period, such as ``"1Y"`` for a climatology.
+    causal : bool, default False
+        Use only the observations at or before each point. It needs a number for `lam`, or a `cutoff`, and has
+        no second derivative.
+    robust : bool or int, default False
+        Discount outliers by three bisquare passes, or by this many.
+    quantile : float, optional
+        Fit this quantile of y instead of its mean, as smoothly as the mean would be fitted.
+    pooled : bool, default False
+        Choose one `lam` for all series together.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> s = pd.Series([1.0, 3.0, 2.0, None, 5.0, 4.0])
+    >>> s.smooth.spline(lam=1).round(2).tolist()
+    [1.31, 2.19, 2.9, 3.63, 4.21, 4.39]
+    """
 
     lam: float | str = "reml"
     df: float | None = None
@@ -21,16 +73,125 @@ class Spline(Smoother):
     pooled: bool = False
 
     lengths = ("cutoff", "period")
-    reports = {"lam": Kind.NUMBER, "cutoff": Kind.LENGTH}  # noqa: RUF012
+    reports: ClassVar[Mapping[str, Kind]] = {"lam": Kind.NUMBER, "cutoff": Kind.LENGTH}
+    takes_holes = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("lam", self.lam, least=0, rules=("reml", "gcv", "cv"))
+        check_number("lam", self.lam, least=0, rules=RULES)
         if self.df is not None:
-            check_number("df", self.df, least=2)
+            check_number("df", self.df, least=2 if self.period is None else 1)
         if self.cutoff is not None:
             check_length("cutoff", self.cutoff)
         check_at_most_one(lam=self.lam != "reml", df=self.df is not None, cutoff=self.cutoff is not None)
+        if self.causal and not self._is_given:
+            raise ValueError(
+                "causal=True needs a given smoothness, because choosing one, or meeting a df, looks ahead. "
+                "Give a cutoff, or a number for lam."
+            )
+        if self.pooled and (self._is_given or self.df is not None):
+            raise ValueError(
+                "pooled=True chooses lam for all series together, but the smoothness is already given. "
+                "Leave out pooled, or leave out the number for lam, df or cutoff."
+            )
+
+    @property
+    def least_distinct_x(self) -> int:
+        return 3 if self.period is None else 2
+
+    def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        if self.causal and derivative == 2:
+            raise ValueError(
+                "A causal spline has no derivative=2: each value is the end of a spline, which is straight there. "
+                "Use kernel(causal=True, degree=2)."
+            )
 
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        if self.causal:
+            log_lam = float(self._given_log_lam(0.0))
+            return CausalFit(batch, log_lam, self.cutoff is not None, self._report(batch, None))
+        criteria = self._criteria(batch)
+        return SplineFit(batch, criteria.curve(self._choose(batch, criteria)), self)
+
+    def refit(self, batch: Batch, previous: Fit) -> Fit:
+        if self.quantile is None or self._is_given:
+            return self.fit(batch)
+        criteria, kept = self._criteria(batch), cast(SplineFit, previous).log_lam()
+        units = criteria.problem.units
+        return SplineFit(batch, criteria.curve(within_reach(kept - units.log_lam(), units)), self)
+
+    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
+        needs_whole_series = self.causal or self.robust or self.quantile is not None or self.period is not None
+        if needs_whole_series or not self._is_given:
+            return None
+        units = units_of(extent)
+        log_lam = self._given_log_lam(log_density(units)) - units.log_lam()
+        return ScanPlan(extent, within_reach(log_lam, units).item())
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        criteria = self._criteria(batch)
+        lower, upper = criteria.limits() + criteria.problem.units.log_lam()
+        return lower.min(keepdims=True), upper.max(keepdims=True)
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        criteria = self._criteria(batch)
+        units = criteria.problem.units
+        log_lam = within_reach(choices - units.log_lam(), units).T.copy()
+        return RULES[str(self.lam)](criteria, log_lam).sum(axis=0)
+
+    def at_choice(self, choice: Floats) -> Smoother:
+        return replace(self, lam=math.exp(choice[0]), pooled=False)
+
+    @property
+    def _is_given(self) -> bool:
+        return self.cutoff is not None or not isinstance(self.lam, str)
+
+    def _criteria(self, batch: Batch) -> Criteria:
+        if self.period is None:
+            return Criteria(pose(batch))
+        return Criteria(pose_periodic(batch, float(cast(float, self.period))), periodic=True)
+
+    def _choose(self, batch: Batch, criteria: Criteria) -> Floats:
+        """Return each series' `log_lam`, in the units of the problem."""
+        units = criteria.problem.units
+        if self._is_given:
+            density = 0.0 if self.cutoff is None else self._log_density(batch, units)
+            return within_reach(self._given_log_lam(density) - units.log_lam(), units)
+        lower, upper = criteria.limits()
+        if self.df is not None:
+            # A df may ask for more than a criterion would: to resolve the closest x, or for the very line.
+            widest = within_reach(lower - 40, units), within_reach(upper + 12, units)
+            return solve_decreasing(criteria.df, self.df, *widest)
+        rule = RULES[str(self.lam)]
+        return minimise(lambda log_lam: rule(criteria, log_lam), lower, upper)
+
+    def _given_log_lam(self, log_density: float | Floats) -> float | Floats:
+        if self.cutoff is not None:
+            return log_lam_at_cutoff(cast(float, self.cutoff), log_density)
+        return math.log(cast(float, self.lam)) if self.lam else -math.inf
+
+    def _log_density(self, batch: Batch, units: Units | None = None) -> Floats:
+        """Use the given weights, so that robust and quantile passes do not change what a cutoff means."""
+        if units is None or batch.w is not batch.given_w:
+            units = measure(batch, batch.given_w)
+        return log_density(units, cast(float | None, self.period))
+
+    def _report(self, batch: Batch, chosen_log_lam: Floats | None) -> Table:
+        density = self._log_density(batch)
+        log_lam = self._given_log_lam(density) if self._is_given else chosen_log_lam
+        with np.errstate(over="ignore", invalid="ignore"):
+            lam = np.exp(cast(Floats, log_lam)) if isinstance(self.lam, str) else self.lam
+            cutoff = cutoff_at_log_lam(cast(Floats, log_lam), density) if self.cutoff is None else self.cutoff
+        return {"lam": np.full(batch.n_series, lam, float), "cutoff": np.full(batch.n_series, cutoff, float)}
+
+
+@dataclass(frozen=True, eq=False)
+class SplineFit(CurveFit):
+    spline: Spline
+
+    def log_lam(self) -> Floats:
+        """In the user's units."""
+        return self.curve.log_lam + self.curve.problem.units.log_lam()
+
+    def report(self) -> Table:
+        return self.spline._report(self.batch, self.log_lam())

@@ -1,0 +1,114 @@
+"""The smoothing spline without look-ahead: at each point, the end of the spline of the rows up to it.
+
+That is the forward belief alone, continued along its tangent. The units come from a series' first rows, so
+that not even the rounding of a value depends on what follows it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Fit, Table
+from ..batch import Batch, Floats, Ints, Points
+from ..compiled import compiled
+from .belief import VAGUE, Belief, move, observe
+from .curve import Forgetful, remembered
+from .hermite import last_row_until
+
+MOST_LOG_ROUGHNESS = math.log(1e45)
+"""Stands for lam = 0, with room for gaps far from the first one, which is the unit."""
+EDGE = 4 * np.finfo(np.float64).eps
+"""An observation this little after a point, relatively, is at that point."""
+_X, _VALUE, _SLOPE, _VALUE_VARIANCE, _COVARIANCE, _SLOPE_VARIANCE = range(6)
+
+
+@dataclass(frozen=True, eq=False)
+class CausalFit(Forgetful, Fit):
+    batch: Batch
+    log_lam: float
+    """In the user's units."""
+    per_density: bool
+    """Whether lam is to be multiplied by the weight per unit of x so far, as a cutoff asks."""
+    reported: Table
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        return self._continue(points, derivative, False)
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        return self._continue(points, derivative, True)
+
+    def df(self) -> Floats:
+        return self.batch.total(np.where(self.batch.w > 0, self.batch.w * self.variance(self.batch), 0))
+
+    def report(self) -> Table:
+        return self.reported
+
+    @remembered
+    def _states(self) -> Floats:
+        batch = self.batch
+        return _filter(batch.x, batch.y, batch.w, batch.offsets, self.log_lam, self.per_density)
+
+    def _continue(self, points: Points, derivative: int, variance: bool) -> Floats:
+        batch = self.batch
+        return _continue(batch.x, batch.offsets, self._states, points.x, points.offsets, derivative, variance)
+
+
+@compiled
+def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: float, per_density: bool) -> Floats:
+    """Return, for each row, the state at the latest observation. One distinct x has no slope."""
+    states = np.empty((len(x), 6))
+    for series in range(len(offsets) - 1):
+        belief = Belief(VAGUE, 0.0, 0.0, VAGUE, 0.0)
+        first_x = latest_x = centre = per_x = per_w = base_roughness = math.nan
+        weight_so_far, exact_slope_weight = 0.0, 0.0
+        for row in range(offsets[series], offsets[series + 1]):
+            if w[row] > 0:
+                if weight_so_far == 0:
+                    first_x, latest_x, centre, per_w = x[row], x[row], y[row], 1 / w[row]
+                if x[row] > latest_x:
+                    if latest_x == first_x:
+                        per_x = 1 / (x[row] - first_x)
+                        log_unit = -4 * math.log(per_x) if per_density else -3 * math.log(per_x) - math.log(per_w)
+                        base_roughness = math.exp(min(log_unit - log_lam, MOST_LOG_ROUGHNESS))
+                    sparsity = (x[row] - first_x) * per_x / weight_so_far if per_density else 1.0
+                    gap, roughness = (x[row] - latest_x) * per_x, base_roughness * sparsity + VAGUE
+                    belief, latest_x = move(belief, gap, roughness)[0], x[row]
+                    # How well exact values would fix the slope. The rest is no variance of a natural spline.
+                    sureness = exact_slope_weight * roughness * gap
+                    exact_slope_weight = 4 * (sureness + 3) / ((sureness + 4) * roughness * gap)
+                belief = observe(belief, w[row] * per_w, 1.0, 0.0, y[row] - centre)[0]
+                weight_so_far += w[row] * per_w
+            slope_variance = 1 / belief.slope_weight
+            slope, covariance = belief.slope_moment * slope_variance, belief.lag * slope_variance
+            states[row, _X] = latest_x
+            states[row, _VALUE] = centre + (belief.level + belief.lag * slope)
+            states[row, _SLOPE] = slope * per_x
+            states[row, _VALUE_VARIANCE] = (1 / belief.weight + belief.lag * covariance) * per_w
+            states[row, _COVARIANCE] = covariance * per_w * per_x
+            of_spline = slope_variance - 1 / exact_slope_weight
+            lost_to_rounding = of_spline < 1e-13 * slope_variance
+            states[row, _SLOPE_VARIANCE] = math.nan if lost_to_rounding else of_spline * per_w * per_x * per_x
+    return states
+
+
+@compiled
+def _continue(
+    x: Floats, offsets: Ints, states: Floats, at: Floats, at_offsets: Ints, derivative: int, variance: bool
+) -> Floats:
+    results = np.empty(len(at))
+    for series in range(len(offsets) - 1):
+        row = offsets[series] - 1
+        for point in range(at_offsets[series], at_offsets[series + 1]):
+            row = last_row_until(x, at[point] + EDGE * abs(at[point]), row, offsets[series + 1])
+            if row < offsets[series]:
+                results[point] = math.nan
+            elif derivative:
+                results[point] = states[row, _SLOPE_VARIANCE if variance else _SLOPE]
+            else:
+                results[point] = states[row, _VALUE_VARIANCE if variance else _VALUE]
+                ahead = at[point] - states[row, _X]
+                if ahead > 0 and not math.isnan(states[row, _SLOPE]):
+                    widening = 2 * states[row, _COVARIANCE] + ahead * states[row, _SLOPE_VARIANCE]
+                    results[point] += ahead * (widening if variance else states[row, _SLOPE])
+    return results

@@ -1,0 +1,124 @@
+"""What a choice of lam is judged by. Each function maps a row of `log_lam` for each series to as many results.
+
+One forward pass gives the least penalised cost S and the log determinant L of the restricted likelihood (Wahba
+1985). With m = 2 unpenalised functions, or 1 for a periodic curve, and derivatives in log lam:
+
+    REML = (n - m) log S + L        df = m - L'        RSS = S - S'
+
+So GCV (Craven and Wahba 1979) needs no backward pass either. Scores are on the scale of -2 log-likelihood.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..batch import Floats
+from ..compiled import compiled_sum
+from . import scan
+from .curve import Curve, PeriodicCurve
+from .passes import TASK_ROWS, likelihood
+from .problem import Problem
+
+NUDGE = 1e-3
+"""The half step of a derivative in log lam."""
+ROUNDING = 1e-24
+"""A mean square below this is the rounding error of an exact fit."""
+TILT = 1e-6
+"""Breaks ties towards the smoothest curve: with three points, every lam scores the same."""
+LONGEST_PASS = 1 << 24
+"""A longer series is scored in pieces, so that Ctrl-C need not wait."""
+
+
+@dataclass(frozen=True, eq=False)
+class Criteria:
+    problem: Problem
+    periodic: bool = False
+
+    def limits(self) -> tuple[Floats, Floats]:
+        """Return the range of `log_lam` from nearly interpolating to nearly straight."""
+        return np.log(self.problem.median_gap() ** 3 / 50), np.log(10 * self.problem.units.n + 10)
+
+    def curve(self, log_lam: Floats) -> Curve:
+        return (PeriodicCurve if self.periodic else Curve)(self.problem, log_lam)
+
+    def reml(self, log_lam: Floats) -> Floats:
+        cost, log_det = self.likelihood(log_lam)
+        return reml_score(cost, log_det, self._n - self._unpenalised, log_lam)
+
+    def gcv(self, log_lam: Floats) -> Floats:
+        rss, df = self._rss_and_df(log_lam)
+        spare = np.maximum(self._n - df, 1e-9)
+        return self._n * np.log((np.maximum(rss, 0) + ROUNDING * self._n) / spare**2) - TILT * log_lam
+
+    def cv(self, log_lam: Floats) -> Floats:
+        (squares,) = self._of_copies(Criteria._left_out_squares, log_lam)
+        return self._n * np.log(squares + ROUNDING * self._n) - TILT * log_lam
+
+    def df(self, log_lam: Floats) -> Floats:
+        return self._rss_and_df(log_lam)[1]
+
+    def likelihood(self, log_lam: Floats) -> tuple[Floats, Floats]:
+        """Return S and L."""
+        if not self.periodic and len(self.problem.x) <= LONGEST_PASS:
+            return likelihood(self.problem, log_lam)
+        cost, log_det = self._of_copies(Criteria._likelihood_in_pieces, log_lam)
+        return cost, log_det
+
+    @property
+    def _n(self) -> Floats:
+        return self.problem.units.n[:, None]
+
+    @property
+    def _unpenalised(self) -> int:
+        return 1 if self.periodic else 2
+
+    def _rss_and_df(self, log_lam: Floats) -> tuple[Floats, Floats]:
+        count = log_lam.shape[1]
+        cost, log_det = self.likelihood(np.concatenate([log_lam - NUDGE, log_lam + NUDGE], axis=1))
+        below, above = cost[:, :count], cost[:, count:]
+        rss = (below + above) / 2 - (above - below) / (2 * NUDGE)
+        return rss, self._unpenalised - (log_det[:, count:] - log_det[:, :count]) / (2 * NUDGE)
+
+    def _of_copies(self, function: Callable[["Criteria", Floats], list[Floats]], log_lam: Floats) -> Floats:
+        """Try several lams with a function that takes one for each run, by copying the runs to fill its lanes."""
+        count, columns = len(log_lam), max(TASK_ROWS // 2 // len(self.problem.x), 1)
+        results = []
+        for first in range(0, log_lam.shape[1], columns):
+            lams = log_lam.T[first : first + columns]
+            copies = Criteria(self.problem.take(np.tile(np.arange(count), len(lams))), self.periodic)
+            results.append(np.reshape(function(copies, lams.ravel()), (-1, len(lams), count)))
+        return np.ascontiguousarray(np.concatenate(results, axis=1).transpose(0, 2, 1))
+
+    def _likelihood_in_pieces(self, log_lam: Floats) -> list[Floats]:
+        pieces = scan.cut(self.problem, log_lam)
+        _, cost, log_det = scan.close(scan.chain(pieces.factors, pieces.offsets), self.periodic)
+        return [cost, log_det + log_lam if self.periodic else log_det]
+
+    def _left_out_squares(self, log_lam: Floats) -> list[Floats]:
+        problem = self.problem
+        return [_left_out_squares(problem, *self.curve(log_lam).values_and_variances())]
+
+
+def reml_score(cost: Floats, log_det: Floats, spare: Floats, log_lam: Floats) -> Floats:
+    """Return the REML criterion of series that have `spare` more observations than unpenalised functions."""
+    return spare * np.log(cost + ROUNDING * np.maximum(spare, 1)) + log_det - TILT * log_lam
+
+
+@compiled_sum
+def _left_out_squares(problem: Problem, values: Floats, variances: Floats) -> Floats:
+    """Add up each run's weighted squares of `residual / (1 - leverage)`."""
+    totals = np.empty(len(problem.start))
+    for run in range(len(totals)):
+        first, stop = problem.offsets[run], problem.offsets[run + 1]
+        rows = slice(problem.start[run], problem.start[run] + stop - first)
+        y, w, fitted, variance = problem.y[rows], problem.w[rows], values[first:stop], variances[first:stop]
+        per_y, per_w, total = 1 / problem.units.y[run], 1 / problem.units.w[run], 0.0
+        for row in range(len(y)):
+            weight = w[row] * per_w
+            free = 1 - weight * variance[row]
+            error = (y[row] - fitted[row]) * per_y / free
+            # At a leverage of 1 the quotient is only rounding, so that lam is not judged.
+            total += 0.0 if weight == 0 else weight * error * error if free > 1e-12 else np.inf
+        totals[run] = total
+    return totals

@@ -1,0 +1,142 @@
+"""The spline of given rows at a given lam, open or periodic. Each pass over the rows runs when first needed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ..batch import Batch, Floats, Ints, Points, frozen
+from . import scan
+from .belief import CERTAIN
+from .hermite import interpolate, interpolate_variance
+from .passes import OPEN_ENDS, Output, smooth
+from .problem import Problem, measure, pose
+
+Value = TypeVar("Value")
+
+
+class remembered(Generic[Value]):
+    """A `cached_property` without the lock that, before Python 3.12, makes all instances take turns."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Forgetful:
+    """Pickles without what it has `remembered`, so that its dask token never changes."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Curve(Forgetful):
+    """Variances here are those of the filter's random process, in the problem's units."""
+
+    problem: Problem
+    log_lam: Floats
+    ends: Floats | None = None
+    """The beliefs that enter each run from beyond its ends, if there are any."""
+
+    @remembered
+    def values(self) -> Floats:
+        return self._smooth(Output.VALUE)[0]
+
+    def at(self, points: Points, derivative: int) -> Floats:
+        return interpolate(self.problem, self._shape, points, derivative)
+
+    def values_and_variances(self) -> tuple[Floats, Floats]:
+        values, variances = self._smooth(Output.VALUE_AND_VARIANCE)
+        return values, variances
+
+    def variance_at(self, points: Points, derivative: int) -> Floats:
+        return interpolate_variance(self.problem, np.exp(-self.log_lam), self._beliefs, points, derivative)
+
+    @remembered
+    def _shape(self) -> Floats:
+        return self._smooth(Output.VALUE_SLOPE_CURVATURE)
+
+    @remembered
+    def _beliefs(self) -> Floats:
+        return self._smooth(Output.BELIEFS)
+
+    @remembered
+    def _pieces(self) -> scan.Pieces:
+        return scan.cut(self.problem, self.log_lam)
+
+    def _entering(self) -> Floats | None:
+        # A copy, since an unpickled array may be read-only.
+        return None if self.ends is None else self.ends.copy()
+
+    def _smooth(self, output: Output) -> Floats:
+        problem, ends = self.problem, self._entering()
+        if problem.offsets[-1] <= scan.LONGEST_WHOLE or problem.sizes.max() <= scan.LONGEST_WHOLE:
+            return smooth(problem, self.log_lam, OPEN_ENDS if ends is None else ends, output)
+        pieces = self._pieces
+        ends = scan.open_ends(len(self.log_lam)) if ends is None else ends
+        return smooth(pieces.problem, pieces.log_lam, scan.entering(pieces.factors, pieces.offsets, ends), output)
+
+
+@dataclass(frozen=True, eq=False)
+class PeriodicCurve(Curve):
+    """A curve with the same state at both ends: the open curve, pinned to the best such state.
+
+    That state is uncertain too. The curve is linear in it, so its variance adds that of two responses.
+    """
+
+    def values_and_variances(self) -> tuple[Floats, Floats]:
+        values, variances = super().values_and_variances()
+        return values, variances + sum(response.values**2 for response in self._responses)
+
+    def variance_at(self, points: Points, derivative: int) -> Floats:
+        to_own_units = points.per_row(self.problem.units.x**derivative)
+        of_ends = sum((response.at(points, derivative) * to_own_units) ** 2 for response in self._responses)
+        return super().variance_at(points, derivative) + of_ends
+
+    @remembered
+    def _triangles(self) -> Floats:
+        return scan.close(scan.chain(self._pieces.factors, self._pieces.offsets), True)[0]
+
+    @remembered
+    def _responses(self) -> list[Curve]:
+        """The curves, for y = 0, of two independent errors of the shared state, each of one standard deviation."""
+        problem, triangles = self.problem, self._triangles
+        zeros = np.zeros(len(triangles))
+        units = problem.units._replace(y=zeros + 1, centre=zeros)
+        silent = problem._replace(y=frozen(np.zeros(len(problem.y))), units=units)
+        level, slope = triangles[:, :, 0].T ** -0.5
+        errors = (level, zeros), (-triangles[:, 0, 2] * slope, slope)
+        return [Curve(silent, self.log_lam, _pinned(*error)) for error in errors]
+
+    def _entering(self) -> Floats:
+        triangles = self._triangles
+        slope = triangles[:, 1, 3]
+        return _pinned(triangles[:, 0, 3] - triangles[:, 0, 2] * slope, slope)
+
+
+def pose_periodic(batch: Batch, period: float) -> Problem:
+    """Frame each series with rows of no weight at 0 and at the period, which hold the shared state."""
+    framed = with_holes_at(batch, np.column_stack([batch.offsets[:-1], batch.offsets[1:]]), [0.0, period])
+    return pose(framed, measure(batch, batch.w)._replace(x=np.full(batch.n_series, period)))
+
+
+def with_holes_at(batch: Batch, rows: Ints, positions: list[float]) -> Batch:
+    """Give each series a hole at each of the positions, inserted before its entries in `rows`."""
+    x = np.insert(batch.x, rows.ravel(), np.tile(positions, batch.n_series))
+    y, w = (np.insert(column, rows.ravel(), 0.0) for column in (batch.y, batch.w))
+    return Batch(x, batch.offsets + len(positions) * np.arange(batch.n_series + 1), y, w, w)
+
+
+def _pinned(level: Floats, slope: Floats) -> Floats:
+    ends = np.full((len(level), 2, 5), [CERTAIN, 0, 0, CERTAIN, 0])
+    ends[:, :, 2] = level[:, None]
+    ends[:, :, 4] = slope[:, None] * [CERTAIN, -CERTAIN]
+    return ends

@@ -1,0 +1,88 @@
+"""A fitted smoothing spline, and the variance of its curve.
+
+The variance is that of Wahba (1983) and of mgcv: the curve is the natural spline through its values at the
+observed x, and those have the covariance `(W + lam P)^-1`. The filter's random process also wanders about that
+spline, independently. Its wandering is all that remains when the observations are exact, so the same filter
+measures it, and it is subtracted.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..base import Fit
+from ..batch import Batch, Floats, Points
+from .curve import Curve, Forgetful, remembered
+from .problem import INDEPENDENT, Units
+
+SHARPENING = 1e24
+"""With its weights this much larger, an observation is exact."""
+LEAST_LAM_FOR_VARIANCE = 1e-8
+"""In median gaps cubed. The curve interpolates from here down, while the subtraction would lose ever more."""
+
+
+@dataclass(frozen=True, eq=False)
+class CurveFit(Forgetful, Fit):
+    batch: Batch
+    curve: Curve
+    """Its rows are the batch's, unless some were added or merged."""
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        return self.curve.at(points, derivative)
+
+    def fitted(self) -> Floats:
+        has_own_rows = len(self.curve.problem.x) == len(self.batch.x)
+        return self.curve.values if has_own_rows else self.evaluate(self.batch)
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        return self._uncertainty.variance(points, derivative)
+
+    def df(self) -> Floats:
+        problem = self.curve.problem
+        weights = problem.w / problem.units.w.repeat(problem.sizes)
+        return np.add.reduceat(weights * self.curve.values_and_variances()[1], problem.offsets[:-1])
+
+    @remembered
+    def _uncertainty(self) -> "Uncertainty":
+        return Uncertainty.of(self.curve)
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    process: Curve
+    wandering: Curve
+
+    @classmethod
+    def of(cls, curve: Curve) -> "Uncertainty":
+        log_lam = np.maximum(curve.log_lam, np.log(LEAST_LAM_FOR_VARIANCE * curve.problem.median_gap() ** 3))
+        exact = curve.problem._replace(carry=INDEPENDENT)
+        wandering = replace(curve, problem=exact, log_lam=log_lam - math.log(SHARPENING))
+        return cls(replace(curve, log_lam=log_lam), wandering)
+
+    def variance(self, points: Points, derivative: int) -> Floats:
+        problem = self.process.problem
+        if points.x is problem.x and not derivative:
+            variance = self.process.values_and_variances()[1]
+            if not problem.w.all():
+                variance -= self.wandering.values_and_variances()[1] / SHARPENING
+        else:
+            variance = self.process.variance_at(points, derivative)
+            variance -= self.wandering.variance_at(points, derivative) / SHARPENING
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.maximum(variance, 0) * points.per_row(problem.units.x ** (-2.0 * derivative) / problem.units.w)
+
+
+def log_density(units: Units, period: float | None = None) -> Floats:
+    """Return the logarithm of the mean weight over the mean step, in the user's units."""
+    steps, span = (units.n - 1, units.x) if period is None else (units.n, period)
+    return np.log(units.w) + np.log(np.maximum(steps, 1)) - np.log(span)
+
+
+def log_lam_at_cutoff(cutoff: float | Floats, log_density: float | Floats) -> Floats:
+    """Return the lam that halves a wave of this length: its gain is `1 / (1 + lam frequency^4 / density)`."""
+    return log_density + 4 * np.log(cutoff / math.tau)
+
+
+def cutoff_at_log_lam(log_lam: Floats, log_density: Floats) -> Floats:
+    return math.tau * np.exp((log_lam - log_density) / 4)

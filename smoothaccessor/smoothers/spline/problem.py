@@ -1,0 +1,164 @@
+"""Series as the filter reads them: runs of rows, each with units that bring x, y and w near 1.
+
+Throughout this package `log_lam` is in these units. Only what a user gives or reads is converted.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..batch import Batch, Floats, Ints, frozen, offsets_of
+from ..compiled import compiled, compiled_sum
+
+LEAST_LOG_LAM = math.log(1e-60)
+"""Stands for zero."""
+MOST_LOG_LAM = math.log(1e13)
+"""Per observation. The curve is then straight to rounding, and more would only magnify that rounding."""
+INDEPENDENT = frozen(np.empty(0))
+"""The `carry` of independent noise."""
+MEDIAN_SAMPLE = 4096
+
+
+class Units(NamedTuple):
+    """Per series: what counts as 1 in x, w and y, where y is zero, and how many rows have weight."""
+
+    x: Floats
+    w: Floats
+    y: Floats
+    centre: Floats
+    n: Floats
+
+    def log_lam(self) -> Floats:
+        """Return the logarithm of the lam that counts as 1."""
+        return 3 * np.log(self.x) + np.log(self.w)
+
+
+class Problem(NamedTuple):
+    """Runs of rows to be filtered. A run is a series, or a piece or a copy of one.
+
+    Run `r` reads from row `start[r]` on, in a series that begins at `origin[r]`. Its results go to
+    `offsets[r]:offsets[r + 1]`.
+    """
+
+    x: Floats
+    y: Floats
+    w: Floats
+    carry: Floats
+    """The share of the previous row's noise that is still in each row, or `INDEPENDENT`."""
+    origin: Ints
+    start: Ints
+    offsets: Ints
+    units: Units
+
+    @property
+    def sizes(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def take(self, runs: Ints) -> "Problem":
+        """Pick or repeat runs, without copying rows."""
+        return self._replace(
+            origin=frozen(self.origin[runs]),
+            start=frozen(self.start[runs]),
+            offsets=frozen(offsets_of(self.sizes[runs])),
+            units=Units(*(unit[runs] for unit in self.units)),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, tuple(self)
+
+    def median_gap(self) -> Floats:
+        """Return the median distance between neighbouring distinct observed x, in the units of the problem."""
+        return _median_gaps(self.x, self.w, self.offsets, self.units.x)
+
+
+def _restore(*fields: Any) -> Problem:
+    """Unpickling changes which arrays are writable, and each new mixture would be compiled anew."""
+    *arrays, units = fields
+    return Problem._make([*map(frozen, arrays), Units(*map(np.array, units))])
+
+
+def pose(batch: Batch, units: Units | None = None) -> Problem:
+    """Make a run of each series."""
+    starts = batch.offsets[:-1]
+    units = units or measure(batch, batch.w)
+    return Problem(batch.x, batch.y, batch.w, INDEPENDENT, starts, starts, batch.offsets, units)
+
+
+def measure(batch: Batch, w: Floats) -> Units:
+    """Return the observed range of x, the mean weight and the spread of y about its first observation."""
+    return Units(*_measure(batch.x, batch.y, w, batch.offsets))
+
+
+def within_reach(log_lam: Floats, units: Units) -> Floats:
+    """Replace a lam that is zero or infinite for all purposes by the nearest that the filter can use."""
+    return np.minimum(np.maximum(log_lam, LEAST_LOG_LAM), MOST_LOG_LAM + np.log1p(units.n))
+
+
+@compiled_sum
+def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    count = len(offsets) - 1
+    x_unit, w_unit, y_unit = np.empty(count), np.empty(count), np.empty(count)
+    centres, observed = np.empty(count), np.empty(count)
+    for series in range(count):
+        first, last = offsets[series], offsets[series + 1] - 1
+        while first < last and w[first] == 0:
+            first += 1
+        while first < last and w[last] == 0:
+            last -= 1
+        centre, n, total_weight, distance = y[first], 0.0, 0.0, 0.0
+        for row in range(np.uint64(first), np.uint64(last + 1)):
+            counts = 1.0 if w[row] > 0 else 0.0
+            n += counts
+            total_weight += w[row]
+            distance += counts * abs(y[row] - centre)
+        # With one distinct x, an infinite unit closes every gap, which leaves the weighted mean.
+        x_unit[series] = x[last] - x[first] if x[last] > x[first] else math.inf
+        w_unit[series] = total_weight / n if n else 1.0
+        y_unit[series] = distance / n if distance else abs(centre) if centre else 1.0
+        centres[series] = centre if n else math.nan
+        observed[series] = n
+    return x_unit, w_unit, y_unit, centres, observed
+
+
+@compiled
+def _median_gaps(x: Floats, w: Floats, offsets: Ints, x_unit: Floats) -> Floats:
+    """Of a long series, take the median of evenly spread stretches of 64 gaps."""
+    medians = np.empty(len(x_unit))
+    gaps = np.empty(2 * MEDIAN_SAMPLE + 64)
+    for series in range(len(x_unit)):
+        start, stop = offsets[series], offsets[series + 1]
+        skipped = 64 * max((stop - start) // MEDIAN_SAMPLE - 1, 0)
+        count, previous, row = 0, math.inf, start
+        while row < stop:
+            if w[row] > 0:
+                gap, previous = x[row] - previous, x[row]
+                if gap > 0:
+                    gaps[count] = gap
+                    count += 1
+                    if skipped and count % 64 == 0:
+                        row, previous = row + skipped, math.inf
+            row += 1
+        medians[series] = _select(gaps, count, (count - 1) // 2) / x_unit[series] if count else 1.0
+    return medians
+
+
+@compiled
+def _select(values: Floats, count: int, rank: int) -> float:
+    """Return the value of this rank among the first `count`, by Hoare's partitioning in place."""
+    low, high = 0, count - 1
+    while low < high:
+        pivot, left, right = values[rank], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        if right < rank:
+            low = left
+        if rank < left:
+            high = right
+    return values[rank]
