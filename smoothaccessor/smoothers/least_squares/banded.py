@@ -46,6 +46,10 @@ class Equations(Record):
         """Return the order of elimination in which nothing spills out of the band."""
         return frozen(self.first.argsort(kind="stable"))
 
+    def series(self, columns: Ints) -> Ints:
+        """Return the series of each equation."""
+        return np.arange(len(columns) - 1).repeat(np.diff(columns))[self.first]
+
     def reweighted(self, factor: Floats | float) -> "Equations":
         return replace(self, weight=self.weight * factor)
 
@@ -155,7 +159,9 @@ def _triangularise(
             for place in range(min(width, end - first[equation])):
                 column = first[equation] + place
                 held = rotated_targets[column]
-                rotated_targets[column] = rotations[step, place, 1] * held + rotations[step, place, 2] * target
+                rotated_targets[column] = (
+                    rotations[step, place, 1] * held + rotations[step, place, 2] * target
+                )
                 target -= rotations[step, place, 0] * held
             rss[series] += leftover_weight[step] * target * target
 

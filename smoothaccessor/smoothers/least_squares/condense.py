@@ -1,7 +1,7 @@
 """From observations to a triangular factor, in one pass over the rows.
 
 Consecutive rows that touch the same basis functions form a run. Modified Gram-Schmidt, which runs in SIMD and
-is backward stable for least squares (Björck 1967), condenses a run to `width` equations. Rotations merge these.
+is backward stable for least squares (Björck 1967), condenses a run to `width` equations.
 
 Every coefficient is also pulled towards zero, with `RIDGE` times the weight of the data on it. That moves
 a determined value less than rounding does, and lets `uncertainty.py` find the undetermined ones.
@@ -165,7 +165,7 @@ def _orthogonalise(
         norm = 0.0
         for index in run:
             norm += shares[index] * values[place, origin + index] ** 2
-        weight[equation + place] = norm = norm if norm > 1e-250 else 0.0
+        weight[equation + place] = norm = 0.0 if norm < 1e-250 else norm
         for other in range(len(values)):
             entries[equation + place, other] = other == place
             if other > place and norm > 0:
@@ -212,5 +212,5 @@ def _add_loads(entries: Floats, first: Ints, weight: Floats, is_one_scale: bool,
             together += entries[equation, place] ** 2
         for place in range(min(entries.shape[1], len(load) - first[equation])):
             square = entries[equation, place] ** 2
-            if square > 0:
+            if square != 0:
                 load[first[equation] + place] += weight[equation] * (together if is_one_scale else square)

@@ -14,6 +14,8 @@ from .record import Record
 
 Result = TypeVar("Result")
 
+ROUNDING = 4.5e-16
+"""Two x are the same if they differ by this share of the largest in their series: dates are rounded days."""
 BLOCK_ENTRIES = 1 << 18
 MOST_ENTRIES = 1 << 27
 """The largest triangular factor of one batch: 1 GB."""
@@ -30,7 +32,7 @@ class Design(Record, ABC):
     """Whether a series has the x, weights and basis of the one before, and so shares its factorisation."""
 
     sums_to_one: ClassVar[bool] = False
-    """Whether the functions are on one scale, so that one which is tiny at all the data is as good as zero."""
+    """Whether the functions are on one scale, so that one which is tiny at all the data counts as zero."""
 
     @abstractmethod
     def at(self, points: Points, series: Ints, derivative: int) -> tuple[Floats, Ints]:
@@ -89,7 +91,9 @@ def _block(design: Design, points: Points, alike: Flags, rows: slice, derivative
         points = Points(points.x[np.arange(packed[-1]) + (home[leads] - packed[:-1]).repeat(sizes)], packed)
         numbers, home = numbers[leads], frozen(packed[leads.cumsum() - 1])
     columns = design.columns[series.start : series.stop + 1]
-    return Block(rows, series, offsets, columns, frozen(follows), home, *design.at(points, numbers, derivative))
+    return Block(
+        rows, series, offsets, columns, frozen(follows), home, *design.at(points, numbers, derivative)
+    )
 
 
 def repeats(offsets: Ints, *arrays: Floats, among: Flags | None = None) -> Flags:
@@ -98,7 +102,7 @@ def repeats(offsets: Ints, *arrays: Floats, among: Flags | None = None) -> Flags
     marks[0] = False
     if len(marks) > 1:
         for values in arrays:
-            _unmark_different(values, offsets, marks)
+            _unmark_different(frozen(values), frozen(offsets), marks)
     return frozen(marks)
 
 
@@ -115,12 +119,6 @@ def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
             f"{columns[-1]:,} coefficients for {len(sizes):,} series do not fit in memory. {cure}"
         )
     return columns
-
-
-@inlined
-def rounding_of(first: float, last: float) -> float:
-    """Return how far apart two x in this range may be, and yet be the same but for rounding."""
-    return 4.5e-16 * max(abs(first), abs(last))
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The fit that polynomials, given bases, regression splines and P-splines all return."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from .record import Record
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
 NUDGE = 1e-4
+EXACT_FIT = 1e-28
+"""A smaller sum of squares is rounding, in the engine's units. Criteria must not rank such fits by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,9 @@ class LeastSquaresFit(Record, Fit):
     ) -> Self:
         """Solve for the coefficients. `alike` marks the series that repeat both a design and a penalty."""
         factor = data.factor if penalty is None else data.factor.joined(penalty, alike)
-        return cls(batch, data.design, data.scaling, data.load, penalty, factor, factor.solve(), **further_fields)
+        return cls(
+            batch, data.design, data.scaling, data.load, penalty, factor, factor.solve(), **further_fields
+        )
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return self._values(points, derivative, self._slack)
@@ -76,6 +80,18 @@ class LeastSquaresFit(Record, Fit):
         covariance = Covariance.of(factor or self.factor, self.design)
         shares = self.batch.w / self.batch.per_row(self.scaling.total_weight)
         return shares * covariance.at(self.design, self.batch, self.design.alike)
+
+    def combinations(self, recipes: Floats) -> Floats:
+        """Combine the coefficients as a dense design with these values would, at as many points a series."""
+        n_series, size, design = self.batch.n_series, recipes.shape[1], self.design
+        offsets = frozen(np.arange(0, size + 1, size // n_series))
+        block = Block(
+            *(slice(0, size), slice(0, n_series), offsets, design.columns, frozen(np.zeros(n_series, bool))),
+            *(offsets[:-1], recipes, np.zeros(size, np.int64)),
+        )
+        result = np.empty(size)
+        self._fill(block, frozen(np.zeros(n_series)), self._slack, result)
+        return result
 
     @cached_property
     def _slack(self) -> Slack:
@@ -111,15 +127,15 @@ class LeastSquaresFit(Record, Fit):
     def _values(self, points: Points, derivative: int, slack: Slack | None) -> Floats:
         result = np.empty(len(points.x))
         level = frozen(np.zeros(points.n_series)) if derivative else self.scaling.level
-
-        def fill(block: Block) -> None:
-            out, series = result[block.rows], block.series
-            _combine(block, self.coefficients, self.scaling.magnitude[series], level[series], out)
-            if slack is not None and slack.is_deficient[series].any():
-                out[_is_undetermined(block, slack)] = np.nan
-
+        fill = partial(self._fill, level=level, slack=slack, result=result)
         map_blocks(fill, self.design, points, self._alike(points), derivative)
         return result
+
+    def _fill(self, block: Block, level: Floats, slack: Slack | None, result: Floats) -> None:
+        out, series = result[block.rows], block.series
+        _combine(block, self.coefficients, self.scaling.magnitude[series], level[series], out)
+        if slack is not None and slack.is_deficient[series].any():
+            out[_is_undetermined(block, slack)] = np.nan
 
 
 def _is_undetermined(block: Block, slack: Slack) -> Flags:

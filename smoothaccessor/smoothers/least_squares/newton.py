@@ -3,7 +3,7 @@
     N[0] = 1,    N[j + 1](x) = N[j](x) * (x - node[j]) * scale[j].
 
 Each node is the observation at which the latest function, times the root of the weight, is largest. This is
-Gaussian elimination with pivoting on the Vandermonde matrix, free of cancellation. The basis is therefore well
+Gaussian elimination with pivoting on the Vandermonde matrix, free of cancellation. So the basis is well
 conditioned however x is shifted, clustered or weighted, and it ends where the distinct x run out.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, Points
 from ..compiled import compiled, compiled_sum
-from .design import Design, columns_of, repeats, rounding_of
+from .design import ROUNDING, Design, columns_of, repeats
 
 STRETCH = 64
 """The search for a node finds the heaviest stretch of this many rows in SIMD, and then its largest row."""
@@ -28,7 +28,7 @@ class NewtonBasis(Design):
 
     @classmethod
     def of(cls, batch: Batch, degree: int) -> "NewtonBasis":
-        """Give each series the highest degree up to `degree` that its distinct x of positive weight support."""
+        """Give each series the highest degree, up to `degree`, that its distinct weighted x support."""
         alike = repeats(batch.offsets, batch.x, batch.w)
         longest = int(batch.sizes.max())
         nodes, scales = np.zeros((2, batch.n_series, min(degree + 1, longest)))
@@ -47,7 +47,14 @@ class NewtonBasis(Design):
 
 @compiled_sum
 def _choose_nodes(
-    x: Floats, w: Floats, offsets: Ints, alike: Flags, nodes: Floats, scales: Floats, sizes: Ints, size_at: Floats
+    x: Floats,
+    w: Floats,
+    offsets: Ints,
+    alike: Flags,
+    nodes: Floats,
+    scales: Floats,
+    sizes: Ints,
+    size_at: Floats,
 ) -> None:
     for series in range(len(sizes)):
         if alike[series]:
@@ -57,7 +64,7 @@ def _choose_nodes(
                 scales[series, place] = scales[series - 1, place]
             continue
         own_x, own_w = x[offsets[series] : offsets[series + 1]], w[offsets[series] : offsets[series + 1]]
-        tie, node, largest = rounding_of(own_x[0], own_x[-1]), 0.0, 1.0
+        tie, node, largest = ROUNDING * max(-own_x[0], own_x[-1]), 0.0, 1.0
         for place in range(nodes.shape[1]):
             heaviest, best, rescale = 0.0, 0, 1 / largest
             for start in range(0, len(own_x), STRETCH):
@@ -85,7 +92,9 @@ def _choose_nodes(
 
 
 @compiled
-def _multiply_out(x: Floats, offsets: Ints, numbers: Ints, nodes: Floats, scales: Floats, values: Floats) -> None:
+def _multiply_out(
+    x: Floats, offsets: Ints, numbers: Ints, nodes: Floats, scales: Floats, values: Floats
+) -> None:
     for index, series in enumerate(numbers):
         rows = range(np.uint64(offsets[index]), np.uint64(offsets[index + 1]))
         for row in rows:

@@ -75,15 +75,17 @@ class PolynomialFit(LeastSquaresFit):
     """The degree that was asked for."""
 
     def report(self) -> Table:
-        statuses = [f"too few distinct x: degree {degree}" for degree in range(self.degree)]
-        return {"status": np.array([*statuses, "ok"], object)[self.design.sizes - 1]}
+        is_lowered = self.design.sizes <= self.degree
+        return {"status": np.where(is_lowered, "too few distinct x", "ok").astype(object)}
 
     def table(self, name: str) -> Table:
         series, sizes = np.arange(self.batch.n_series + 1), self.design.sizes
         origin = powers.origins(*ends_of(self.batch), sizes - 1)
         taylor = powers.taylor(self, Points(origin, series), self.design.width - 1)
         listed = np.arange(self.design.width) < sizes[:, None]
-        return powers.table_of(powers.power_term, self.batch.predictors[0].name, series, origin, taylor, listed)
+        return powers.table_of(
+            powers.power_term, self.batch.predictors[0].name, series, origin, taylor, listed
+        )
 
 
 class _OwnNodes(SummedFactors):

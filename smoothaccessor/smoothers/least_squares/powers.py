@@ -17,7 +17,9 @@ MOST_CANCELLATION = 1e6
 
 def taylor(fit: Fit, points: Points, degree: int) -> Floats:
     """Return the curve's Taylor coefficients to the right of each point, as (points, degree + 1)."""
-    return np.column_stack([fit.evaluate(points, power) / math.factorial(power) for power in range(degree + 1)])
+    return np.column_stack(
+        [fit.evaluate(points, power) / math.factorial(power) for power in range(degree + 1)]
+    )
 
 
 def shifted(coefficients: Floats, distance: Floats) -> Floats:
@@ -31,7 +33,7 @@ def shifted(coefficients: Floats, distance: Floats) -> Floats:
 
 
 def origins(low: Floats, high: Floats, degrees: Ints | int) -> Floats:
-    """Return 0 where raw powers would keep the fit on [low, high], and else a round number near its middle."""
+    """Return 0 where raw powers would keep the fit on [low, high], else a round number near its middle."""
     middle, reach = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
     lost_digits = degrees * np.log10(1 + 2 * abs(middle) / reach)
     decimals = 1 - np.floor(np.log10(reach)).astype(int)

@@ -1,15 +1,77 @@
-"""P-splines."""
+"""P-splines: many evenly spaced B-splines, tamed by a penalty on their differences (Eilers and Marx 1996)."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
 
-from ..base import Fit, Smoother
-from ..batch import Batch
-from ..settings import Length
+import numpy as np
+
+from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
+from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..search import minimise, solve_decreasing
+from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number
+from .banded import Equations, Factor
+from .bsplines import BSplines, PeriodicBSplines, wrap_around
+from .condense import Condensed, condense
+from .constraints import SHAPES, at_least, control_points, differences, in_engine_units, minimise_subject_to
+from .design import Design, columns_of, ends_of, repeats
+from .fit import LeastSquaresFit
+from .pieces import SummedFactors
+from .smoothness import Criteria
+
+MOST_DEFAULT_SEGMENTS = 1000
+POOLED_SEGMENTS = 100
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PSpline(Smoother):
-    """Fit B-splines under a difference penalty."""
+class PSpline(Poolable):
+    """Fit evenly spaced B-splines, with a penalty on the differences of their coefficients.
+
+    Minimises ``sum(w * (y - f(x))**2) + lam * sum(diff(c, order)**2)``, where `c` are the coefficients of
+    `f`, as mgcv's ``s(x, bs="ps")`` does. The penalty bridges gaps. Beyond the data the curve is straight.
+
+    Parameters
+    ----------
+    segments : int, optional
+        The number of equal intervals over the range of x, or over the period. By default ``4 * sqrt(n)``
+        for `n` observations, rounded up, at most 1,000 and at least ``2 * df``; with `pooled`, 100.
+    degree : int, default 3
+        The degree of the B-splines, up to 10.
+    order : int, default 2
+        The order of the differences, from 1 to 4. A huge `lam` leaves a polynomial of degree ``order - 1``.
+    lam : float, "reml", "gcv" or "cv", default "reml"
+        The weight of the penalty, or the criterion that chooses it. It is free of the unit of x, but the same
+        number smooths less with more segments: give `segments` with it.
+    df : float, optional
+        The trace of the hat matrix, in place of `lam`.
+    period : float or duration, optional
+        Make the curve repeat with this period.
+    robust : bool or int, default False
+        Passes of bisquare reweighting, which discount outliers. True is three.
+    quantile : float, optional
+        Fit this quantile of y in place of its mean.
+    shape : "increasing", "decreasing", "convex" or "concave", optional
+        Give the curve this shape at every x.
+    bounds : (float or None, float or None), optional
+        Keep the curve between these values at every x. None leaves a side open.
+    pooled : bool, default False
+        Choose one `lam` for all series together.
+
+    Notes
+    -----
+    `shape` and `bounds` are constraints on the minimisation, laid on the spline's control points. `lam` is
+    chosen, and intervals are worked out, without them. Intervals are Bayesian, as in mgcv.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> s = pd.Series([0.0, 2.0, 1.0, 4.0, 3.0, 3.5, 7.0, 6.0])
+    >>> s.smooth.pspline(segments=10, lam=0.01, shape="increasing").round(6).is_monotonic_increasing
+    True
+    """
 
     segments: int | None = None
     degree: int = 3
@@ -23,5 +85,215 @@ class PSpline(Smoother):
     bounds: tuple[float | None, float | None] | None = None
     pooled: bool = False
 
+    lengths: ClassVar = ("period",)
+    reports: ClassVar = {"lam": Kind.NUMBER, "segments": Kind.COUNT}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("degree", self.degree, 0, 10)
+        check_integer("order", self.order, 1, 4)
+        check_number("lam", self.lam, least=0, rules=("reml", "gcv", "cv"))
+        check_at_most_one(lam=self.lam != "reml", df=self.df is not None)
+        check_at_most_one(lam=not isinstance(self.lam, str), df=self.df is not None, pooled=self.pooled)
+        check_at_most_one(shape=self.shape is not None, period=self.period is not None)
+        if self.shape is not None:
+            check_choice("shape", self.shape, SHAPES)
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", _checked_bounds(self.bounds))
+        if self.df is not None:
+            check_number("df", self.df, least=self._n_unpenalised, below=5e5)
+        if self.segments is not None:
+            self._check_segments(self.segments)
+
+    @property
+    def least_distinct_x(self) -> int:
+        # The polynomial that stands in for a short series knows nothing of constraints.
+        if self.bounds is not None:
+            return 1
+        return self._n_unpenalised + 1 if self.shape is None else min(self.order, 2)
+
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        data = condense(batch, self._splines(batch))
+        return self._solve(batch, data, self._choose_lam(batch, data))
+
+    def refit(self, batch: Batch, previous: Fit) -> Fit:
+        if self.quantile is None:
+            return self.fit(batch)
+        return self._solve(batch, condense(batch, self._splines(batch)), previous.report()["lam"])
+
+    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
+        if self.period is not None or self.lam == "cv":
+            return None
+        splines = partial(self._splines, n=np.array([extent.n]))
+        return SummedFactors(splines, partial(self._solve_whole, n=extent.n), extent)
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        lower, upper = np.log(batch.total(batch.w)) + self._log_lam_limits(self._segments(batch.sizes))
+        return lower.min(keepdims=True), upper.max(keepdims=True)
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        data = condense(batch, self._splines(batch))
+        lower, upper = self._log_lam_limits(self._segments(batch.sizes))[:, :, None]
+        log_lams = np.clip(choices.T - np.log(data.scaling.total_weight)[:, None], lower, upper)
+        scores = self._criteria(batch, data).named(str(self.lam))(log_lams)
+        # A series that cannot judge every candidate has no say.
+        return scores[np.isfinite(scores).all(axis=1)].sum(axis=0)
+
+    def at_choice(self, choice: Floats) -> Smoother:
+        return replace(self, lam=math.exp(choice[0]), segments=self.segments or POOLED_SEGMENTS, pooled=False)
+
+    @property
+    def _n_unpenalised(self) -> int:
+        return self.order if self.period is None else 1
+
+    @property
+    def _overhang(self) -> int:
+        """How many more coefficients there are than segments."""
+        return self.degree if self.period is None else 0
+
+    def _check_segments(self, segments: int) -> None:
+        differenced = max(self.order, SHAPES[self.shape][0] if self.shape else 0)
+        check_integer("segments", segments, max(differenced + 1 - self._overhang, 1), 10**6)
+        if self.df is not None and self.df > segments + self._overhang:
+            raise ValueError(
+                f"df={self.df} is more than the {segments + self._overhang} coefficients that "
+                f"segments={segments} gives. Raise segments, or leave it out."
+            )
+
+    def _segments(self, n: Ints) -> Ints:
+        if self.segments is not None or self.pooled:
+            return np.full(len(n), self.segments or POOLED_SEGMENTS)
+        by_size = np.minimum(np.ceil(4 * np.sqrt(n)), MOST_DEFAULT_SEGMENTS).astype(np.int64)
+        return np.maximum(by_size, max(math.ceil(2 * (self.df or 0)), self.order + 1))
+
+    def _splines(self, batch: Batch, n: Ints | None = None) -> BSplines:
+        segments, degree = self._segments(batch.sizes if n is None else n), self.degree
+        if self.period is None:
+            kind, width, (low, high) = BSplines, degree + 1, ends_of(batch)
+        else:
+            kind, width, low = PeriodicBSplines, 2 * degree + 1, np.zeros(batch.n_series)
+            high = low + float(self.period)  # type: ignore[arg-type]
+        columns = columns_of(segments + self._overhang, width, "Give fewer segments.")
+        counts = segments + 2 * degree + 1
+        offsets = offsets_of(counts)
+        shares = (np.arange(offsets[-1]) - (offsets[:-1] + degree).repeat(counts)) / segments.repeat(counts)
+        knots = Points(shares * np.where(high > low, high - low, abs(high) + 1).repeat(counts), offsets)
+        return kind(
+            columns, width, repeats(batch.offsets, batch.x, batch.w), degree, knots, low, low, high, True
+        )
+
+    def _penalty(self, design: Design, weight: Floats) -> Equations:
+        """Ask each difference to be zero, with a weight for each series."""
+        counts = design.sizes - (self.order if self.period is None else 0)
+        offsets = offsets_of(counts)
+        first = np.arange(offsets[-1]) - offsets[:-1].repeat(counts)
+        entries = np.tile(differences(self.order), (len(first), 1))
+        if self.period is not None:
+            wrapped, first = wrap_around(entries.T, first, design.sizes.repeat(counts))
+            entries = wrapped.T
+        first += design.columns[:-1].repeat(counts)
+        return Equations(entries, first, weight.repeat(counts), np.zeros(len(first)))
+
+    def _log_lam_limits(self, segments: Ints) -> Floats:
+        """Return log(lam / total weight) at which the penalty has no effect yet, and its full effect."""
+        log_share = -np.log(segments)
+        slowest = 2 * self.order * np.log(np.maximum(segments / np.pi, 1))
+        return np.array([log_share + math.log(1e-7), log_share + slowest + math.log(1e5)])
+
+    def _criteria(self, batch: Batch, data: Condensed, n: int | None = None) -> Criteria:
+        counts = batch.total(batch.w > 0) if n is None else np.array([float(n)])
+        penalty = self._penalty(data.design, np.ones(batch.n_series))
+        return Criteria(batch, counts[:, None], data, penalty, self._n_unpenalised)
+
+    def _choose_lam(self, batch: Batch, data: Condensed, n: int | None = None) -> Floats:
+        if not isinstance(self.lam, str):
+            return np.full(batch.n_series, float(self.lam))
+        criteria = self._criteria(batch, data, n)
+        lower, upper = self._log_lam_limits(data.design.sizes - self._overhang)
+        if self.df is None:
+            log_lam = minimise(criteria.named(self.lam), lower, upper)
+        else:
+            log_lam = solve_decreasing(criteria.df, self.df, lower, upper)
+        return np.exp(log_lam) * data.scaling.total_weight
+
+    def _solve_whole(self, ends: Batch, data: Condensed, n: int) -> Fit:
+        return self._solve(ends, data, self._choose_lam(ends, data, n))
+
+    def _solve(self, batch: Batch, data: Condensed, lam: Floats) -> Fit:
+        design, segments = data.design, data.design.sizes - self._overhang
+        # Any more would change nothing, but could overflow or give weight to the penalty's own rounding.
+        infinite = 1e8 * np.exp(self._log_lam_limits(segments)[1])
+        with np.errstate(over="ignore"):
+            penalty = self._penalty(design, np.minimum(lam / data.scaling.total_weight, infinite))
+        alike = repeats(np.arange(batch.n_series + 1), lam, among=design.alike)
+        fit = PSplineFit.solve(batch, data, penalty, alike, lam=lam, segments=segments, bounds=self.bounds)
+        if inequalities := self._inequalities(data):
+            coefficients, held = minimise_subject_to(
+                fit.factor, fit.coefficients, Equations.stack(inequalities)
+            )
+            return replace(fit, coefficients=coefficients, held=held)
+        return fit
+
+    def _inequalities(self, data: Condensed) -> list[Equations]:
+        columns, inequalities = data.design.columns, []
+        if self.shape is not None:
+            derivative, sign = SHAPES[self.shape]
+            points = control_points(columns, self.degree, derivative, False)
+            inequalities.append(at_least(points, sign, points.target))
+        for sign, bound in zip((1, -1), self.bounds or (), strict=False):
+            if bound is not None:
+                points = control_points(columns, self.degree, 0, self.period is not None)
+                limit = in_engine_units(bound, data.scaling)[points.series(columns)]
+                inequalities.append(at_least(points, sign, limit))
+        return inequalities
+
+
+@dataclass(frozen=True, eq=False)
+class PSplineFit(LeastSquaresFit):
+    lam: Floats
+    segments: Ints
+    bounds: tuple[float | None, float | None] | None
+    held: Factor | None = None
+    """The factor with the constraints that bind."""
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        values = super().evaluate(points, derivative)
+        if self.bounds is None:
+            return values
+        if derivative == 0:
+            return self._within_bounds(values)
+        assert isinstance(self.design, BSplines)
+        low, high = points.per_row(self.design.low), points.per_row(self.design.high)
+        curve = super().evaluate(points)
+        has_levelled_off = ((points.x < low) | (points.x > high)) & (
+            abs(curve - self._within_bounds(curve)) > 0
+        )
+        return np.where(has_levelled_off, 0, values)
+
+    def fitted(self) -> Floats:
+        return self._within_bounds(super().fitted())
+
+    def df(self) -> Floats:
+        return self.batch.total(self.leverages(self.held))
+
+    def report(self) -> Table:
+        return {"lam": self.lam, "segments": self.segments}
+
+    def _within_bounds(self, values: Floats) -> Floats:
+        """Stop the straight continuation at the bounds. Within the data this removes only rounding."""
+        return values if self.bounds is None else np.clip(values, *self.bounds)
+
+
+def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
+    pair = tuple(bounds) if isinstance(bounds, Iterable) and not isinstance(bounds, str) else ()
+    if len(pair) != 2:
+        raise TypeError(f"bounds must be a pair such as (0, 1) or (0, None); got {bounds!r}.")
+    low, high = (
+        None if bound == open_end else bound for bound, open_end in zip(pair, (-np.inf, np.inf), strict=True)
+    )
+    for bound in low, high:
+        if bound is not None:
+            check_number("each of bounds", bound)
+    if low is not None and high is not None and low >= high:
+        raise ValueError(f"bounds must be (lower, upper) with the lower below the upper; got {bounds!r}.")
+    return None if low is None and high is None else (low, high)

@@ -1,16 +1,67 @@
-"""Regression splines."""
+"""Regression splines: step functions, piecewise polynomials, and plain and natural splines."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
-from ..base import Fit, Smoother
-from ..batch import Batch
+import numpy as np
+
+from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
+from ..batch import Batch, Floats, Ints, Points
+from ..settings import check_at_most_one, check_flag, check_integer, check_number, is_number
+from ..threads import parallel_map
+from . import powers
+from .condense import Condensed, Scaling, condense
+from .design import repeats
+from .fit import EXACT_FIT, LeastSquaresFit
+from .knots import KnottedSplines, known_range, quantile_knots, splines_on
+from .pieces import SummedFactors
+
+KNOT_COUNTS = (*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, 200)
+"""What GCV chooses among."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RegressionSpline(Smoother):
-    """Fit a piecewise polynomial by least squares."""
+class RegressionSpline(Poolable):
+    """Fit polynomial pieces that meet at a few knots, by weighted least squares.
+
+    Minimises ``sum(w * (y - f(x))**2)`` with no penalty, as R's `lm` does with `bs`, `ns` or `cut`. The
+    number of knots sets the smoothness.
+
+    Parameters
+    ----------
+    knots : list of values of x, optional
+        Where the pieces meet: numbers, or dates on a time axis. A point on a knot belongs to the piece on
+        its right.
+    df : int, optional
+        The number of coefficients, with the intercept: R's ``bs(df=5)`` is ``df=6``. The knots go at evenly
+        spaced quantiles of x; those that ties make equal count once. With neither `knots` nor `df`, GCV
+        chooses from 0 to 200 knots, and spends at most half of the distinct x on coefficients.
+    degree : int, default 3
+        The degree of the pieces, up to 10. 0 is a step function.
+    continuity : int, optional
+        The highest derivative that is continuous at the knots: by default ``degree - 1``. 0 allows corners
+        and -1 allows jumps.
+    natural : bool, default False
+        Make a cubic spline straight beyond the first and last x, which steadies its ends.
+    robust : bool or int, default False
+        Passes of bisquare reweighting, which discount outliers. True is three.
+    pooled : bool, default False
+        Let GCV choose one number of knots for all series together.
+
+    Notes
+    -----
+    Where the knots are denser than the data, as in a gap, the curve is undetermined and comes out as NaN.
+    `pspline` bridges such gaps. Intervals take the knots as given, even if GCV chose them.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> s = pd.Series([1.0, 3.0, 2.0, 10.0, 12.0, 11.0])
+    >>> s.smooth.regression_spline(knots=[3], degree=0).round(6).tolist()
+    [2.0, 2.0, 2.0, 11.0, 11.0, 11.0]
+    """
 
     knots: Sequence[Any] | None = None
     df: int | None = None
@@ -20,5 +71,169 @@ class RegressionSpline(Smoother):
     robust: bool | int = False
     pooled: bool = False
 
+    positions: ClassVar = ("knots",)
+    reports: ClassVar = {"knots": Kind.COUNT}
+    tables: ClassVar = powers.TABLES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("degree", self.degree, 0, 10)
+        if self.continuity is not None:
+            check_integer("continuity", self.continuity, -1, self.degree - 1)
+        check_flag("natural", self.natural)
+        if self.natural and (self.degree, self.multiplicity) != (3, 1):
+            raise ValueError(
+                f"natural=True is for cubic splines; got degree={self.degree} and "
+                f"continuity={self.degree - self.multiplicity}. Leave those two out, or natural."
+            )
+        check_at_most_one(knots=self.knots is not None, df=self.df is not None, pooled=self.pooled)
+        if self.knots is not None:
+            object.__setattr__(self, "knots", _checked_knots(self.knots))
+        if self.df is not None:
+            check_integer("df", self.df, self._df_without_knots, 10**6)
+            if spare := (self.df - self._df_without_knots) % self.multiplicity:
+                raise ValueError(
+                    f"df={self.df} cannot be met: each knot adds {self.multiplicity} at this continuity. "
+                    f"Use df={self.df - spare} or df={self.df - spare + self.multiplicity}."
+                )
+
+    @property
+    def multiplicity(self) -> int:
+        """How many coefficients each knot adds."""
+        return 1 if self.continuity is None else self.degree - self.continuity
+
+    @property
+    def least_distinct_x(self) -> int:
+        return self._df_without_knots
+
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        if self.knots is not None:
+            return self._solve(batch, condense(batch, self._on_given_knots(batch)))
+        if self.df is not None:
+            counts = np.full(batch.n_series, (self.df - self._df_without_knots) // self.multiplicity)
+        else:
+            counts = self._best_counts(batch)
+        return self._solve(batch, condense(batch, self._on_quantiles(batch, counts)))
+
+    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
+        return None if self.knots is None else SummedFactors(self._on_given_knots, self._solve, extent)
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        """A choice is minus a position in `KNOT_COUNTS`, so that the highest is the smoothest."""
+        return np.array([1.0 - len(KNOT_COUNTS)]), np.zeros(1)
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        counts, which = np.unique([_count_at(choice) for choice in choices], return_inverse=True)
+        most = self._most_knots(batch)
+        scores = self._log_gcv(batch, [np.minimum(count, most) for count in counts])
+        # A series that cannot judge every candidate has no say.
+        return (scores * batch.sizes)[:, np.isfinite(scores).all(axis=0)].sum(axis=1)[which]
+
+    def at_choice(self, choice: Floats) -> Smoother:
+        return replace(self, df=self._df_without_knots + self.multiplicity * _count_at(choice), pooled=False)
+
+    @property
+    def _df_without_knots(self) -> int:
+        return 2 if self.natural else self.degree + 1
+
+    def _on_given_knots(self, batch: Batch) -> KnottedSplines:
+        given = np.unique(np.array(self.knots, float))
+        knots = Points(np.tile(given, batch.n_series), len(given) * np.arange(batch.n_series + 1))
+        alike = repeats(batch.offsets, batch.x, batch.w)
+        design = splines_on(batch, knots, alike, self.degree, self.multiplicity, self.natural)
+        if self.natural or len(design.breaks.x) == len(knots.x):
+            return design
+        start, stop = known_range(design, given, self.multiplicity > self.degree)
+        return replace(design, known_from=start, known_until=stop)
+
+    def _on_quantiles(self, batch: Batch, counts: Ints) -> KnottedSplines:
+        alike = repeats(batch.offsets, batch.x, batch.w, among=counts == np.roll(counts, 1))
+        knots = quantile_knots(batch, counts)
+        return splines_on(batch, knots, alike, self.degree, self.multiplicity, self.natural)
+
+    def _solve(self, batch: Batch, data: Condensed) -> "RegressionSplineFit":
+        assert isinstance(data.design, KnottedSplines)
+        ends = data.design.straight_ends() if self.natural else None
+        return RegressionSplineFit.solve(batch, data, ends, data.design.alike, multiplicity=self.multiplicity)
+
+    def _best_counts(self, batch: Batch) -> Ints:
+        most = self._most_knots(batch)
+        candidates = np.array([count for count in KNOT_COUNTS if count <= most.max()])
+        scores = self._log_gcv(batch, [np.minimum(count, most) for count in candidates])
+        scores[(candidates[:, None] > most) | np.isnan(scores)] = np.inf
+        return candidates[scores.argmin(axis=0)]
+
+    def _most_knots(self, batch: Batch) -> Ints:
+        """GCV is erratic close to interpolation, so it may spend only half of the distinct x."""
+        observed = batch.where(batch.w > 0)
+        is_new = np.diff(observed.x, prepend=-np.inf) != 0
+        is_new[observed.offsets[:-1][observed.sizes > 0]] = True
+        distinct = observed.total(is_new).astype(np.int64)
+        return np.maximum(distinct // 2 - self._df_without_knots, 0) // self.multiplicity
+
+    def _log_gcv(self, batch: Batch, candidates: Sequence[Ints]) -> Floats:
+        """Score each series at each candidate for its number of knots, up to a constant of its own."""
+        scaling, n = Scaling.of(batch), batch.total(batch.w > 0)
+
+        def score(counts: Ints) -> Floats:
+            fit = self._solve(batch, condense(batch, self._on_quantiles(batch, counts), scaling))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
+
+        return np.array(parallel_map(score, candidates))
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionSplineFit(LeastSquaresFit):
+    design: KnottedSplines
+    multiplicity: int
+
+    def report(self) -> Table:
+        return {"knots": self.design.breaks.sizes}
+
+    def table(self, name: str) -> Table:
+        """Restate the spline as its first piece, plus at each knot the change from one piece to the next."""
+        design, variable = self.design, self.batch.predictors[0].name
+        breaks, degree, series = design.breaks, design.degree, np.arange(self.batch.n_series)
+        starts = Points(
+            np.insert(breaks.x, breaks.offsets[:-1], design.low), breaks.offsets + np.r_[series, len(series)]
+        )
+        pieces, heads = powers.taylor(self, starts, degree), starts.offsets[:-1]
+        followers = np.delete(np.arange(len(starts.x)), heads)
+        changes = pieces[followers] - powers.shifted(
+            pieces[followers - 1], breaks.x - starts.x[followers - 1]
+        )
+        power = np.arange(degree + 1)
+        knot_terms = [(breaks.per_row(series), breaks.x, changes)]
+        leading, leading_degree = pieces[heads], degree
+        if design.is_straight_outside:
+            knot_terms = [
+                (series, design.low, leading),
+                *knot_terms,
+                (series, design.high, -pieces[starts.offsets[1:] - 1]),
+            ]
+            leading, leading_degree = leading[:, :2], 1
+        first_end = np.where(breaks.sizes > 0, starts.x.take(heads + 1, mode="clip"), design.high)
+        origin = powers.origins(design.low, first_end, leading_degree)
+        leading = powers.shifted(leading, origin - design.low)
+        is_free = power > degree - self.multiplicity
+        return powers.merged([
+            powers.table_of(powers.power_term, variable, series, origin, leading, np.array(True)),
+            *(powers.table_of(powers.truncated_term, variable, *each, is_free) for each in knot_terms),
+        ])  # fmt: skip
+
+
+def _count_at(choice: Floats) -> int:
+    return KNOT_COUNTS[round(-choice[0])]
+
+
+def _checked_knots(knots: Any) -> tuple[Any, ...]:
+    if isinstance(knots, str) or not isinstance(knots, Iterable) or getattr(knots, "ndim", 1) != 1:
+        raise TypeError(
+            f"knots must be a list of values of x; got {knots!r}. To set how many there are, use df."
+        )
+    knots = tuple(knots)
+    for knot in knots:
+        if is_number(knot) or knot is None or isinstance(knot, list | tuple):
+            check_number("each of knots", knot)
+    return knots

@@ -1,4 +1,4 @@
-"""What a triangular factor says about the values that it gives: their variance, and which are undetermined."""
+"""What a triangular factor says of the values that it gives: their variance, and which are undetermined."""
 
 import math
 from typing import NamedTuple
