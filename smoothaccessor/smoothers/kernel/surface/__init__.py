@@ -1,0 +1,1 @@
+"""Kernel regression and loess with several predictors."""

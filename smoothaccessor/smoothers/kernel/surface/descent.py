@@ -1,0 +1,87 @@
+"""The search for a smoothness with several coordinates, for all the series of a batch at once.
+
+Points spread evenly through the box find the basins. A descent starts in each of the best few, and the winner is
+followed to its floor. Coordinates are logarithmic, which makes the search blind to the units of x.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...batch import Floats
+
+Score = Callable[[Floats], Floats]
+"""Maps a point for each series to a score for each. NaN marks a point as unusable."""
+
+SAMPLES_PER_AXIS, DIAGONAL_SAMPLES, STARTS = 24, 12, 3
+FIRST_STEP, ROUGH_STEP, FINE_STEP = 0.6, 0.2, 0.02
+MOST_MOVES = 40
+
+
+class Walker(NamedTuple):
+    point: Floats
+    score: Floats
+    step: Floats
+
+
+def count_scores(n_axes: int) -> int:
+    """Say about how many scores a search takes."""
+    return DIAGONAL_SAMPLES + n_axes * SAMPLES_PER_AXIS + 12 * (2 * n_axes + 1)
+
+
+def minimise_in_box(score: Score, lower: Floats, upper: Floats) -> Floats:
+    """Return each series' best point. Of equal scores the highest corner wins, so let that be the smoothest."""
+
+    def usable(point: Floats) -> Floats:
+        return np.nan_to_num(score(point), nan=np.inf)
+
+    series = np.arange(len(lower))
+    points = lower + _spread_evenly(lower.shape[1])[:, None] * (upper - lower)
+    scores = np.array([usable(point) for point in points])
+    walkers, open_scores = [], scores.copy()
+    for _ in range(STARTS):
+        best = open_scores.argmin(axis=0)
+        start = Walker(points[best, series], scores[best, series], np.full(len(series), FIRST_STEP))
+        walkers.append(_descend(usable, start, lower, upper, ROUGH_STEP))
+        for visited in (start.point, walkers[-1].point):
+            open_scores[np.abs(points - visited).max(axis=2) < 2 * FIRST_STEP] = np.inf
+    best = np.argmin([walker.score for walker in walkers], axis=0)
+    winner = Walker(*(np.array(each)[best, series] for each in zip(*walkers, strict=True)))
+    return _descend(usable, winner, lower, upper, FINE_STEP).point
+
+
+def _spread_evenly(n_axes: int) -> Floats:
+    """Return the unit cube's diagonal from the top down, then an additive sequence of low discrepancy."""
+    root = 2.0
+    for _ in range(30):  # Towards the root of r^(d + 1) = r + 1, which generalises the golden ratio.
+        root = (1 + root) ** (1 / (n_axes + 1))
+    sequence = (
+        0.5 + np.outer(np.arange(1, SAMPLES_PER_AXIS * n_axes + 1), root ** -np.arange(1.0, n_axes + 1))
+    ) % 1
+    return np.concatenate([np.linspace(np.ones(n_axes), 0, DIAGONAL_SAMPLES), sequence])
+
+
+def _descend(score: Score, walker: Walker, lower: Floats, upper: Floats, last_step: float) -> Walker:
+    """Try a step either way along each axis, and the vertex of the parabolas; take the best, or a shorter step."""
+    point, lowest, step = walker
+    series = np.arange(len(point))
+    for _ in range(MOST_MOVES):
+        moving = step > last_step
+        if not moving.any():
+            break
+        strides = np.eye(point.shape[1])[:, None] * step[:, None]
+        tried = np.clip(np.concatenate([point - strides, point + strides]), lower, upper)
+        scores = np.array([lowest if (each == point).all() else score(each) for each in tried])
+        with np.errstate(all="ignore"):  # A neighbour may be unusable.
+            below, above = np.split(scores - lowest, 2)
+            downhill = np.where(np.minimum(below, above) < 0, 2 * np.sign(below - above), 0)
+            is_bowl = (below + above > 0) & (below + above < np.inf)
+            shift = np.where(is_bowl, (below - above) / (below + above) / 2, downhill).clip(-2, 2)
+        vertex = np.clip(point + shift.T * step[:, None], lower, upper)
+        tried, scores = np.array([point, vertex, *tried]), np.array([lowest, score(vertex), *scores])
+        best = scores.argmin(axis=0) * moving
+        went_far = np.abs(tried[best, series] - point).max(axis=1) > 0.75 * step
+        point, lowest = tried[best, series], scores[best, series]
+        step = np.where(went_far | ~moving, step, 0.4 * step)
+    return Walker(point, lowest, step)

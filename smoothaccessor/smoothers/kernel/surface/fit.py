@@ -1,0 +1,154 @@
+"""Kernel regression and loess with several predictors: the fits, and the choice of their smoothness."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...base import Fit, Table
+from ...batch import Batch, Flags, Floats, Points
+from .. import criteria
+from ..shapes import KERNELS
+from .choice import BandwidthChoice, SpanChoice
+from .cloud import NO_NOISE, SQUARED_WEIGHTS, VARIANCE, Cloud
+from .direct import LOESS
+from .regression import Estimate, Regression
+from .scales import bandwidth_limits, trimmed_deviations
+
+MOST_WIDENINGS = 64
+
+
+def fit_kernel_surface(batch: Batch, *, kernel: str, degree: int, bandwidth: tuple[float, ...] | str) -> Fit:
+    if isinstance(bandwidth, str):
+        return KernelSurface(batch, degree, kernel, BandwidthChoice(batch, kernel, degree, bandwidth).best())
+    return KernelSurface(batch, degree, kernel, np.full((batch.n_series, batch.x.shape[1]), bandwidth, float))
+
+
+def fit_loess_surface(batch: Batch, *, degree: int, span: float | str) -> Fit:
+    spans = (
+        SpanChoice(batch, degree, span).best()
+        if isinstance(span, str)
+        else np.full(batch.n_series, float(span))
+    )
+    return LoessSurface(batch, degree, spans)
+
+
+def kernel_surface_box(batch: Batch) -> tuple[Floats, Floats]:
+    """Return the least and the greatest log bandwidths worth trying for any series."""
+    lower, upper = bandwidth_limits(batch)
+    return lower.min(axis=0), upper.max(axis=0)
+
+
+def kernel_surface_score(batch: Batch, choices: Floats, *, kernel: str, degree: int, rule: str) -> Floats:
+    """Return the criterion at each row of log bandwidths, added up over the series."""
+    choice = BandwidthChoice(batch, kernel, degree, rule)
+    scores = [choice.score(np.tile(each, (batch.n_series, 1))) for each in choices]
+    return criteria.pooled_total(np.transpose(scores), choice.n)
+
+
+def loess_surface_score(batch: Batch, spans: Floats, *, degree: int, rule: str) -> Floats:
+    """Return the criterion at each span, added up over the series."""
+    choice = SpanChoice(batch, degree, rule)
+    return criteria.pooled_total(choice.scores(np.tile(np.ravel(spans), (batch.n_series, 1))), choice.n)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface(Fit):
+    """A local fit is its rows and its smoothness. All else is worked out on demand, and never pickled."""
+
+    batch: Batch
+    degree: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        return self._estimate(points, NO_NOISE).value
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        return self._estimate(points, VARIANCE).variance
+
+    def fitted(self) -> Floats:
+        return self._at_rows.value
+
+    def df(self) -> Floats:
+        return self.batch.total(self._leverage(self._at_rows))
+
+    def _leverage(self, at_rows: Estimate) -> Floats:
+        return at_rows.influence * (self.batch.w / self.batch.per_row(self._regression.cloud.heaviest))
+
+    @cached_property
+    @abstractmethod
+    def _regression(self) -> Regression: ...
+
+    @cached_property
+    def _at_rows(self) -> Estimate:
+        return self._estimate(self.batch, NO_NOISE)
+
+    def _estimate(self, points: Points, noise: int) -> Estimate:
+        """Widen the windows that hold rows but no weight, until they have some."""
+        regression = self._regression
+        estimate = regression.estimate(points, noise)
+        emptied = np.isnan(estimate.value)
+        if emptied.any():
+            emptied[emptied] = self._hold_rows(_among(points, emptied))
+        for _ in range(MOST_WIDENINGS):
+            if not emptied.any():
+                break
+            regression = regression.widened()
+            for whole, part in zip(
+                estimate, regression.estimate(_among(points, emptied), noise), strict=True
+            ):
+                whole[emptied] = part
+            emptied &= np.isnan(estimate.value)
+        return estimate
+
+    def _hold_rows(self, points: Points) -> Flags:
+        """Say which of these windows without weight are not simply empty."""
+        return np.ones(len(points.x), bool)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSurface(Surface):
+    kernel: str
+    bandwidth: Floats
+
+    def report(self) -> Table:
+        return {"bandwidth": self.bandwidth}
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return self._regress(self.batch.where(self.batch.w > 0))
+
+    def _hold_rows(self, points: Points) -> Flags:
+        if self.batch.w.all():
+            return np.zeros(len(points.x), bool)
+        return ~np.isnan(self._regress(self.batch.reweighted(self.batch.given_w)).estimate(points).value)
+
+    def _regress(self, batch: Batch) -> Regression:
+        return Regression(Cloud(batch), KERNELS.index(self.kernel), self.degree, self.bandwidth)
+
+
+@dataclass(frozen=True, eq=False)
+class LoessSurface(Surface):
+    span: Floats
+
+    def report(self) -> Table:
+        """With S the hat matrix of the plain fit, sigma^2 is its RSS over trace((I - S)'(I - S))."""
+        batch = self.batch
+        y = batch.y if batch.w is batch.given_w else criteria.pseudo_values(batch, self.fitted())
+        plain = LoessSurface(replace(batch, y=y, w=batch.given_w), self.degree, self.span)
+        at_rows = plain._estimate(plain.batch, SQUARED_WEIGHTS)
+        residual_df = batch.total(1 - 2 * plain._leverage(at_rows) + at_rows.variance)
+        sigma = criteria.residual_scale(batch, y - at_rows.value, residual_df)
+        return {"span": self.span, "sigma": sigma, "residual_df": residual_df}
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return Regression(Cloud(self.batch), LOESS, self.degree, trimmed_deviations(self.batch), self.span)
+
+
+def _among(points: Points, chosen: Flags) -> Points:
+    return Points(points.x[chosen], np.flatnonzero(chosen).searchsorted(points.offsets))

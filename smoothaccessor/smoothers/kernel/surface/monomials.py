@@ -1,0 +1,127 @@
+"""The terms of a local polynomial in several predictors, and the solution of its normal equations.
+
+A window is summed up by its *sums*: with k the kernel's weight, of k w times each monomial up to twice the degree,
+of k w y times each term, and for variances of (k w)^2 var(y) times each monomial. They lie in that order along
+the first axis of an array that has a column for each query.
+"""
+
+import math
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from ...batch import Flags, Floats, Ints, frozen
+
+# A term is singular if the earlier terms explain all but this share of it,
+DEPENDENT = 1e-10
+# or if it rests on no more than this share of the window's weight.
+FAINT = 1e-14
+MOST_MONOMIALS = 20_000
+
+
+class Monomials(NamedTuple):
+    """The monomials up to twice a degree, lowest degree first. Each is its `parent` times the predictor `axis`."""
+
+    parent: Ints
+    axis: Ints
+    powers: Ints
+    degree: Ints
+    product: Ints
+    """Which monomial is the product of any two terms."""
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.product)
+
+    def counts(self, with_noise: bool) -> tuple[int, ...]:
+        """Return how many sums there are of each kind."""
+        return (len(self.parent), self.n_terms, len(self.parent))[: 2 + with_noise]
+
+
+class Solution(NamedTuple):
+    value: Floats
+    influence: Floats
+    """The weight in `value` of an observation at the query itself, per unit of its w."""
+    variance: Floats
+    least_pivot: Floats
+    """The weight behind the worst determined term; zero if the degree had to drop."""
+    least_share: Floats
+    """The same as a share of that term's own weight: normal equations lose digits in proportion."""
+
+    def is_shaky(self) -> Flags:
+        """Say where the polynomial may come out better if it is centred on its rows."""
+        return self.least_share < 1e-4
+
+
+@lru_cache(maxsize=32)
+def list_monomials(n_predictors: int, degree: int) -> Monomials:
+    if math.comb(n_predictors + 2 * degree, n_predictors) > MOST_MONOMIALS:
+        raise ValueError(
+            f"A local polynomial of degree {degree} in {n_predictors} predictors has too many terms. "
+            "Lower degree=, or use mars, which picks its predictors."
+        )
+    axes = range(n_predictors)
+    factors = [each for size in range(2 * degree + 1) for each in combinations_with_replacement(axes, size)]
+    number = {each: index for index, each in enumerate(factors)}
+    terms = factors[: math.comb(n_predictors + degree, degree)]
+    columns = (
+        [number[each[:-1]] for each in factors],
+        [each[-1] if each else 0 for each in factors],
+        [[each.count(axis) for axis in axes] for each in factors],
+        [len(each) for each in factors],
+        [[number[tuple(sorted(first + second))] for second in terms] for first in terms],
+    )
+    return Monomials(*(frozen(np.array(column, np.int64)) for column in columns))
+
+
+def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> Solution:
+    """Fit each window's polynomial, of the highest degree that it supports, by Gaussian elimination.
+
+    `offsets` has a row for each predictor, and places the queries if the polynomials are centred elsewhere.
+    """
+    n_monomials, n_terms = monomials.counts(with_noise=False)
+    target, at_query = n_terms, n_terms + 1
+    system = np.empty((n_terms, n_terms + 2, sums.shape[1]))
+    system[:, :n_terms], system[:, target] = (
+        sums[monomials.product],
+        sums[n_monomials : n_monomials + n_terms],
+    )
+    system[0, at_query] = 1
+    for term in range(1, n_terms):
+        parent, axis = monomials.parent[term], monomials.axis[term]
+        system[term, at_query] = 0 if offsets is None else system[parent, at_query] * offsets[axis]
+
+    diagonal, inverses = sums[monomials.product.diagonal()], np.zeros((n_terms, sums.shape[1]))
+    least = np.maximum(DEPENDENT * diagonal, np.maximum(FAINT * sums[0], 1e-290))
+    for term in range(n_terms):
+        np.divide(1, system[term, term], out=inverses[term], where=system[term, term] > least[term])
+        for later in range(term + 1, n_terms):
+            system[later, later:] -= system[term, later] * inverses[term] * system[term, later:]
+
+    complete = inverses.all(axis=0)
+    if not complete.all():
+        degrees = monomials.degree[:n_terms, None]
+        inverses *= degrees < np.where(inverses > 0, n_terms, degrees).min(axis=0)
+    pull = system[:, at_query] * inverses
+    blank = np.where(inverses[0] > 0, 0.0, np.nan)
+    noise = sums[n_monomials + n_terms :]
+    return Solution(
+        value=np.einsum("tq,tq->q", pull, system[:, target]) + blank,
+        influence=np.einsum("tq,tq->q", pull, system[:, at_query]),
+        variance=blank + _variance(system, inverses, pull, noise[monomials.product]) if len(noise) else blank,
+        least_pivot=complete / np.maximum(inverses.max(axis=0), 1e-290),
+        least_share=complete / np.maximum((inverses * diagonal).max(axis=0), 1),
+    )
+
+
+def _variance(triangle: Floats, inverses: Floats, pull: Floats, noise: Floats) -> Floats:
+    """Substitute back for the polynomial that gives each row's weight in the value, and sum its squares."""
+    n_terms, coefficients = len(pull), pull.copy()
+    for term in range(n_terms - 2, -1, -1):
+        later = slice(term + 1, n_terms)
+        coefficients[term] -= inverses[term] * np.einsum(
+            "tq,tq->q", triangle[term, later], coefficients[later]
+        )
+    return np.maximum(np.einsum("sq,stq,tq->q", coefficients, noise, coefficients), 0)

@@ -1,0 +1,182 @@
+"""Local regression in several predictors at a given smoothness (Cleveland and Devlin 1988; Ruppert and Wand 1994).
+
+Each query needs the sums of its window and one small solve. The sums are added up directly or, for a large series
+if that is quicker, on a lattice. Whatever the lattice cannot vouch for is added up directly too.
+"""
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ...batch import Flags, Floats, Ints, Points, frozen
+from ...threads import parallel_map
+from ..criteria import neighbour_count
+from ..shapes import GAUSSIAN
+from .cloud import NO_NOISE, VARIANCE, Cloud
+from .direct import LOESS, Windows, direct_sums
+from .lattice import to_columns
+from .monomials import Monomials, list_monomials, solve
+from .separable import Separable
+from .strips import SLACK, neighbour_distances, strip_order
+
+LARGE_SERIES = 700
+"""From this many rows on, a series is worth a plan of its own."""
+PIECE_NANOSECONDS = 2e7
+MOST_NANOSECONDS = 3600e9
+GOLDEN = (5**0.5 - 1) / 2
+
+
+class Estimate(NamedTuple):
+    value: Floats
+    influence: Floats
+    """The weight in `value` of a row at the query itself, per unit of its standard weight."""
+    variance: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    cloud: Cloud
+    code: int
+    degree: int
+    scale: Floats
+    """For each series and predictor, the bandwidth, or the length that loess counts as 1."""
+    span: Floats | None = None
+    """Loess's, for each series."""
+    repeats: int = 1
+    """How many such regressions the caller has in mind, for refusing hours of work."""
+    _separables: dict[int, Separable] = field(default_factory=dict, init=False)
+
+    @property
+    def monomials(self) -> Monomials:
+        return list_monomials(self.scale.shape[1], self.degree)
+
+    def estimate(self, points: Points, noise: int = NO_NOISE) -> Estimate:
+        results, pending = np.empty((3, len(points.x))), np.ones(len(points.x), bool)
+        window_rows = self.cloud.batch.sizes.astype(float)
+        for series in np.flatnonzero((window_rows >= LARGE_SERIES) & (points.sizes > 0)).tolist():
+            own = slice(*points.offsets[series : series + 2])
+            window_rows[series] *= self._share_in_window(series, points.x[own])
+            if self.code != LOESS:
+                pending[own] = self._try_lattice(series, points, noise, window_rows[series], results[:, own])
+        all_series, queries = points.per_row(np.arange(points.n_series)), np.flatnonzero(pending)
+        if len(queries):
+            skipped = np.full(len(queries), -1)
+            results[:, queries] = self._directly(
+                points.x[queries], all_series[queries], skipped, noise, window_rows
+            )
+        results[0] += self.cloud.centre[all_series]
+        if noise == VARIANCE:
+            results[2] /= self.cloud.heaviest[all_series]
+        return Estimate(*results)
+
+    def without_own_row(self, rows: Ints) -> Floats:
+        """Return the values at some of the batch's rows, each left out of its own window."""
+        batch = self.cloud.batch
+        series, skipped = batch.offsets.searchsorted(rows, "right") - 1, self.cloud.strips().place[rows]
+        window_rows = np.minimum(batch.sizes, 1000.0)  # Only rows with few neighbours need this.
+        return (
+            self._directly(batch.x[rows], series, skipped, NO_NOISE, window_rows)[0]
+            + self.cloud.centre[series]
+        )
+
+    def widened(self) -> "Regression":
+        if self.span is None:
+            return replace(self, scale=2 * self.scale)
+        return replace(self, span=2 * np.maximum(self.span, 1 / self.cloud.batch.sizes))
+
+    def _reach(self, series: int | Ints) -> Floats:
+        """Return how many bandwidths off a row can matter: the heaviest is then 3e-20 of the lightest nearby."""
+        lightest = self.cloud.lightest[series]
+        return np.sqrt(90 - 2 * np.log(lightest)) if self.code == GAUSSIAN else np.full_like(lightest, SLACK)
+
+    def _share_in_window(self, series: int, x: Floats) -> float:
+        """Guess the share of a series' rows that the strips offer to a query."""
+        if self.span is not None:
+            return min(1.0, self.span[series] ** (2 / x.shape[1]))
+        rows, draws = self.cloud.batch.x[self.cloud.rows(series)], np.arange(1, 289) * GOLDEN % 1
+        rows, x = rows[(draws[32:] * len(rows)).astype(int)], x[(draws[:32] * len(x)).astype(int)]
+        half_width = self._reach(series) * self.scale[series]
+        near = [np.abs(rows[:, axis] - x[:, axis, None]) <= half_width[axis] for axis in range(2)]
+        return float((near[0] & near[1]).mean())
+
+    def _nanoseconds_per_query(self, window_rows: Floats | float, noise: int) -> Floats | float:
+        n_sums = sum(self.monomials.counts(bool(noise)))
+        return 500 + self.monomials.n_terms**3 / 2 + window_rows * (1.5 + 0.07 * n_sums) + 20 * n_sums
+
+    def _try_lattice(
+        self, series: int, points: Points, noise: int, window_rows: float, results: Floats
+    ) -> Flags:
+        """Use the lattice if it is the quicker way. Return which queries are still to do."""
+        if series not in self._separables:
+            window = self.scale[series], float(self._reach(series))
+            self._separables[series] = Separable(self.cloud, series, self.code, self.monomials, *window)
+        separable, x = self._separables[series], points.x[slice(*points.offsets[series : series + 2])]
+        columns = self.cloud.columns(series) if points.x is self.cloud.batch.x else to_columns(x)
+        targets = separable.lay_axes(columns)
+        cost = separable.nanoseconds(targets, len(x), noise)
+        if cost > len(x) * self._nanoseconds_per_query(window_rows, noise):
+            return np.ones(len(x), bool)
+        self._refuse_if_hours(cost)
+        return separable.estimate(columns, targets, noise, results)
+
+    def _refuse_if_hours(self, nanoseconds: float) -> None:
+        if nanoseconds * self.repeats > MOST_NANOSECONDS:
+            setting = "bandwidth" if self.span is None else "span"
+            raise ValueError(
+                f"An exact local regression of {self.cloud.batch.sizes.max():,} rows in several predictors would take "
+                f"about {nanoseconds * self.repeats / 3600e9:.0f} hours, as each window holds so many of them. Give a "
+                f"small {setting}= or fewer points in at=, or use a Gaussian kernel in two predictors, or mars."
+            )
+
+    def _directly(self, x: Floats, series: Ints, skipped: Ints, noise: int, window_rows: Floats) -> Floats:
+        spent = np.asarray(self._nanoseconds_per_query(window_rows, noise))[series].cumsum()
+        self._refuse_if_hours(spent[-1])
+        self.cloud.strips()  # Once, before the threads need it.
+        order, results = strip_order(x, series)[0], np.empty((3, len(x)))
+
+        def estimate_piece(limits: tuple[int, int]) -> None:
+            own = order[slice(*limits)]
+            results[:, own] = self._solve_windows(self._windows(x[own], series[own], skipped[own]), noise)
+
+        cuts = np.unique(spent.searchsorted(np.arange(0, spent[-1], PIECE_NANOSECONDS)))
+        parallel_map(estimate_piece, pairwise([*cuts, len(x)]))
+        return results
+
+    def _windows(self, x: Floats, series: Ints, skipped: Ints) -> Windows:
+        cloud, sizes = self.cloud, self.cloud.batch.sizes
+        scale, reach, nearest = self.scale[series], self._reach(series), np.zeros(len(x))
+        if self.code in (GAUSSIAN, LOESS):
+            ranks = np.ones_like(sizes) if self.span is None else neighbour_count(self.span, sizes)
+            # A row that is left out still counts among loess's neighbours.
+            unseen = skipped if self.span is None else np.full_like(skipped, -1)
+            squares = neighbour_distances(
+                cloud.strips(), x, series, frozen(self.scale), ranks, unseen, sizes.max()
+            )
+            if self.span is None:
+                reach, nearest = np.sqrt(reach**2 + squares), squares
+            else:  # Where ties fill the window, it shrinks to hold just them.
+                radius = np.sqrt(squares * np.maximum(self.span[series], 1))
+                scale = scale * np.maximum(radius, 1e-100)[:, None]
+        return Windows(x, series, skipped, scale, reach, nearest, x, cloud.unit(scale, series))
+
+    def _solve_windows(self, windows: Windows, noise: int) -> Floats:
+        sums = self._sums(windows, noise)
+        solution = solve(self.monomials, sums)
+        results = np.array(solution[:3])
+        shaky = solution.is_shaky() & (sums[0] > 0)
+        if self.degree and shaky.any():
+            # Seen from a query off to one side of its rows, the terms look alike. Centre them on the rows.
+            again = Windows(*(each[shaky] for each in windows))
+            shift = (sums[1 : 1 + again.x.shape[1], shaky] / sums[0, shaky]).T
+            again = again._replace(centre=np.ascontiguousarray(again.x + shift * again.unit))
+            offsets = ((again.x - again.centre) / again.unit).T
+            results[:, shaky] = solve(self.monomials, self._sums(again, noise), offsets)[:3]
+        return results
+
+    def _sums(self, windows: Windows, noise: int) -> Floats:
+        capacity = self.cloud.batch.sizes.max()
+        return np.ascontiguousarray(
+            direct_sums(self.cloud.strips(), windows, self.code, self.monomials, noise, capacity).T
+        )

@@ -1,0 +1,118 @@
+"""Kernel regression of one large series on a lattice, a slab of it at a time."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...batch import Flags, Floats, frozen
+from ...threads import parallel_map, spans
+from ..shapes import GAUSSIAN
+from . import lattice
+from .cloud import Cloud
+from .direct import W, Y
+from .lattice import Axis, Band, Column
+from .monomials import Monomials, solve
+
+SLAB_NODES = 1 << 15
+MOST_FLOATS = 3e7
+"""The largest array that a pass may make, unless the rows themselves are as many."""
+
+
+class Separable:
+    """One series and one bandwidth, ready for any number of queries."""
+
+    def __init__(
+        self, cloud: Cloud, series: int, code: int, monomials: Monomials, bandwidth: Floats, reach: float
+    ) -> None:
+        self.cloud, self.series, self.code, self.monomials = cloud, series, code, monomials
+        self.bandwidth, self.reach, self.unit = bandwidth, reach, cloud.unit(bandwidth, series)
+        self.sources = self.lay_axes(cloud.columns(series))
+        self._spread: dict[int, tuple[Floats, float]] = {}
+
+    def lay_axes(self, columns: Sequence[Column]) -> list[Axis]:
+        origin = self.cloud.origin[self.series]
+        return [lattice.lay_axis(*each, self.code) for each in zip(columns, origin, self.unit, strict=True)]
+
+    def nanoseconds(self, targets: Sequence[Axis], n_queries: int, noise: int) -> float:
+        """Guess what `estimate` would cost; infinite if it would take too much memory."""
+        n_sums, n_rows = sum(self.monomials.counts(bool(noise))), self.cloud.batch.sizes[self.series]
+        size = largest = math.prod(float(len(axis.nodes)) for axis in self.sources)
+        share_in_slab = self._cells_per_slab(targets) / lattice.count_cells(targets)[0]
+        cost = 5e5 + n_queries * n_sums * (5 + 0.1 * lattice.patch_size(targets))
+        if noise not in self._spread:
+            cost += 5 * size + n_rows * (20 + 0.5 * lattice.patch_size(self.sources))
+        for source, target, bandwidth in zip(self.sources, targets, self.bandwidth, strict=True):
+            taps = lattice.find_windows(source.nodes, target.nodes, self.reach * bandwidth)[1]
+            size *= len(target.nodes) / len(source.nodes)
+            cost += n_sums * (size * (2 + 0.05 * taps.mean()) + taps.sum())
+            band = 4.0 * len(taps) * taps.max() * (share_in_slab if target is targets[0] else 1)
+            largest = max(largest, band, size * share_in_slab * n_sums)
+        return cost if largest < max(MOST_FLOATS, 4 * n_rows) else math.inf
+
+    def estimate(
+        self, columns: Sequence[Column], targets: Sequence[Axis], noise: int, results: Floats
+    ) -> Flags:
+        """Write the value, influence and variance at each query. Return which of them are not to be trusted."""
+        fields, heaviest_cell = self._spread_rows(noise)
+        placement = lattice.place(columns, targets)
+        order = placement.cell.argsort(kind="stable")
+        ordered_cells, untrusted = placement.cell[order], np.empty(len(order), bool)
+        n_cells, *later_cells = lattice.count_cells(targets)
+        later_bands = [self._bands(axis, targets[axis], noise) for axis in range(1, len(targets))]
+        interpolates = lattice.patch_size(targets) * lattice.patch_size(self.sources) > 1
+
+        def estimate_slab(cells: slice) -> None:
+            limits = np.array([cells.start, cells.stop]) * math.prod(later_cells)
+            queries, size = order[slice(*ordered_cells.searchsorted(limits))], targets[0].cell_size
+            slab = targets[0]._replace(nodes=targets[0].nodes[cells.start * size : cells.stop * size])
+            at_nodes = self._sum_at_nodes(fields, [self._bands(0, slab, noise), *later_bands])
+            # Far from the rows, what the Gaussian's reach or its interpolation leaves out would show.
+            least = 1e-4 * self.cloud.lightest[self.series] if self.code == GAUSSIAN else 0.0
+            if interpolates:
+                least = max(least, 1e-5 * max(heaviest_cell, at_nodes[0].max()))
+            for part in spans(len(queries), 2 * SLAB_NODES):
+                own = placement.take(queries[part])
+                sums = lattice.collect(
+                    [slab, *targets[1:]], own._replace(cell=own.cell - limits[0]), at_nodes
+                )
+                solution = solve(self.monomials, sums)
+                results[:, queries[part]] = solution[:3]
+                untrusted[queries[part]] = solution.is_shaky() | (solution.least_pivot < least)
+
+        parallel_map(estimate_slab, spans(n_cells, self._cells_per_slab(targets)))
+        return untrusted
+
+    @staticmethod
+    def _cells_per_slab(targets: Sequence[Axis]) -> int:
+        # With two predictors, the slab's width is the length of the SIMD loop in the second pass.
+        width = max(
+            SLAB_NODES // math.prod(len(axis.nodes) for axis in targets[1:]), 64 * (len(targets) == 2)
+        )
+        n_cells = lattice.count_cells(targets)[0]
+        return min(max(width // targets[0].cell_size, 1), n_cells)
+
+    def _spread_rows(self, noise: int) -> tuple[Floats, float]:
+        """Return w, w y and any noise at the source nodes, and the weight of the heaviest cell."""
+        if noise not in self._spread:
+            own = [quantity[self.cloud.rows(self.series)] for quantity in self.cloud.quantities]
+            placement = lattice.place(self.cloud.columns(self.series), self.sources)
+            quantities = np.array([own[W], own[W] * own[Y], own[noise]][: 3 if noise else 2])
+            fields = lattice.spread(self.sources, placement, quantities)
+            self._spread[noise] = fields, np.bincount(placement.cell, own[W]).max()
+        return self._spread[noise]
+
+    def _bands(self, axis: int, target: Axis, noise: int) -> list[Band]:
+        """Return the band of each field along one predictor."""
+        nodes = frozen(self.sources[axis].nodes), frozen(target.nodes)
+        window = self.code, self.bandwidth[axis], self.reach, self.unit[axis], int(self.monomials.degree[-1])
+        plain = lattice.lay_band(*nodes, *window, power=1)
+        return [plain, plain, lattice.lay_band(*nodes, *window, power=2)] if noise else [plain, plain]
+
+    def _sum_at_nodes(self, fields: Floats, bands: Sequence[Sequence[Band]]) -> list[Floats]:
+        sums, monomials = [], self.monomials
+        for kind, count in enumerate(monomials.counts(len(fields) > 2)):
+            own_bands = [along[kind] for along in bands]
+            by_powers = dict(lattice.convolve(fields[kind], own_bands, monomials.degree[count - 1]))
+            sums += [by_powers[tuple(powers)] for powers in monomials.powers[:count].tolist()]
+        return sums

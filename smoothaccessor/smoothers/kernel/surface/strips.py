@@ -1,0 +1,166 @@
+"""Find the rows near a point, among rows scattered in several predictors.
+
+Each series is cut along the first predictor into strips of equally many rows, and each strip is sorted along the
+second. A window is then one run of rows in each strip that it meets, whatever its size and however the rows cluster.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...batch import Floats, Ints, Points, offsets_of
+from ...compiled import compiled, compiled_sum, inlined
+
+SLACK = 1 + 1e-8
+"""Widens a search, so that rounding loses no row at its edge."""
+
+
+class Strips(NamedTuple):
+    table: Floats
+    """A row for each predictor, then for whatever else is known of the rows, which form its columns."""
+    first_strip: Ints
+    """Series `s` owns the strips `first_strip[s]:first_strip[s + 1]`."""
+    first_row: Ints
+    low: Floats
+    high: Floats
+    """The range of each strip along the first predictor."""
+    place: Ints
+    """The column of `table` that holds each row of the batch."""
+
+
+def strip_order(x: Floats, series: Ints) -> tuple[Ints, Ints]:
+    """Return an order of the points in which neighbours mostly follow one another, and their strips."""
+    sizes = np.bincount(series)
+    n_strips = np.ceil(np.sqrt(sizes) / 4).astype(np.int64)
+    across = np.lexsort((x[:, 0], series))
+    ranks = np.arange(len(x)) - offsets_of(sizes)[series]
+    strip = offsets_of(n_strips)[series] + ranks * n_strips[series] // sizes[series]
+    return across[np.lexsort((x[across, 1], strip))], strip
+
+
+def cut_strips(rows: Points, further: list[Floats]) -> Strips:
+    order, strip = strip_order(rows.x, rows.per_row(np.arange(rows.n_series)))
+    table = np.array([column[order] for column in (*rows.x.T, *further)])
+    first_row, place = offsets_of(np.bincount(strip)), np.empty_like(order)
+    place[order] = np.arange(len(order))
+    low, high = np.minimum.reduceat(table[0], first_row[:-1]), np.maximum.reduceat(table[0], first_row[:-1])
+    return Strips(table, first_row.searchsorted(rows.offsets), first_row, low, high, place)
+
+
+@compiled
+def gather(
+    strips: Strips,
+    series: int,
+    point: Floats,
+    scale: Floats,
+    reach: float,
+    is_ball: bool,
+    skipped: int,
+    found: Floats,
+) -> int:
+    """Copy into `found` the rows within `reach * scale` of a point, and a few more. Return how many.
+
+    Only as many rows of the table are copied as `found` has, and its column `skipped` is left out.
+    """
+    table, count, reach = strips.table, 0, reach * SLACK
+    strip, stop_strip = strips.first_strip[series], strips.first_strip[series + 1]
+    strip = _first_not_below(strips.high, strip, stop_strip, point[0] - reach * scale[0])
+    along = table[1]
+    while strip < stop_strip and strips.low[strip] <= point[0] + reach * scale[0]:
+        apart = (
+            max(strips.low[strip] - point[0], point[0] - strips.high[strip], 0.0) / scale[0]
+            if is_ball
+            else 0.0
+        )
+        half_width = math.sqrt(max(reach * reach - apart * apart, 0.0)) * scale[1]
+        end = strips.first_row[strip + 1]
+        start = _first_not_below(along, strips.first_row[strip], end, point[1] - half_width)
+        stop = _first_not_below(along, start, end, np.nextafter(point[1] + half_width, math.inf))
+        for field in range(len(found)):
+            for row in range(np.uint64(stop - start)):
+                found[field, np.uint64(count) + row] = table[field, np.uint64(start) + row]
+        count += stop - start
+        if start <= skipped < stop:
+            count -= 1
+            for field in range(len(found)):
+                found[field, count - (stop - 1 - skipped)] = found[field, count]
+        strip += 1
+    return count
+
+
+@inlined
+def _first_not_below(values: Floats, start: int, stop: int, limit: float) -> int:
+    size = stop - start
+    while size > 0:
+        half = size >> 1
+        below = values[np.uint64(start + half)] < limit
+        start, size = start + (size - half) * below, half
+    return start
+
+
+@compiled
+def square_distances(found: Floats, count: int, point: Floats, scale: Floats, squares: Floats) -> None:
+    for row in range(count):
+        squares[row] = 0.0
+    for axis in range(len(point)):
+        centre, per_scale = point[axis], 1 / scale[axis]
+        for row in range(count):
+            squares[row] += ((found[axis, row] - centre) * per_scale) ** 2
+
+
+@compiled
+def neighbour_distances(
+    strips: Strips, x: Floats, series: Ints, scales: Floats, ranks: Ints, skipped: Ints, capacity: int
+) -> Floats:
+    """Return the squared distance from each point to the `ranks[series]`-th nearest row.
+
+    It differs from the previous point's by no more than the distance between the two, so few rows are in doubt.
+    """
+    results = np.empty(len(x))
+    found, squares = np.empty((x.shape[1], capacity)), np.empty(capacity)
+    for query in range(len(x)):
+        own, least, most = series[query], 0.0, math.inf
+        point, scale = x[query], scales[own]
+        if query and series[query - 1] == own:
+            move = 0.0
+            for axis in range(len(point)):
+                move += ((point[axis] - x[query - 1, axis]) / scale[axis]) ** 2
+            radius, move = math.sqrt(results[query - 1]), math.sqrt(move) * SLACK
+            most = radius * SLACK + move
+            least = max(radius / SLACK - move, 0.0) if skipped[query] < 0 else 0.0
+        while True:
+            count = gather(strips, own, point, scale, most, np.bool_(True), skipped[query], found)
+            square_distances(found, count, point, scale, squares)
+            results[query] = _select(squares, count, ranks[own], least * least, most * most)
+            if results[query] < math.inf or most == math.inf:
+                break
+            # The previous point's nearest row is the one that is skipped now.
+            most = 2 * most if most else math.inf
+    return results
+
+
+@compiled_sum
+def _select(values: Floats, count: int, rank: int, least: float, most: float) -> float:
+    """Return the `rank`-th smallest value, given that it lies within limits; else infinity."""
+    draw = 1
+    while True:
+        kept = 0
+        for index in range(count):
+            value = values[index]
+            values[np.uint64(kept)] = value
+            kept += (least <= value) & (value <= most)
+            rank -= value < least
+        if kept < rank:
+            return math.inf
+        draw, count = draw * 48271 % 2147483647, kept
+        pivot, n_below, n_not_above = values[draw % count], 0, 0
+        for index in range(count):
+            n_below += values[index] < pivot
+            n_not_above += values[index] <= pivot
+        if rank <= n_below:
+            most = np.nextafter(pivot, -math.inf)
+        elif rank > n_not_above:
+            least = np.nextafter(pivot, math.inf)
+        else:
+            return pivot

@@ -1,0 +1,1 @@
+"""The Whittaker smoother: penalised differences on a grid of equal steps."""

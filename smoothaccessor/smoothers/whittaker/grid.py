@@ -1,0 +1,199 @@
+"""The grid of equal steps that each series lies on.
+
+Each gap in x counts as a whole number of steps. Counting gap by gap, not from the first x, is what makes months,
+years and days of 23 hours even. The step is the median gap or, where most rows are absent, the largest whole
+fraction of it that fits.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
+from ..compiled import compiled, inlined
+
+# A gap's misfit is its distance from a whole number of steps: 0.02 on average for months, 0.25 for random x.
+# The limits are not round numbers, so that rounding cannot tip round data over them.
+MEAN_MISFIT = 0.103
+MEAN_MISFIT_OF_FRACTION = 0.053  # Stricter, since one of many fractions could fit by chance.
+HOPELESS_MISFIT = 0.203
+STRAY_MISFIT = 0.403  # The last 8-day composite of a year has 0.375.
+STRAY_SHARE = 0.021
+FINEST_FRACTION = 32
+HALF = 0.5 + 1e-6  # Half a step rounds up, whatever the rounding of x.
+
+FEW_GAPS = 6
+"""A series with no more than this is snapped to a grid, not refused, so that it cannot stop the others."""
+MOST_STEPS_OF_FEW = 1e5
+MOST_ABSENT_STEPS = 2e7
+
+ROW_PER_STEP, COUNTED, SNAPPED, OFF_GRID = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The steps of every series of a batch."""
+
+    nodes: Points
+    """Where each step lies: at the mean x of its rows, or evenly between those that have some."""
+    step: Floats
+    node_of_row: Ints | None
+    """None if the rows are the nodes."""
+    forced: Flags
+    """Which series lie on no grid, and were snapped to one unasked."""
+
+
+def lay_grid(rows: Points, given_step: float | None) -> Grid:
+    """Find the grid of each series, or refuse x that has none."""
+    step, sizes, layouts = _choose_steps(rows.x, rows.offsets, given_step or 0.0)
+    forced = (layouts == SNAPPED) & (given_step is None)
+    if not layouts.any():
+        return Grid(Points(rows.x, rows.offsets), step, None, forced)
+    if (layouts == OFF_GRID).any():
+        raise ValueError(
+            "whittaker needs x on a grid of equal steps, of which some may be absent, but the gaps in x are far "
+            "from whole multiples of any step. Give step= to snap x to a grid, or use spline, which takes any x."
+        )
+    if sizes.sum() - len(rows.x) > MOST_ABSENT_STEPS:
+        longest = sizes.argmax()
+        raise ValueError(
+            f"whittaker's grid would not fit in memory: a series of {rows.sizes[longest]:,} rows spans "
+            f"{sizes[longest]:.3g} steps. Give a longer step=, or use spline, which needs no grid."
+        )
+    offsets = frozen(offsets_of(sizes.astype(np.int64)))
+    node_of_row = frozen(_assign_rows(rows.x, rows.offsets, step, layouts, offsets))
+    return Grid(Points(_place_nodes(rows.x, node_of_row, offsets[-1]), offsets), step, node_of_row, forced)
+
+
+@compiled
+def _choose_steps(x: Floats, offsets: Ints, given_step: float) -> tuple[Floats, Floats, Ints]:
+    """Return each series' step, number of nodes and layout."""
+    n_series = len(offsets) - 1
+    steps, sizes, layouts = np.empty(n_series), np.empty(n_series), np.empty(n_series, np.int64)
+    step, size, layout = 0.0, 0.0, 0
+    previous = x[:0]
+    for series in range(n_series):
+        own = x[offsets[series] : offsets[series + 1]]
+        if not _are_equal(own, previous):
+            step, size, layout = _choose_step(own, given_step)
+        steps[series], sizes[series], layouts[series] = step, size, layout
+        previous = own
+    return steps, sizes, layouts
+
+
+@inlined
+def _are_equal(first: Floats, second: Floats) -> bool:
+    if len(first) != len(second):
+        return False
+    differences = 0
+    for row in range(len(first)):
+        differences += first[row] != second[row]
+    return differences == 0
+
+
+@compiled
+def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
+    extent = x[-1] - x[0]
+    rounding = min(1e-15 * max(abs(x[0]), abs(x[-1])), 0.5 * extent / len(x))
+    n_gaps, median, widest = _describe_gaps(x, rounding)
+    may_force = n_gaps <= FEW_GAPS and given_step == 0
+    for fraction in range(1, 2 if given_step else FINEST_FRACTION + 1):
+        step = given_step or _refine_step(x, median / fraction, median, widest, rounding)
+        n_steps, _, n_moves, misfit, strays = _count_steps(x, step, math.inf, rounding)
+        fits = misfit <= (MEAN_MISFIT if fraction == 1 else MEAN_MISFIT_OF_FRACTION) and strays <= STRAY_SHARE
+        if fits and not (may_force and n_steps > MOST_STEPS_OF_FEW):
+            return step, n_steps + 1, ROW_PER_STEP if n_steps == n_moves == len(x) - 1 else COUNTED
+    step = given_step or max(median, 10 * extent / MOST_STEPS_OF_FEW)
+    return step, np.floor(extent / step + HALF) + 1, SNAPPED if given_step or may_force else OFF_GRID
+
+
+@inlined
+def _describe_gaps(x: Floats, rounding: float) -> tuple[int, float, float]:
+    """Return the number of gaps, their lower median and the widest. Bisection needs no copy of them."""
+    n_gaps, low, widest = 0, math.inf, 0.0
+    for row in range(1, len(x)):
+        gap = x[row] - x[row - 1]
+        if gap > rounding:
+            n_gaps, low, widest = n_gaps + 1, min(low, gap), max(widest, gap)
+    high = widest
+    while high > low * (1 + 1e-9):
+        middle = math.sqrt(low) * math.sqrt(high)
+        n_below, next_below, next_above = 0, low, high
+        for row in range(1, len(x)):
+            gap = x[row] - x[row - 1]
+            n_below += (rounding < gap) & (gap <= middle)
+            next_below = max(next_below, gap if gap <= middle else low)
+            next_above = min(next_above, gap if gap > middle else high)
+        low, high = (low, next_below) if 2 * n_below >= n_gaps else (next_above, high)
+    return n_gaps, low, widest
+
+
+@inlined
+def _refine_step(x: Floats, step: float, median: float, widest: float, rounding: float) -> float:
+    """Average the step over ever longer gaps. In steps of 31 days, a gap of five years would lose a month."""
+    longest = 1.57 * median
+    while True:
+        n_steps, length, _, misfit, _ = _count_steps(x, step, longest, rounding)
+        if n_steps == 0 or misfit > HOPELESS_MISFIT:
+            return step
+        step = length / n_steps
+        if longest >= widest:
+            return step
+        longest *= 3
+
+
+@compiled
+def _count_steps(
+    x: Floats, step: float, longest: float, rounding: float
+) -> tuple[float, float, int, float, float]:
+    """Measure the gaps up to `longest` in steps.
+
+    Return the steps, the length that they cover, the rows that start a node, the mean misfit and the share of strays.
+    """
+    n_steps = length = total_misfit = 0.0
+    n_gaps = n_moves = n_strays = 0
+    node = x[0]
+    for row in range(1, len(x)):
+        gap = x[row] - node
+        count = np.floor(gap / step + HALF)
+        if gap <= longest and x[row] - x[row - 1] > rounding:
+            misfit = abs(gap / step - count)
+            total_misfit += misfit
+            n_gaps += 1
+            n_strays += misfit > STRAY_MISFIT
+        if count > 0:
+            node = x[row]
+            if gap <= longest:
+                n_steps, length, n_moves = n_steps + count, length + gap, n_moves + 1
+    return n_steps, length, n_moves, total_misfit / n_gaps, n_strays / n_gaps
+
+
+@compiled
+def _assign_rows(x: Floats, offsets: Ints, steps: Floats, layouts: Ints, node_offsets: Ints) -> Ints:
+    node_of_row = np.empty(len(x), np.int64)
+    for series in range(len(steps)):
+        origin, origin_node = x[offsets[series]], node_offsets[series]
+        for row in range(offsets[series], offsets[series + 1]):
+            count = int(np.floor((x[row] - origin) / steps[series] + HALF))
+            node_of_row[row] = origin_node + count
+            if count > 0 and layouts[series] != SNAPPED:
+                origin, origin_node = x[row], origin_node + count
+    return node_of_row
+
+
+@compiled
+def _place_nodes(x: Floats, node_of_row: Ints, n_nodes: int) -> Floats:
+    positions = np.empty(n_nodes)
+    previous, first_row = -1, 0
+    while first_row < len(x):
+        node, stop, shift = node_of_row[first_row], first_row + 1, 0.0
+        while stop < len(x) and node_of_row[stop] == node:
+            shift += x[stop] - x[first_row]
+            stop += 1
+        positions[node] = x[first_row] + shift / (stop - first_row)
+        for absent in range(previous + 1, node):
+            share = (absent - previous) / (node - previous)
+            positions[absent] = positions[previous] + share * (positions[node] - positions[previous])
+        previous, first_row = node, stop
+    return positions

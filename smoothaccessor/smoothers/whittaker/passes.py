@@ -1,0 +1,229 @@
+"""Runs of the filter over a batch: with a series in each lane to fit, or a lam in each lane to score.
+
+A long series goes in segments, each filtered again from a checkpoint on the way back, which bounds the memory.
+Compiled code takes lam in units of a series' mean weight.
+"""
+
+import math
+
+import numpy as np
+
+from ..batch import Floats, Ints
+from ..compiled import compiled
+from ..spline.lanes import LANES, formula, load, spread, store
+from .filter import (
+    COVARIANCES,
+    EXPONENT,
+    FIELDS,
+    MANTISSA,
+    PENALISED_RSS,
+    State,
+    W,
+    Y,
+    filter_forward,
+    new_checkpoints,
+    recover_covariances,
+    recover_means,
+    solve_last_state,
+)
+from .readings import Readings
+
+SEGMENT = 2048
+# To the filter's precision these are zero and infinity.
+LEAST_LAM, MOST_LAM = 1e-22, 1e80
+
+
+def relative_lam(lam: Floats, readings: Readings) -> Floats:
+    """Put lam in units of the mean weight, and within the filter's reach."""
+    weight = readings.mean_weight
+    return np.maximum(np.minimum(lam, MOST_LAM * weight) / weight, LEAST_LAM)
+
+
+def smooth(readings: Readings, order: int, lam: Floats, n_covariances: int = 0) -> tuple[Floats, Floats]:
+    """Return the value at each node, and a row for each of the first few covariances of `filter`."""
+    values, covariances = np.empty(len(readings.y)), np.zeros((n_covariances, len(readings.y)))
+    queue = (readings.offsets[1:] - readings.offsets[:-1]).argsort(kind="stable")
+    queues, lam = {order: queue}, relative_lam(lam, readings)
+    if readings.n_observed.min() < order:
+        # Too few nodes leave a choice of curves. Take the polynomial of the lowest degree through them.
+        orders = readings.n_observed.clip(1, order)
+        lam = np.where(readings.n_observed < order, MOST_LAM, lam)
+        queues = {int(each): queue[orders[queue] == each] for each in np.unique(orders)}
+    for own_order, members in queues.items():
+        wanted = covariances[: 3 if own_order == 1 else None] if n_covariances else None
+        _smooth_series(tuple(range(own_order)), readings, lam, members, values, wanted)
+    return values, covariances
+
+
+@compiled
+def _smooth_series(
+    state: State, readings: Readings, lams: Floats, queue: Ints, values: Floats, covariances: Floats | None
+) -> None:
+    """Write the values of the series in `queue`, which ascend in length, and a covariance for each row given."""
+    offsets, order = readings.offsets, len(state)
+    whole_tape, checkpoints = _workspace(order, offsets)
+    mean, factor = solve_last_state(checkpoints[0])
+    lane_lams = np.ones((1, 1, LANES))
+    for start in range(0, len(queue), LANES):
+        members = queue[start : start + LANES]
+        for lane in range(len(members)):
+            lane_lams[0, 0, lane] = lams[members[lane]]
+        length = offsets[members[-1] + 1] - offsets[members[-1]]
+        for visit in range(2 * _count_segments(length) - 1):
+            segment, to_end, returning = _visit(visit, length)
+            tape = whole_tape[:to_end]
+            _load_series(readings, members, to_end, tape)
+            filter_forward(state, tape, lane_lams, checkpoints[segment], checkpoints[segment + 1])
+            if not returning:
+                continue
+            if to_end == len(tape):
+                mean, factor = solve_last_state(checkpoints[segment + 1])
+            recover_means(state, tape, mean)
+            _unload(readings, members, to_end, tape, np.int64(Y), values)
+            if covariances is not None:
+                recover_covariances(state, tape, factor)
+                for entry in range(len(covariances)):
+                    _unload(readings, members, to_end, tape, COVARIANCES + entry, covariances[entry])
+
+
+@compiled
+def likelihood_terms(state: State, readings: Readings, lams: Floats) -> Floats:
+    """Return the penalised RSS and log(det(W + lam D'D) / lam^rank), for a lane of lams for each series."""
+    offsets, order = readings.offsets, len(state)
+    terms = np.empty((2, len(lams), LANES))
+    whole_tape, checkpoints = _workspace(order, offsets)
+    for series in range(len(lams)):
+        length = offsets[series + 1] - offsets[series]
+        for segment in range(_count_segments(length)):
+            tape = whole_tape[: length - segment * SEGMENT]
+            _load_copies(readings, series, offsets[series] + segment * SEGMENT, tape)
+            filter_forward(
+                state, tape, lams[series : series + 1], checkpoints[segment], checkpoints[segment + 1]
+            )
+        rows = checkpoints[_count_segments(length)]
+        for lane in range(LANES):
+            determinant = rows[order, MANTISSA, lane]
+            for row in range(order):
+                determinant *= rows[row, order + 1, lane]
+            terms[0, series, lane] = rows[order, PENALISED_RSS, lane]
+            terms[1, series, lane] = math.log(determinant) + math.log(2) * rows[order, EXPONENT, lane]
+    return terms
+
+
+@compiled
+def residual_terms(
+    state: State, readings: Readings, lams: Floats, y: Floats, w: Floats, node_of_row: Ints
+) -> Floats:
+    """Return the df, the RSS and the RSS of leaving out each row, for a lane of lams for each series."""
+    offsets = readings.offsets
+    terms = np.zeros((3, len(lams), LANES))
+    whole_tape, checkpoints = _workspace(len(state), offsets)
+    mean, factor = solve_last_state(checkpoints[0])
+    row = len(y) - 1
+    for series in range(len(lams) - 1, -1, -1):
+        length, centre = offsets[series + 1] - offsets[series], readings.centre[series]
+        per_spread, per_weight = 1 / readings.spread[series], 1 / readings.mean_weight[series]
+        for visit in range(2 * _count_segments(length) - 1):
+            segment, to_end, returning = _visit(visit, length)
+            tape, first_node = whole_tape[:to_end], offsets[series + 1] - to_end
+            _load_copies(readings, series, first_node, tape)
+            filter_forward(
+                state, tape, lams[series : series + 1], checkpoints[segment], checkpoints[segment + 1]
+            )
+            if not returning:
+                continue
+            if to_end == len(tape):
+                mean, factor = solve_last_state(checkpoints[segment + 1])
+            recover_means(state, tape, mean)
+            recover_covariances(state, tape, factor)
+            while row >= 0 and node_of_row[row] >= first_node:
+                if w[row] > 0:
+                    target, weight = (y[row] - centre) * per_spread, w[row] * per_weight
+                    _add_residual(tape, node_of_row[row] - first_node, target, weight, terms, series)
+                row -= 1
+    return terms
+
+
+@formula
+def _add_residual(tape: Floats, node: int, target: float, weight: float, terms: Floats, series: int) -> None:
+    leverage, residual = weight * load(tape, node, COVARIANCES), target - load(tape, node, Y)
+    square = weight * residual * residual
+    store(terms, 0, series, load(terms, 0, series) + leverage)
+    store(terms, 1, series, load(terms, 1, series) + square)
+    store(terms, 2, series, load(terms, 2, series) + square / ((1 - leverage) * (1 - leverage)))
+
+
+@compiled
+def _workspace(order: int, offsets: Ints) -> tuple[Floats, Floats]:
+    longest = 0
+    for series in range(len(offsets) - 1):
+        longest = max(longest, offsets[series + 1] - offsets[series])
+    # Lanes that start on a cache line load and store faster.
+    size = min(longest, SEGMENT) * FIELDS * LANES
+    memory = np.empty(size + 8)
+    skipped = -np.int64(memory.ctypes.data) % 64 // 8
+    tape = memory[skipped : skipped + size].reshape((-1, FIELDS, LANES))
+    return tape, new_checkpoints(order, _count_segments(longest) + 1)
+
+
+@formula
+def _count_segments(length: int) -> int:
+    return (length + SEGMENT - 1) // SEGMENT
+
+
+@formula
+def _visit(visit: int, length: int) -> tuple[int, int, bool]:
+    """Go out through the segments and back. Return the segment, the nodes from its start on, and the direction."""
+    last = _count_segments(length) - 1
+    segment = last - abs(last - visit)
+    return segment, length - segment * SEGMENT, visit >= last
+
+
+@formula
+def _padding(offsets: Ints, series: int, to_end: int) -> int:
+    """Series in lanes end together. The shorter start with holes, which change nothing."""
+    return max(to_end - (offsets[series + 1] - offsets[series]), 0)
+
+
+@compiled
+def _load_series(readings: Readings, members: Ints, to_end: int, tape: Floats) -> None:
+    padded = len(tape) if len(members) < LANES else _padding(readings.offsets, members[0], to_end)
+    for node in range(min(padded, len(tape))):
+        store(tape, node, Y, spread(0.0))
+        store(tape, node, W, spread(0.0))
+    for lane, series in enumerate(members):
+        padding = _padding(readings.offsets, series, to_end)
+        first = readings.offsets[series + 1] - to_end + padding
+        y, w, records, centre = (
+            readings.y[first:],
+            readings.w[first:],
+            tape[padding:],
+            readings.centre[series],
+        )
+        per_spread, per_weight = 1 / readings.spread[series], 1 / readings.mean_weight[series]
+        for node in range(len(records)):
+            records[node, Y, lane] = (y[node] - centre) * (per_spread if w[node] > 0 else 0.0)
+            records[node, W, lane] = w[node] * per_weight
+
+
+@compiled
+def _load_copies(readings: Readings, series: int, first: int, tape: Floats) -> None:
+    y, w, centre = readings.y[first:], readings.w[first:], readings.centre[series]
+    per_spread, per_weight = 1 / readings.spread[series], 1 / readings.mean_weight[series]
+    for node in range(len(tape)):
+        store(tape, node, Y, spread((y[node] - centre) * (per_spread if w[node] > 0 else 0.0)))
+        store(tape, node, W, spread(w[node] * per_weight))
+
+
+@compiled
+def _unload(
+    readings: Readings, members: Ints, to_end: int, tape: Floats, field: int, per_node: Floats
+) -> None:
+    """Copy the values or a covariance off the tape, in the series' own units."""
+    for lane, series in enumerate(members):
+        padding = _padding(readings.offsets, series, to_end)
+        records, destination = tape[padding:], per_node[readings.offsets[series + 1] - to_end + padding :]
+        shift = readings.centre[series] if field == Y else 0.0
+        scale = readings.spread[series] if field == Y else 1 / readings.mean_weight[series]
+        for node in range(len(records)):
+            destination[node] = shift + scale * records[node, field, lane]
