@@ -42,9 +42,17 @@ class Equations(Record):
         weight = np.concatenate([part.weight for part in parts])
         return cls(entries, first, weight, np.concatenate([part.target for part in parts]))
 
-    def order(self) -> Ints:
-        """Return the order of elimination in which nothing spills out of the band."""
-        return frozen(self.first.argsort(kind="stable"))
+    @property
+    def arrays(self) -> tuple[Floats, Ints, Floats, Floats]:
+        return self.entries, self.first, self.weight, self.target
+
+    def order(self, columns: Ints) -> tuple[Ints, Ints]:
+        """Return the order of elimination that keeps to the band, and where in it each series starts."""
+        order = self.first.argsort(kind="stable")
+        return order, self.first[order].searchsorted(columns)
+
+    def take(self, chosen: Ints) -> "Equations":
+        return Equations(self.entries[chosen], self.first[chosen], self.weight[chosen], self.target[chosen])
 
     def series(self, columns: Ints) -> Ints:
         """Return the series of each equation."""
@@ -92,15 +100,12 @@ def factorise(
     A series marked `alike` differs from the one before in its targets alone, and reuses its rotations.
     `ridge` is the weight of a further equation for each coefficient, that it be zero.
     """
-    width, order = equations.entries.shape[1], equations.order()
-    offsets = equations.first[order].searchsorted(columns)
+    width, (order, offsets) = equations.entries.shape[1], equations.order(columns)
     upper, target, rss = np.zeros((columns[-1], width)), np.zeros(columns[-1]), rss.copy()
     upper[:, 0] = 1
     pivot = np.zeros(columns[-1]) if ridge is None else ridge.copy()
-    _triangularise(
-        *(equations.entries, equations.first, equations.weight, equations.target, order, offsets, columns),
-        *(frozen(np.zeros(len(rss), bool)) if alike is None else alike, upper, pivot, target, rss),
-    )
+    alike = frozen(np.zeros(len(rss), bool)) if alike is None else alike
+    _triangularise(*equations.arrays, order, offsets, columns, alike, upper, pivot, target, rss)
     return Factor(columns, upper, pivot, target, rss)
 
 

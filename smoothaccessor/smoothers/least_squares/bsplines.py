@@ -7,7 +7,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled
-from .design import ROUNDING, Design
+from .design import LONGEST_RUN, ROUNDING, Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +32,8 @@ class BSplines(Design):
 
     def _polynomials(self, points: Points, series: Ints, derivative: int) -> tuple[Floats, Ints, bool]:
         values, first = np.empty((self.degree + 1, len(points.x))), np.empty(len(points.x), np.int64)
-        overshoots = _evaluate(
-            *(points.x, points.offsets, series, self.knots.x, self.knots.offsets),
-            *(self.origin, self.low, self.high, derivative, values, first),
-        )
+        layout = (self.knots.x, self.knots.offsets, self.origin, self.low, self.high)
+        overshoots = _evaluate(points.x, points.offsets, series, *layout, derivative, values, first)
         return values, first, overshoots
 
     def _straighten(self, points: Points, series: Ints, derivative: int, values: Floats) -> None:
@@ -85,7 +83,7 @@ def _evaluate(
     first: Ints,
 ) -> bool:
     """Fill in the values cell by cell, and say whether any point lies beyond its series' ends."""
-    degree, overshoots = len(values) - 1, False
+    degree, overshoots, handed_on = len(values) - 1, False, np.zeros(LONGEST_RUN)
     for index, series in enumerate(numbers):
         knots, origin = all_knots[knot_offsets[series] : knot_offsets[series + 1]], origins[series]
         row, end = offsets[index], offsets[index + 1]
@@ -96,29 +94,33 @@ def _evaluate(
             while cell < last_cell and x[row] - origin >= knots[cell + 1] - tolerance:
                 cell += 1
             edge = knots[cell + 1] - tolerance if cell < last_cell else np.inf
-            start, limit = row, min(end, row + 1024)
+            start, limit = row, min(end, row + LONGEST_RUN)
             row += 1
             while row < limit and x[np.uint64(row)] - origin < edge:
                 row += 1
-            run = range(np.uint64(start), np.uint64(row))
+            offset, run = np.uint64(start), range(np.uint64(row - start))
             for point in run:
-                first[point], values[0, point] = cell - degree, derivative <= degree
+                first[offset + point], values[0, offset + point] = cell - degree, derivative <= degree
+            # Each function hands a part on to the next, since a loop over two rows would not run in SIMD.
             for level in range(1, degree + 1):
-                for point in run:
-                    values[level, point] = 0.0
-                for place in range(level - 1, -1, -1):
+                for place in range(level):
                     left, right = knots[cell - level + 1 + place], knots[cell + 1 + place]
                     per_length = 1 / (right - left)
                     if level > degree - derivative:
                         for point in run:
-                            slope = values[place, point] * per_length * level
-                            values[place + 1, point] += slope
-                            values[place, point] = -slope
+                            slope = values[place, offset + point] * per_length * level
+                            values[place, offset + point] = handed_on[point] - slope
+                            handed_on[point] = slope
                     else:
                         for point in run:
-                            share, position = values[place, point] * per_length, x[point] - origin
-                            values[place + 1, point] += share * (position - left)
-                            values[place, point] = share * (right - position)
+                            share, position = (
+                                values[place, offset + point] * per_length,
+                                x[offset + point] - origin,
+                            )
+                            values[place, offset + point] = handed_on[point] + share * (right - position)
+                            handed_on[point] = share * (position - left)
+                for point in run:
+                    values[level, offset + point], handed_on[point] = handed_on[point], 0.0
     return overshoots
 
 

@@ -15,13 +15,12 @@ from ..base import Extent
 from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled, compiled_sum
 from .banded import Equations, Factor, factorise
-from .design import Block, Design, map_blocks, run_length
+from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
 from .record import Record
 
 RIDGE = 1e-20
 NO_WEIGHT = 1e-60
 """Stands in for the weight on a coefficient that no observation touches."""
-LONGEST_RUN = 512
 LEAST_SAVING = 12
 """A run must be this much longer than the width for Gram-Schmidt to beat rotating its rows one by one."""
 
@@ -92,11 +91,11 @@ def _measure(y: Floats, w: Floats, offsets: Ints, units: Floats) -> None:
         total = level = magnitude = 0.0
         for row in rows:
             total += w[row]
+        total = total if total > 0 else 1.0
         for row in rows:
             level += w[row] / total * y[row]
             magnitude += w[row] / total * abs(y[row])
-        units[0, series] = total if total > 0 else 1.0
-        units[1, series] = level
+        units[0, series], units[1, series] = total, level
         units[2, series] = magnitude if magnitude > 1e-300 else 1.0
 
 
@@ -120,8 +119,9 @@ def _condense_runs(
     rss: Floats,
 ) -> int:
     """Write the equations of a block and return their number. This leaves `values` orthogonalised."""
-    width, count, count_before = len(values), 0, 0
-    shares, residuals = np.empty(LONGEST_RUN), np.empty(LONGEST_RUN)
+    width = len(values)
+    count = count_before = offsets[0]  # Zero, but a literal would compile the callees twice.
+    shares, residuals, scratch = np.empty(LONGEST_RUN), np.empty(LONGEST_RUN), np.empty(LONGEST_RUN)
     for series in range(len(home)):
         lag, count_before = count - count_before, count
         row, end = offsets[series], offsets[series + 1]
@@ -147,7 +147,7 @@ def _condense_runs(
                         for place in range(width):
                             entries[equation, place] = entries[equation - lag, place]
                 else:
-                    _orthogonalise(values, start, size, shares, entries, weight, count)
+                    _orthogonalise(values, start, size, shares, scratch, entries, weight, count)
                 rss[series] += _project(values, start, size, shares, residuals, weight, target, count)
             for index in range(written):
                 first[count + index] = columns[series] + first_function[start]
@@ -157,24 +157,32 @@ def _condense_runs(
 
 @compiled_sum
 def _orthogonalise(
-    values: Floats, start: int, size: int, shares: Floats, entries: Floats, weight: Floats, equation: int
+    values: Floats,
+    start: int,
+    size: int,
+    shares: Floats,
+    function: Floats,
+    entries: Floats,
+    weight: Floats,
+    equation: int,
 ) -> None:
     """Make the functions orthogonal over a run, and write what was taken from them as `width` equations."""
     origin, run = np.uint64(start), range(np.uint64(size))
     for place in range(len(values)):
         norm = 0.0
         for index in run:
-            norm += shares[index] * values[place, origin + index] ** 2
+            function[index] = values[place, origin + index]  # Two rows of one array would stop SIMD below.
+            norm += shares[index] * function[index] ** 2
         weight[equation + place] = norm = 0.0 if norm < 1e-250 else norm
         for other in range(len(values)):
             entries[equation + place, other] = other == place
             if other > place and norm > 0:
                 overlap = 0.0
                 for index in run:
-                    overlap += shares[index] * values[place, origin + index] * values[other, origin + index]
+                    overlap += shares[index] * function[index] * values[other, origin + index]
                 entries[equation + place, other] = overlap = overlap / norm
                 for index in run:
-                    values[other, origin + index] -= overlap * values[place, origin + index]
+                    values[other, origin + index] -= overlap * function[index]
 
 
 @compiled_sum

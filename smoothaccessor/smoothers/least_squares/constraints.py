@@ -6,15 +6,21 @@ interior-point method (Nocedal and Wright 2006, section 16.6), each step of whic
 problem in which an inequality weighs its multiplier over its slack.
 """
 
-import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
+from ..settings import check_number
 from .banded import Equations, Factor, factorise
+from .bsplines import BSplines, PeriodicBSplines
 from .condense import Scaling
+from .differences import stencil
+
+Bounds = tuple[float | None, float | None]
 
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 """The derivative that each shape holds, and to which sign."""
@@ -23,31 +29,38 @@ CONVERGED = 1e-20
 """Mean slack times multiplier, over the variance of y. The curve's error is at most about its root."""
 
 
-def differences(order: int) -> Floats:
-    return np.array([(-1.0) ** (order - place) * math.comb(order, place) for place in range(order + 1)])
+def checked_bounds(bounds: Any) -> Bounds | None:
+    """Return the bounds with None for an open side, or None if both are open."""
+    pair = tuple(bounds) if isinstance(bounds, Iterable) and not isinstance(bounds, str) else ()
+    if len(pair) != 2:
+        raise TypeError(f"bounds must be a pair such as (0, 1) or (0, None); got {bounds!r}.")
+    low, high = (
+        None if bound == open_end else bound for bound, open_end in zip(pair, (-np.inf, np.inf), strict=True)
+    )
+    for bound in low, high:
+        if bound is not None:
+            check_number("each of bounds", bound)
+    if low is not None and high is not None and low >= high:
+        raise ValueError(f"bounds must be (lower, upper) with the lower below the upper; got {bounds!r}.")
+    return None if low is None and high is None else (low, high)
 
 
-def control_points(columns: Ints, degree: int, derivative: int, is_periodic: bool) -> Equations:
-    """Return equations whose left sides are the control points of a derivative, up to a positive factor."""
-    sizes, parts = np.diff(columns), []
-    for size in np.unique(sizes):
-        entries, first = _control_pattern(int(size), 0 if is_periodic else degree, derivative)
-        starts = columns[:-1][sizes == size]
-        first = (starts[:, None] + first).ravel()
-        parts.append(
-            Equations(np.tile(entries, (len(starts), 1)), first, np.ones(len(first)), np.zeros(len(first)))
-        )
+def inequalities_of(
+    design: BSplines, scaling: Scaling, shape: str | None, bounds: Bounds | None
+) -> Equations:
+    """Return equations whose left sides must be at least their targets."""
+    parts = []
+    if shape is not None:
+        derivative, sign = SHAPES[shape]
+        points = _control_points(design, derivative)
+        parts.append(replace(points, entries=sign * points.entries))
+    for sign, bound in zip((1, -1), bounds or (None, None), strict=True):
+        if bound is not None:
+            points = _control_points(design, 0)
+            with np.errstate(over="ignore"):
+                limit = ((bound - scaling.level) / scaling.magnitude)[points.series(design.columns)]
+            parts.append(replace(points, entries=sign * points.entries, target=sign * limit))
     return Equations.stack(parts)
-
-
-def at_least(points: Equations, sign: int, limit: Floats) -> Equations:
-    """Ask that `sign * point >= sign * limit`."""
-    return replace(points, entries=sign * points.entries, target=sign * limit)
-
-
-def in_engine_units(bound: float, scaling: Scaling) -> Floats:
-    with np.errstate(over="ignore"):
-        return (bound - scaling.level) / scaling.magnitude
 
 
 def minimise_subject_to(
@@ -57,11 +70,10 @@ def minimise_subject_to(
 
     Also return the factor in which the binding inequalities hold as equations.
     """
-    columns, order = factor.columns, inequalities.order()
-    inequalities = Equations(
-        *(getattr(inequalities, name)[order] for name in ("entries", "first", "weight", "target"))
-    )
-    rows = Points(inequalities.target, inequalities.first.searchsorted(columns))
+    columns = factor.columns
+    order, offsets = inequalities.order(columns)
+    inequalities = inequalities.take(order)
+    rows = Points(inequalities.target, offsets)
     starts, objective = rows.offsets[:-1], factor.equations()
 
     excess = inequalities.applied_to(coefficients) - inequalities.target
@@ -101,11 +113,23 @@ def minimise_subject_to(
     return frozen(np.where(is_open.repeat(np.diff(columns)), np.nan, coefficients)), factor.joined(binding)
 
 
+def _control_points(design: BSplines, derivative: int) -> Equations:
+    """Return equations whose left sides are the control points of a derivative, up to a positive factor."""
+    # A ring has no ends, so its control points are its coefficients, as with degree 0.
+    degree, parts = 0 if isinstance(design, PeriodicBSplines) else design.degree, []
+    for size in np.unique(design.sizes):
+        entries, first = _control_pattern(int(size), degree, derivative)
+        starts = design.columns[:-1][design.sizes == size]
+        entries, first = np.tile(entries, (len(starts), 1)), (starts[:, None] + first).ravel()
+        parts.append(Equations(entries, first, np.ones(len(first)), np.zeros(len(first))))
+    return Equations.stack(parts)
+
+
 @lru_cache(maxsize=256)
 def _control_pattern(size: int, degree: int, derivative: int) -> tuple[Floats, Ints]:
     """Return the control points of one series' derivative, as if its knots stopped at the ends of the data.
 
-    The plain coefficients would not do: the outer ones lie beyond the ends, where a curve may leave its bounds.
+    The plain coefficients would not do: the outer ones lie beyond the ends, where the curve is free.
     Each point is the blossom of a cell at its knots, by de Boor's algorithm.
     """
     degree, count = max(degree - derivative, 0), size - derivative
@@ -117,6 +141,6 @@ def _control_pattern(size: int, degree: int, derivative: int) -> tuple[Floats, I
         share = ((knot[:, None] - np.arange(level - degree, 1)) / (degree + 1 - level))[:, :, None]
         blend = (1 - share) * blend[:, :-1] + share * blend[:, 1:]
     entries = np.zeros((count, degree + derivative + 1))
-    for place, multiple in enumerate(differences(derivative)):
+    for place, multiple in enumerate(stencil(derivative)):
         entries[:, place : place + degree + 1] += multiple * blend[:, 0]
     return entries, cell

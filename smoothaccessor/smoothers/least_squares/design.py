@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 ROUNDING = 4.5e-16
 """Two x are the same if they differ by this share of the largest in their series: dates are rounded days."""
 BLOCK_ENTRIES = 1 << 18
+LONGEST_RUN = 512
+"""Compiled loops take this many rows at a time, so that they stay in the first cache."""
 MOST_ENTRIES = 1 << 27
 """The largest triangular factor of one batch: 1 GB."""
 
@@ -88,7 +90,7 @@ def _block(design: Design, points: Points, alike: Flags, rows: slice, derivative
         leads = ~follows
         sizes = points.sizes[leads]
         packed = offsets_of(sizes)
-        points = Points(points.x[np.arange(packed[-1]) + (home[leads] - packed[:-1]).repeat(sizes)], packed)
+        points = Points(points.x[home[leads].repeat(sizes) + positions_within(sizes)], packed)
         numbers, home = numbers[leads], frozen(packed[leads.cumsum() - 1])
     columns = design.columns[series.start : series.stop + 1]
     return Block(
@@ -111,6 +113,12 @@ def ends_of(batch: Points) -> tuple[Floats, Floats]:
     return batch.x[batch.offsets[:-1]], batch.x[batch.offsets[1:] - 1]
 
 
+def positions_within(sizes: Ints) -> Ints:
+    """Count from 0 within each of some series that lie end to end."""
+    offsets = offsets_of(sizes)
+    return np.arange(offsets[-1]) - offsets[:-1].repeat(sizes)
+
+
 def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
     """Number the coefficients of series that have so many each, unless they cannot fit in memory."""
     columns = offsets_of(sizes)
@@ -124,8 +132,8 @@ def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
 @inlined
 def run_length(first: Ints, start: int, most: int, is_one_run: bool) -> int:
     """Count the consecutive points that touch the same functions as the one at `start`."""
-    size = most if is_one_run else 1
-    while size < most and first[np.uint64(start + size)] == first[start]:
+    size, function = most if is_one_run else 1, first[start]
+    while size < most and first[np.uint64(start + size)] == function:
         size += 1
     return size
 

@@ -11,7 +11,7 @@ from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..compiled import compiled
 from .banded import Equations, Factor
 from .condense import Condensed, Scaling, condense
-from .design import Block, Design, map_blocks, repeats, run_length
+from .design import LONGEST_RUN, Block, Design, map_blocks, repeats, run_length
 from .record import Record
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
@@ -171,7 +171,7 @@ def _combine_runs(
         own_scale, own_level = scale[series], level[series]
         while row < end:
             start = home[series] + row - offsets[series]
-            size = run_length(first, start, min(end - row, 1024), n_functions <= len(values))
+            size = run_length(first, start, min(end - row, LONGEST_RUN), n_functions <= len(values))
             source, destination, run = np.uint64(start), np.uint64(row), range(np.uint64(size))
             for index in run:
                 out[destination + index] = 0.0

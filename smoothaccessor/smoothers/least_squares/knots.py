@@ -7,7 +7,7 @@ import numpy as np
 from ..batch import Batch, Flags, Floats, Ints, Points, offsets_of
 from .banded import Equations
 from .bsplines import BSplines
-from .design import ROUNDING, columns_of, ends_of
+from .design import ROUNDING, columns_of, ends_of, positions_within
 
 BINDING = 1e24
 """The weight that makes an equation hold to rounding, beside data of total weight 1."""
@@ -15,14 +15,13 @@ BINDING = 1e24
 
 def quantile_knots(batch: Batch, counts: Ints) -> Points:
     """Put so many knots at evenly spaced quantiles of each series' x, as R's `bs` and `ns` do."""
-    offsets = offsets_of(counts)
-    position = np.arange(1, offsets[-1] + 1) - offsets[:-1].repeat(counts)
+    position = positions_within(counts) + 1
     # Whole numbers, so that a knot that should fall on an observation does.
     parts = (counts + 1).repeat(counts)
     rank, remainder = np.divmod(position * (batch.sizes - 1).repeat(counts), parts)
     row = batch.offsets[:-1].repeat(counts) + rank
     below, above = batch.x[row], batch.x[row + (remainder > 0)]
-    return Points(below + (above - below) * (remainder / parts), offsets)
+    return Points(below + (above - below) * (remainder / parts), offsets_of(counts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, Points
 from ..compiled import compiled, compiled_sum
-from .design import ROUNDING, Design, columns_of, repeats
+from .design import LONGEST_RUN, ROUNDING, Design, columns_of, repeats
 
 STRETCH = 64
 """The search for a node finds the heaviest stretch of this many rows in SIMD, and then its largest row."""
@@ -95,14 +95,17 @@ def _choose_nodes(
 def _multiply_out(
     x: Floats, offsets: Ints, numbers: Ints, nodes: Floats, scales: Floats, values: Floats
 ) -> None:
+    product = np.empty(LONGEST_RUN)
     for index, series in enumerate(numbers):
-        rows = range(np.uint64(offsets[index]), np.uint64(offsets[index + 1]))
-        for row in rows:
-            values[0, row] = 1.0
-        for place in range(len(values) - 1):
-            node, scale = nodes[series, place], scales[series, place]
-            for row in rows:
-                values[place + 1, row] = values[place, row] * ((x[row] - node) * scale)
+        for start in range(offsets[index], offsets[index + 1], LONGEST_RUN):
+            offset, run = np.uint64(start), range(np.uint64(min(offsets[index + 1] - start, LONGEST_RUN)))
+            for point in run:
+                product[point] = 1.0
+            for place in range(len(values)):
+                node, scale = nodes[series, place], scales[series, place]
+                for point in run:
+                    values[place, offset + point] = product[point]
+                    product[point] *= (x[offset + point] - node) * scale
 
 
 @compiled

@@ -1,22 +1,22 @@
 """P-splines: many evenly spaced B-splines, tamed by a penalty on their differences (Eilers and Marx 1996)."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
-from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..batch import Batch, Floats, Ints, Points
 from ..search import minimise, solve_decreasing
 from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number
 from .banded import Equations, Factor
-from .bsplines import BSplines, PeriodicBSplines, wrap_around
+from .bsplines import BSplines
 from .condense import Condensed, condense
-from .constraints import SHAPES, at_least, control_points, differences, in_engine_units, minimise_subject_to
-from .design import Design, columns_of, ends_of, repeats
+from .constraints import SHAPES, Bounds, checked_bounds, inequalities_of, minimise_subject_to
+from .design import repeats
+from .differences import even_splines, zero_differences
 from .fit import LeastSquaresFit
 from .pieces import SummedFactors
 from .smoothness import Criteria
@@ -99,7 +99,7 @@ class PSpline(Poolable):
         if self.shape is not None:
             check_choice("shape", self.shape, SHAPES)
         if self.bounds is not None:
-            object.__setattr__(self, "bounds", _checked_bounds(self.bounds))
+            object.__setattr__(self, "bounds", checked_bounds(self.bounds))
         if self.df is not None:
             check_number("df", self.df, least=self._n_unpenalised, below=5e5)
         if self.segments is not None:
@@ -167,32 +167,8 @@ class PSpline(Poolable):
         return np.maximum(by_size, max(math.ceil(2 * (self.df or 0)), self.order + 1))
 
     def _splines(self, batch: Batch, n: Ints | None = None) -> BSplines:
-        segments, degree = self._segments(batch.sizes if n is None else n), self.degree
-        if self.period is None:
-            kind, width, (low, high) = BSplines, degree + 1, ends_of(batch)
-        else:
-            kind, width, low = PeriodicBSplines, 2 * degree + 1, np.zeros(batch.n_series)
-            high = low + float(self.period)  # type: ignore[arg-type]
-        columns = columns_of(segments + self._overhang, width, "Give fewer segments.")
-        counts = segments + 2 * degree + 1
-        offsets = offsets_of(counts)
-        shares = (np.arange(offsets[-1]) - (offsets[:-1] + degree).repeat(counts)) / segments.repeat(counts)
-        knots = Points(shares * np.where(high > low, high - low, abs(high) + 1).repeat(counts), offsets)
-        return kind(
-            columns, width, repeats(batch.offsets, batch.x, batch.w), degree, knots, low, low, high, True
-        )
-
-    def _penalty(self, design: Design, weight: Floats) -> Equations:
-        """Ask each difference to be zero, with a weight for each series."""
-        counts = design.sizes - (self.order if self.period is None else 0)
-        offsets = offsets_of(counts)
-        first = np.arange(offsets[-1]) - offsets[:-1].repeat(counts)
-        entries = np.tile(differences(self.order), (len(first), 1))
-        if self.period is not None:
-            wrapped, first = wrap_around(entries.T, first, design.sizes.repeat(counts))
-            entries = wrapped.T
-        first += design.columns[:-1].repeat(counts)
-        return Equations(entries, first, weight.repeat(counts), np.zeros(len(first)))
+        period = None if self.period is None else float(self.period)  # type: ignore[arg-type]
+        return even_splines(batch, self._segments(batch.sizes if n is None else n), self.degree, period)
 
     def _log_lam_limits(self, segments: Ints) -> Floats:
         """Return log(lam / total weight) at which the penalty has no effect yet, and its full effect."""
@@ -202,7 +178,7 @@ class PSpline(Poolable):
 
     def _criteria(self, batch: Batch, data: Condensed, n: int | None = None) -> Criteria:
         counts = batch.total(batch.w > 0) if n is None else np.array([float(n)])
-        penalty = self._penalty(data.design, np.ones(batch.n_series))
+        penalty = zero_differences(data.design, self.order, np.ones(batch.n_series))
         return Criteria(batch, counts[:, None], data, penalty, self._n_unpenalised)
 
     def _choose_lam(self, batch: Batch, data: Condensed, n: int | None = None) -> Floats:
@@ -224,35 +200,26 @@ class PSpline(Poolable):
         # Any more would change nothing, but could overflow or give weight to the penalty's own rounding.
         infinite = 1e8 * np.exp(self._log_lam_limits(segments)[1])
         with np.errstate(over="ignore"):
-            penalty = self._penalty(design, np.minimum(lam / data.scaling.total_weight, infinite))
+            penalty = zero_differences(
+                design, self.order, np.minimum(lam / data.scaling.total_weight, infinite)
+            )
+        assert isinstance(design, BSplines)
+        if (has_one_x := design.low == design.high).any():  # Its curve is level.
+            penalty = Equations.stack([penalty, zero_differences(design, 1, has_one_x * infinite)])
         alike = repeats(np.arange(batch.n_series + 1), lam, among=design.alike)
         fit = PSplineFit.solve(batch, data, penalty, alike, lam=lam, segments=segments, bounds=self.bounds)
-        if inequalities := self._inequalities(data):
-            coefficients, held = minimise_subject_to(
-                fit.factor, fit.coefficients, Equations.stack(inequalities)
-            )
-            return replace(fit, coefficients=coefficients, held=held)
-        return fit
-
-    def _inequalities(self, data: Condensed) -> list[Equations]:
-        columns, inequalities = data.design.columns, []
-        if self.shape is not None:
-            derivative, sign = SHAPES[self.shape]
-            points = control_points(columns, self.degree, derivative, False)
-            inequalities.append(at_least(points, sign, points.target))
-        for sign, bound in zip((1, -1), self.bounds or (), strict=False):
-            if bound is not None:
-                points = control_points(columns, self.degree, 0, self.period is not None)
-                limit = in_engine_units(bound, data.scaling)[points.series(columns)]
-                inequalities.append(at_least(points, sign, limit))
-        return inequalities
+        if self.shape is None and self.bounds is None:
+            return fit
+        inequalities = inequalities_of(design, data.scaling, self.shape, self.bounds)
+        coefficients, held = minimise_subject_to(fit.factor, fit.coefficients, inequalities)
+        return replace(fit, coefficients=coefficients, held=held)
 
 
 @dataclass(frozen=True, eq=False)
 class PSplineFit(LeastSquaresFit):
     lam: Floats
     segments: Ints
-    bounds: tuple[float | None, float | None] | None
+    bounds: Bounds | None
     held: Factor | None = None
     """The factor with the constraints that bind."""
 
@@ -282,18 +249,3 @@ class PSplineFit(LeastSquaresFit):
     def _within_bounds(self, values: Floats) -> Floats:
         """Stop the straight continuation at the bounds. Within the data this removes only rounding."""
         return values if self.bounds is None else np.clip(values, *self.bounds)
-
-
-def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
-    pair = tuple(bounds) if isinstance(bounds, Iterable) and not isinstance(bounds, str) else ()
-    if len(pair) != 2:
-        raise TypeError(f"bounds must be a pair such as (0, 1) or (0, None); got {bounds!r}.")
-    low, high = (
-        None if bound == open_end else bound for bound, open_end in zip(pair, (-np.inf, np.inf), strict=True)
-    )
-    for bound in low, high:
-        if bound is not None:
-            check_number("each of bounds", bound)
-    if low is not None and high is not None and low >= high:
-        raise ValueError(f"bounds must be (lower, upper) with the lower below the upper; got {bounds!r}.")
-    return None if low is None and high is None else (low, high)

@@ -17,8 +17,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..batch import Batch, Floats, Ints, frozen
+from ..batch import Batch, Floats, Ints
 from ..compiled import compiled
+from ..spline.lanes import LANES, load, split_exponent, spread, store
 from ..threads import parallel_map
 from .banded import Equations
 from .condense import Condensed
@@ -84,18 +85,20 @@ class Criteria:
         return df, (rss_below + rss_above) / 2 - (rss_above - rss_below) / (2 * STEP)
 
     def _sweep(self, lams: Floats) -> tuple[Floats, Floats]:
-        equations, order = self._equations
-        log_det, penalised_rss = np.zeros((2, *lams.shape))
-        _sweep_lanes(
-            *(equations.entries, equations.first, equations.weight, equations.target, order),
-            *(self.data.design.columns, frozen(lams), log_det, penalised_rss),
-        )
-        return log_det, penalised_rss + self.data.factor.rss[:, None]
+        """Return log det and pen."""
+        (n_series, count), (equations, order, offsets) = lams.shape, self._equations
+        padded = np.ones((n_series, count + -count % LANES))
+        padded[:, :count] = lams
+        lanes = padded.reshape(n_series, -1, LANES)
+        results = np.empty((3, *lanes.shape))
+        _sweep_lanes(*equations.arrays, order, offsets, self.data.design.columns, lanes, results)
+        mantissas, exponents, missed = results.reshape(3, n_series, -1)[:, :, :count]
+        return np.log(mantissas) + math.log(2) * exponents, missed + self.data.factor.rss[:, None]
 
     @cached_property
-    def _equations(self) -> tuple[Equations, Ints]:
+    def _equations(self) -> tuple[Equations, Ints, Ints]:
         equations = Equations.stack([self.data.factor.equations(), self.penalty])
-        return equations, equations.order()
+        return equations, *equations.order(self.data.design.columns)
 
     @cached_property
     def _penalty_series(self) -> Ints:
@@ -109,77 +112,50 @@ def _sweep_lanes(
     weights: Floats,
     targets: Floats,
     order: Ints,
+    offsets: Ints,
     columns: Ints,
     lams: Floats,
-    log_det: Floats,
-    rss: Floats,
+    results: Floats,
 ) -> None:
-    """Triangularise at each lam, keeping only the rows of the factor that equations can still reach.
+    """Triangularise at each lam, keeping only a ring of the factor's rows that equations can still reach.
 
     The data's equations come first in `entries`, one for each coefficient, and the penalty's after them.
+    A row of the ring holds its pivot, the rest of its part of `upper`, and its target. The results are the
+    determinant's mantissa and exponent, and the least sum of squares.
     """
-    width, lanes, step = entries.shape[1], range(lams.shape[1]), 0
-    pivot, held_target = np.empty((width, len(lanes))), np.empty((width, len(lanes)))
-    upper, remainder = np.empty((width, width, len(lanes))), np.empty((width, len(lanes)))
-    state = np.empty((5, len(lanes)))
-    weight, target, kept, taken, product = state[0], state[1], state[2], state[3], state[4]
+    width, zero = entries.shape[1], spread(0.0)
+    ring, remainder = np.zeros((width, width + 1, LANES)), np.empty((1, width, LANES))
     for series in range(len(lams)):
-        for lane in lanes:
-            product[lane] = 1.0
-        for slot in range(width):
-            _clear(slot, pivot, held_target, upper)
-        oldest, end = 0, columns[series + 1]
-        for column in range(columns[series], end):
-            while step < len(order) and first[order[step]] == column:
-                equation, step = order[step], step + 1
-                own_weight, own_target, is_penalty = (
-                    weights[equation],
-                    targets[equation],
-                    equation >= columns[-1],
-                )
-                for lane in lanes:
-                    weight[lane] = own_weight * lams[series, lane] if is_penalty else own_weight
-                    target[lane] = own_target
-                for place in range(width):
-                    entry = entries[equation, place]
-                    for lane in lanes:
-                        remainder[place, lane] = entry
-                for place in range(min(width, end - column)):
-                    slot = oldest + place - (width if oldest + place >= width else 0)
-                    for lane in lanes:
-                        pull = weight[lane] * remainder[place, lane]
-                        grown = pivot[slot, lane] + pull * remainder[place, lane]
+        for group in range(lams.shape[1]):
+            lam, mantissa, exponent, missed = load(lams, series, group), spread(1.0), zero, zero
+            step, end, oldest = offsets[series], columns[series + 1], 0
+            for column in range(columns[series], end):
+                while step < offsets[series + 1] and first[order[step]] == column:
+                    equation, step = order[step], step + 1
+                    weight = weights[equation] * (lam if equation >= columns[-1] else spread(1.0))
+                    target = spread(targets[equation])
+                    for place in range(width):
+                        store(remainder, 0, place, spread(entries[equation, place]))
+                    for place in range(min(width, end - column)):
+                        slot = oldest + place - (width if oldest + place >= width else 0)
+                        lead, pivot = load(remainder, 0, place), load(ring, slot, 0) + 1e-200
+                        grown = pivot + weight * lead * lead
                         inverse = 1 / grown
-                        kept[lane], taken[lane] = pivot[slot, lane] * inverse, pull * inverse
-                        pivot[slot, lane] = grown
-                    for lane in lanes:
-                        weight[lane] *= kept[lane]
-                        entry, held = target[lane], held_target[slot, lane]
-                        target[lane] = entry - remainder[place, lane] * held
-                        held_target[slot, lane] = kept[lane] * held + taken[lane] * entry
-                    for later in range(1, width - place):
-                        for lane in lanes:
-                            entry, held = remainder[place + later, lane], upper[slot, later, lane]
-                            remainder[place + later, lane] = entry - remainder[place, lane] * held
-                            upper[slot, later, lane] = kept[lane] * held + taken[lane] * entry
-                for lane in lanes:
-                    rss[series, lane] += weight[lane] * target[lane] ** 2
-            is_extreme = column == end - 1
-            for lane in lanes:
-                product[lane] *= pivot[oldest, lane]
-                is_extreme |= (product[lane] < 1e-200) | (product[lane] > 1e200)
-            if is_extreme:
-                for lane in lanes:
-                    log_det[series, lane] += math.log(product[lane])
-                    product[lane] = 1.0
-            _clear(oldest, pivot, held_target, upper)
-            oldest = oldest + 1 if oldest + 1 < width else 0
-
-
-@compiled
-def _clear(slot: int, pivot: Floats, held_target: Floats, upper: Floats) -> None:
-    for lane in range(pivot.shape[1]):
-        pivot[slot, lane], held_target[slot, lane] = 1e-200, 0.0
-    for later in range(upper.shape[1]):
-        for lane in range(pivot.shape[1]):
-            upper[slot, later, lane] = 0.0
+                        kept, taken = pivot * inverse, weight * lead * inverse
+                        store(ring, slot, 0, grown)
+                        for later in range(1, width - place):
+                            entry, held = load(remainder, 0, place + later), load(ring, slot, later)
+                            store(remainder, 0, place + later, entry - lead * held)
+                            store(ring, slot, later, kept * held + taken * entry)
+                        held = load(ring, slot, width)
+                        store(ring, slot, width, kept * held + taken * target)
+                        weight, target = weight * kept, target - lead * held
+                    missed = missed + weight * target * target
+                mantissa, gained = split_exponent(mantissa * load(ring, oldest, 0))
+                exponent = exponent + gained
+                for field in range(width + 1):
+                    store(ring, oldest, field, zero)
+                oldest = oldest + 1 if oldest + 1 < width else 0
+            store(results[0], series, group, mantissa)
+            store(results[1], series, group, exponent)
+            store(results[2], series, group, missed)

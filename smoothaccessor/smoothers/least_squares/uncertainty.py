@@ -9,7 +9,7 @@ from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled
 from .banded import Factor
 from .condense import RIDGE
-from .design import Block, Design, map_blocks
+from .design import Block, Design, map_blocks, positions_within
 
 LOOSE_COEFFICIENT = 1e-4
 LOOSE_VALUE = 1e-9
@@ -33,7 +33,7 @@ class Slack(NamedTuple):
         starts, sizes = factor.columns[:-1], np.diff(factor.columns)
         unit = 1 / np.sqrt(load)
         angles = np.arange(1.0, sizes.max() + 1) ** 2
-        within_series = np.arange(len(load)) - starts.repeat(sizes)
+        within_series = positions_within(sizes)
         moves = []
         for direction in (np.sin(angles), np.cos(angles)):
             pull = RIDGE * load * unit * direction[within_series]
