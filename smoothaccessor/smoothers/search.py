@@ -24,7 +24,7 @@ def minimise(score: Score, lower: Floats, upper: Floats, rounds: Sequence[int] =
     """
     lower, upper, best = lower.copy(), upper.copy(), np.empty(len(lower))
     for count in rounds:
-        candidates = _grid(lower, upper, count)
+        candidates = grid(lower, upper, count)
         _narrow(candidates, score(candidates), lower, upper, best)
     return best
 
@@ -33,13 +33,14 @@ def solve_decreasing(function: Score, target: float, lower: Floats, upper: Float
     """Return where each series' decreasing function, such as its df, meets the target, or the nearer limit."""
     lower, upper, crossing = lower.copy(), upper.copy(), np.empty(len(lower))
     for _ in range(3):
-        candidates = _grid(lower, upper, 16)
+        candidates = grid(lower, upper, 16)
         _bracket(candidates, function(candidates), float(target), lower, upper, crossing)
     return crossing
 
 
 @compiled
-def _grid(lower: Floats, upper: Floats, count: int) -> Floats:
+def grid(lower: Floats, upper: Floats, count: int) -> Floats:
+    """Return a row of evenly spaced candidates for each series."""
     candidates = np.empty((len(lower), count))
     for series in range(len(lower)):
         step = (upper[series] - lower[series]) / (count - 1)

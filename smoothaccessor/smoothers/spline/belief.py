@@ -48,7 +48,7 @@ class Link(NamedTuple):
 
 
 class Surprise(NamedTuple):
-    """An observation adds `weight * size^2` to the least possible cost. Only `size` depends on y, linearly."""
+    """An observation adds `weight * size^2` to the least possible cost. Only `size` depends on y."""
 
     weight: Lanes
     size: Lanes
@@ -109,8 +109,8 @@ def _cross_correlated(
 ) -> tuple[Belief, Lanes, Surprise]:
     """Move, and add the cost `link.weight (on_new f - on_old f_old - link.target)^2`.
 
-    Given the new state, the rise `f - f_old` is Gaussian with a mean that is linear in that state, so the cost
-    is an ordinary observation whose variance includes that of the rise.
+    Given the new state, the rise `f - f_old` is Gaussian with a mean that is linear in that state, so the
+    cost is an ordinary observation whose variance includes that of the rise.
     """
     moved, growth = move(belief, link.gap, roughness)
     turn_variance = roughness * link.gap
@@ -157,7 +157,7 @@ def cross_back(belief: Belief, link: Link, roughness: Lanes, correlated: bool) -
 
 @formula
 def join(forward: Belief, backward: Belief, roughness: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Return the curve's value, slope and curvature where two beliefs meet, and the variance of the value."""
+    """Return the curve's value, slope and curvature where two beliefs meet, and the value's variance."""
     per_total = 1.0 / (forward.weight + backward.weight)
     shared = forward.weight * backward.weight * per_total
     run, rise = forward.lag + backward.lag, backward.level - forward.level

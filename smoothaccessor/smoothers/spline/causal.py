@@ -69,7 +69,9 @@ def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: float, per_
                 if x[row] > latest_x:
                     if latest_x == first_x:
                         per_x = 1 / (x[row] - first_x)
-                        log_unit = -4 * math.log(per_x) if per_density else -3 * math.log(per_x) - math.log(per_w)
+                        log_unit = (
+                            -4 * math.log(per_x) if per_density else -3 * math.log(per_x) - math.log(per_w)
+                        )
                         base_roughness = math.exp(min(log_unit - log_lam, MOST_LOG_ROUGHNESS))
                     sparsity = (x[row] - first_x) * per_x / weight_so_far if per_density else 1.0
                     gap, roughness = (x[row] - latest_x) * per_x, base_roughness * sparsity + VAGUE

@@ -1,7 +1,7 @@
-"""What a choice of lam is judged by. Each function maps a row of `log_lam` for each series to as many results.
+"""What a choice of lam is judged by. Each function maps a row of `log_lam` per series to as many results.
 
-One forward pass gives the least penalised cost S and the log determinant L of the restricted likelihood (Wahba
-1985). With m = 2 unpenalised functions, or 1 for a periodic curve, and derivatives in log lam:
+One forward pass gives the least penalised cost S and the log determinant L of the restricted likelihood
+(Wahba 1985). With m = 2 unpenalised functions, or 1 for a periodic curve, and derivatives in log lam:
 
     REML = (n - m) log S + L        df = m - L'        RSS = S - S'
 
@@ -37,7 +37,7 @@ class Criteria:
 
     def limits(self) -> tuple[Floats, Floats]:
         """Return the range of `log_lam` from nearly interpolating to nearly straight."""
-        return np.log(self.problem.median_gap() ** 3 / 50), np.log(10 * self.problem.units.n + 10)
+        return np.log(self.problem.finest_lam() / 50), np.log(10 * self.problem.units.n + 10)
 
     def curve(self, log_lam: Floats) -> Curve:
         return (PeriodicCurve if self.periodic else Curve)(self.problem, log_lam)
@@ -81,7 +81,7 @@ class Criteria:
         return rss, self._unpenalised - (log_det[:, count:] - log_det[:, :count]) / (2 * NUDGE)
 
     def _of_copies(self, function: Callable[["Criteria", Floats], list[Floats]], log_lam: Floats) -> Floats:
-        """Try several lams with a function that takes one for each run, by copying the runs to fill its lanes."""
+        """Try several lams with a function that takes one per run, by copying the runs to fill its lanes."""
         count, columns = len(log_lam), max(TASK_ROWS // 2 // len(self.problem.x), 1)
         results = []
         for first in range(0, log_lam.shape[1], columns):

@@ -1,4 +1,4 @@
-"""The spline of given rows at a given lam, open or periodic. Each pass over the rows runs when first needed."""
+"""The spline of given rows at a given lam, open or periodic. Each pass runs when first needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -82,7 +82,9 @@ class Curve(Forgetful):
             return smooth(problem, self.log_lam, OPEN_ENDS if ends is None else ends, output)
         pieces = self._pieces
         ends = scan.open_ends(len(self.log_lam)) if ends is None else ends
-        return smooth(pieces.problem, pieces.log_lam, scan.entering(pieces.factors, pieces.offsets, ends), output)
+        return smooth(
+            pieces.problem, pieces.log_lam, scan.entering(pieces.factors, pieces.offsets, ends), output
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,7 @@ class PeriodicCurve(Curve):
 
     @remembered
     def _responses(self) -> list[Curve]:
-        """The curves, for y = 0, of two independent errors of the shared state, each of one standard deviation."""
+        """The curves, for y = 0, of two independent standard errors of the shared state."""
         problem, triangles = self.problem, self._triangles
         zeros = np.zeros(len(triangles))
         units = problem.units._replace(y=zeros + 1, centre=zeros)

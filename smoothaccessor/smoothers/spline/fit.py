@@ -1,9 +1,9 @@
 """A fitted smoothing spline, and the variance of its curve.
 
 The variance is that of Wahba (1983) and of mgcv: the curve is the natural spline through its values at the
-observed x, and those have the covariance `(W + lam P)^-1`. The filter's random process also wanders about that
-spline, independently. Its wandering is all that remains when the observations are exact, so the same filter
-measures it, and it is subtracted.
+observed x, and those have the covariance `(W + lam P)^-1`. The filter's random process also wanders about
+that spline, independently. Its wandering is all that remains when the observations are exact, so the same
+filter measures it, and it is subtracted.
 """
 
 import math
@@ -19,7 +19,7 @@ from .problem import INDEPENDENT, Units
 SHARPENING = 1e24
 """With its weights this much larger, an observation is exact."""
 LEAST_LAM_FOR_VARIANCE = 1e-8
-"""In median gaps cubed. The curve interpolates from here down, while the subtraction would lose ever more."""
+"""As a share of the `finest_lam`. Below it the variance is constant, but the subtraction loses digits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +32,24 @@ class CurveFit(Forgetful, Fit):
         return self.curve.at(points, derivative)
 
     def fitted(self) -> Floats:
-        has_own_rows = len(self.curve.problem.x) == len(self.batch.x)
-        return self.curve.values if has_own_rows else self.evaluate(self.batch)
+        return self.curve.values if self._has_own_rows else self.evaluate(self.batch)
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
-        return self._uncertainty.variance(points, derivative)
+        return self._uncertainty.variance(self._as_rows(points), derivative)
 
     def df(self) -> Floats:
         problem = self.curve.problem
         weights = problem.w / problem.units.w.repeat(problem.sizes)
         return np.add.reduceat(weights * self.curve.values_and_variances()[1], problem.offsets[:-1])
+
+    @property
+    def _has_own_rows(self) -> bool:
+        return len(self.curve.problem.x) == len(self.batch.x)
+
+    def _as_rows(self, points: Points) -> Points:
+        """Let the curve recognise its own rows, where a variance is much quicker."""
+        is_own = points.x is self.batch.x and self._has_own_rows
+        return Points(self.curve.problem.x, points.offsets) if is_own else points
 
     @remembered
     def _uncertainty(self) -> "Uncertainty":
@@ -55,7 +63,7 @@ class Uncertainty:
 
     @classmethod
     def of(cls, curve: Curve) -> "Uncertainty":
-        log_lam = np.maximum(curve.log_lam, np.log(LEAST_LAM_FOR_VARIANCE * curve.problem.median_gap() ** 3))
+        log_lam = np.maximum(curve.log_lam, np.log(LEAST_LAM_FOR_VARIANCE * curve.problem.finest_lam()))
         exact = curve.problem._replace(carry=INDEPENDENT)
         wandering = replace(curve, problem=exact, log_lam=log_lam - math.log(SHARPENING))
         return cls(replace(curve, log_lam=log_lam), wandering)
@@ -70,7 +78,9 @@ class Uncertainty:
             variance = self.process.variance_at(points, derivative)
             variance -= self.wandering.variance_at(points, derivative) / SHARPENING
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.maximum(variance, 0) * points.per_row(problem.units.x ** (-2.0 * derivative) / problem.units.w)
+            return np.maximum(variance, 0) * points.per_row(
+                problem.units.x ** (-2.0 * derivative) / problem.units.w
+            )
 
 
 def log_density(units: Units, period: float | None = None) -> Floats:

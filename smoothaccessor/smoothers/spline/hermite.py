@@ -23,7 +23,9 @@ def interpolate(problem: Problem, shape: Floats, points: Points, derivative: int
     return _at_points(_interpolate, points, problem, shape, derivative)
 
 
-def interpolate_variance(problem: Problem, roughness: Floats, beliefs: Floats, points: Points, derivative: int) -> Floats:
+def interpolate_variance(
+    problem: Problem, roughness: Floats, beliefs: Floats, points: Points, derivative: int
+) -> Floats:
     """Return the posterior variance of the cubic through the rows' states, in the problem's units."""
     return _at_points(_variance, points, problem, roughness, beliefs, derivative)
 
@@ -101,7 +103,7 @@ def _variance(
     at_offsets: Ints,
     results: Floats,
 ) -> None:
-    """The unknowns of a gap are the turn and the jump within it, and the value and the slope at its right end."""
+    """The unknowns of a gap are the turn and the jump in it, and the value and slope at its right end."""
     x, triangle, row = problem.x, np.empty((4, 6)), np.zeros(6)
     for series in range(len(at_offsets) - 1):
         start, stop, per_x = problem.offsets[series], problem.offsets[series + 1], 1 / problem.units.x[series]

@@ -74,7 +74,9 @@ _define_operator(operator.truediv, "fdiv")
 def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, field: Any) -> Any:
     view = context.make_array(array_type)(context, builder, array)
     index = [row, field, row.type(0)]
-    first = cgutils.get_item_pointer(context, builder, array_type, view, index, False, context.enable_boundscheck)
+    first = cgutils.get_item_pointer(
+        context, builder, array_type, view, index, False, context.enable_boundscheck
+    )
     return builder.bitcast(first, _FLOATS.as_pointer())
 
 
@@ -127,6 +129,8 @@ def split_exponent(typing: Any, lanes: Any) -> Any:
         # Read as the low bits of 2**52, the exponent becomes a float without an instruction that AVX2 lacks.
         shifted = builder.bitcast(builder.or_(builder.lshr(bits, each(52)), each((1023 + 52) << 52)), _FLOATS)
         exponent = builder.fsub(shifted, _FLOATS([2.0**52 + 1023] * LANES))
-        return context.make_tuple(builder, signature.return_type, [builder.bitcast(mantissa, _FLOATS), exponent])
+        return context.make_tuple(
+            builder, signature.return_type, [builder.bitcast(mantissa, _FLOATS), exponent]
+        )
 
     return types.UniTuple(_lanes, 2)(lanes), generate

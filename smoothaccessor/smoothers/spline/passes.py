@@ -91,7 +91,9 @@ def _share_out(work: Callable[[int, int], None], count: int, rows: int) -> None:
     if rows <= TASK_ROWS:
         work(0, count)
     else:
-        parallel_map(lambda span: work(span.start, span.stop), spans(count, max(count * TASK_ROWS // rows, 1)))
+        parallel_map(
+            lambda span: work(span.start, span.stop), spans(count, max(count * TASK_ROWS // rows, 1))
+        )
 
 
 def _share_out_runs(work: Callable[[Ints], None], problem: Problem) -> None:
@@ -111,7 +113,9 @@ def _link(previous: Row, row: Row, setting: Setting, correlated: bool) -> Link:
     target = row.y - setting.centre
     if correlated:
         target = target - row.carry * (previous.y - setting.centre)
-    return Link((row.x - previous.x) * setting.per_x, row.w * setting.per_w, row.carry, target * setting.per_y)
+    return Link(
+        (row.x - previous.x) * setting.per_x, row.w * setting.per_w, row.carry, target * setting.per_y
+    )
 
 
 @formula
@@ -121,7 +125,13 @@ def _load_row(rows: Floats, step: int) -> Row:
 
 @formula
 def _load_five(array: Floats, row: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    return load(array, row, 0), load(array, row, 1), load(array, row, 2), load(array, row, 3), load(array, row, 4)
+    return (
+        load(array, row, 0),
+        load(array, row, 1),
+        load(array, row, 2),
+        load(array, row, 3),
+        load(array, row, 4),
+    )
 
 
 @formula
@@ -134,7 +144,9 @@ def _store_belief(array: Floats, row: int, belief: Belief) -> None:
 
 
 @compiled
-def _likelihood(problem: Problem, roughness: Floats, first: int, stop: int, cost: Floats, log_det: Floats) -> None:
+def _likelihood(
+    problem: Problem, roughness: Floats, first: int, stop: int, cost: Floats, log_det: Floats
+) -> None:
     x, y, w, carry, units = problem.x, problem.y, problem.w, problem.carry, problem.units
     correlated, count = len(carry) > 0, roughness.shape[1]
     groups_per_run = (count + LANES - 1) // LANES
@@ -235,7 +247,9 @@ def _smooth(problem: Problem, roughness: Floats, ends: Floats, runs: Ints, resul
 
 
 @formula
-def _store_results(steps: Floats, step: int, backward: Belief, setting: Setting, y_unit: Lanes, output: int) -> None:
+def _store_results(
+    steps: Floats, step: int, backward: Belief, setting: Setting, y_unit: Lanes, output: int
+) -> None:
     forward = Belief(*_load_five(steps, step))
     if output == Output.BELIEFS:
         store(steps, step, 2, forward.slope_weight)
@@ -270,8 +284,12 @@ def _condense(problem: Problem, roughness: Floats, runs: Ints, results: Floats) 
         for step in range(size):
             link = _link(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
             silent = Link(link.gap, link.weight, link.carry, spread(0.0))
-            by_level, _, on_level = cross(_with_weights(by_level, at_zero), silent, setting.roughness, correlated)
-            by_slope, _, on_slope = cross(_with_weights(by_slope, at_zero), silent, setting.roughness, correlated)
+            by_level, _, on_level = cross(
+                _with_weights(by_level, at_zero), silent, setting.roughness, correlated
+            )
+            by_slope, _, on_slope = cross(
+                _with_weights(by_slope, at_zero), silent, setting.roughness, correlated
+            )
             at_zero, growth, surprise = cross(at_zero, link, setting.roughness, correlated)
             about_start, rest = observe(
                 about_start, surprise.weight, on_level.size, on_slope.size, 0.0 - surprise.size

@@ -11,7 +11,7 @@ import numpy as np
 from ..batch import Batch, Floats, Ints, frozen, offsets_of
 from ..compiled import compiled, compiled_sum
 
-LEAST_LOG_LAM = math.log(1e-60)
+LEAST_LAM = 1e-60
 """Stands for zero."""
 MOST_LOG_LAM = math.log(1e13)
 """Per observation. The curve is then straight to rounding, and more would only magnify that rounding."""
@@ -68,8 +68,12 @@ class Problem(NamedTuple):
         return _restore, tuple(self)
 
     def median_gap(self) -> Floats:
-        """Return the median distance between neighbouring distinct observed x, in the units of the problem."""
-        return _median_gaps(self.x, self.w, self.offsets, self.units.x)
+        """Return the median distance between neighbouring distinct observed x."""
+        return _median_gaps(self, False)
+
+    def finest_lam(self) -> Floats:
+        """Return the median of `w gap^3`: about the lam at which the curve begins to follow single rows."""
+        return _median_gaps(self, True)
 
 
 def _restore(*fields: Any) -> Problem:
@@ -92,7 +96,7 @@ def measure(batch: Batch, w: Floats) -> Units:
 
 def within_reach(log_lam: Floats, units: Units) -> Floats:
     """Replace a lam that is zero or infinite for all purposes by the nearest that the filter can use."""
-    return np.minimum(np.maximum(log_lam, LEAST_LOG_LAM), MOST_LOG_LAM + np.log1p(units.n))
+    return np.minimum(np.maximum(log_lam, math.log(LEAST_LAM)), MOST_LOG_LAM + np.log1p(units.n))
 
 
 @compiled_sum
@@ -122,24 +126,26 @@ def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Fl
 
 
 @compiled
-def _median_gaps(x: Floats, w: Floats, offsets: Ints, x_unit: Floats) -> Floats:
+def _median_gaps(problem: Problem, as_lam: bool) -> Floats:
     """Of a long series, take the median of evenly spread stretches of 64 gaps."""
-    medians = np.empty(len(x_unit))
+    x, w, offsets, units = problem.x, problem.w, problem.offsets, problem.units
+    medians = np.empty(len(offsets) - 1)
     gaps = np.empty(2 * MEDIAN_SAMPLE + 64)
-    for series in range(len(x_unit)):
+    for series in range(len(medians)):
         start, stop = offsets[series], offsets[series + 1]
+        per_x, per_w = 1 / units.x[series], 1 / units.w[series]
         skipped = 64 * max((stop - start) // MEDIAN_SAMPLE - 1, 0)
         count, previous, row = 0, math.inf, start
         while row < stop:
             if w[row] > 0:
-                gap, previous = x[row] - previous, x[row]
+                gap, previous = (x[row] - previous) * per_x, x[row]
                 if gap > 0:
-                    gaps[count] = gap
+                    gaps[count] = max(gap**3 * (w[row] * per_w), LEAST_LAM) if as_lam else gap
                     count += 1
                     if skipped and count % 64 == 0:
                         row, previous = row + skipped, math.inf
             row += 1
-        medians[series] = _select(gaps, count, (count - 1) // 2) / x_unit[series] if count else 1.0
+        medians[series] = _select(gaps, count, (count - 1) // 2) if count else 1.0
     return medians
 
 

@@ -1,10 +1,10 @@
 """Fit a series in pieces, exactly.
 
 All that a piece's rows contribute is a quadratic cost in two states: (f, g) at the last row before it, and at
-its own last row. That is its *factor*: four rows of a triangle, then a row with the cost that is left and the log
-determinant. Factors chain, so a scan over them finds the beliefs that enter each piece from either side, after
-which the pieces are independent. This fills the lanes and the cores with one long series, lets dask hold it in
-partitions, and closes a periodic curve by equating its two ends.
+its own last row. That is its *factor*: four rows of a triangle, then a row with the cost that is left and the
+log determinant. Factors chain, so a scan over them finds the beliefs that enter each piece from either side,
+after which the pieces are independent. This fills the lanes and the cores with one long series, lets dask
+hold it in partitions, and closes a periodic curve by equating its two ends.
 """
 
 import math
@@ -21,7 +21,7 @@ from .triangle import absorb, clear
 
 LONGEST_WHOLE = 1500
 PIECE_ROWS = 500
-"""Few enough for the beliefs of all lanes to stay in cache; no power of two, which would crowd one cache set."""
+"""Few enough for the beliefs of all lanes to stay in cache; a power of two would crowd one cache set."""
 
 
 class Pieces(NamedTuple):
@@ -71,7 +71,9 @@ def _as_factors(condensed: Floats) -> Floats:
 
 
 @compiled
-def _absorb_factor(triangle: Floats, row: Floats, factor: Floats, start: int, end: int, direction: float) -> float:
+def _absorb_factor(
+    triangle: Floats, row: Floats, factor: Floats, start: int, end: int, direction: float
+) -> float:
     """Add a factor whose two states are the unknowns from `start` and from `end` on. Return the cost left."""
     cost = factor[4, 0]
     for index in range(4):

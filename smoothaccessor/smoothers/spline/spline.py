@@ -29,8 +29,8 @@ class Spline(Poolable):
     data. The cost is linear in the number of rows, whatever their spacing and ties. Standard errors are the
     Bayesian ones of mgcv. Give at most one of `lam`, `df` and `cutoff`.
 
-    The rules that choose `lam` assume independent noise. Where neighbouring rows share their noise, as in most
-    time series, they smooth too little: use `trend`, or give a `cutoff`.
+    The rules that choose `lam` assume independent noise. Where neighbouring rows share their noise, as in
+    most time series, they smooth too little: use `trend`, or give a `cutoff`.
 
     Parameters
     ----------
@@ -38,8 +38,8 @@ class Spline(Poolable):
         The penalty, with x in its own units (`time_unit` on a time axis); 0 interpolates. Or the rule that
         chooses it: restricted likelihood, generalised cross-validation, or leaving out one row at a time.
     df : float, optional
-        The trace of the hat matrix, from 2 (a line; with a `period`, from 1). A series with no more distinct x
-        than this is interpolated.
+        The trace of the hat matrix, from 2 (a line; with a `period`, from 1). A series with no more distinct
+        x than this is interpolated.
     cutoff : float, str or timedelta, optional
         The wavelength that is halved. Longer waves pass, and shorter ones are damped.
     period : float, str or timedelta, optional
@@ -102,14 +102,14 @@ class Spline(Poolable):
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         if self.causal and derivative == 2:
             raise ValueError(
-                "A causal spline has no derivative=2: each value is the end of a spline, which is straight there. "
-                "Use kernel(causal=True, degree=2)."
+                "A causal spline has no derivative=2: each value is the end of a spline, which is straight "
+                "there. Use kernel(causal=True, degree=2)."
             )
 
     def fit(self, batch: Batch) -> Fit:
         if self.causal:
             log_lam = float(self._given_log_lam(0.0))
-            return CausalFit(batch, log_lam, self.cutoff is not None, self._report(batch, None))
+            return CausalFit(batch, log_lam, self.cutoff is not None, self.describe(batch, None))
         criteria = self._criteria(batch)
         return SplineFit(batch, criteria.curve(self._choose(batch, criteria)), self)
 
@@ -121,7 +121,9 @@ class Spline(Poolable):
         return SplineFit(batch, criteria.curve(within_reach(kept - units.log_lam(), units)), self)
 
     def piecewise(self, extent: Extent) -> PiecewisePlan | None:
-        needs_whole_series = self.causal or self.robust or self.quantile is not None or self.period is not None
+        needs_whole_series = (
+            self.causal or self.robust or self.quantile is not None or self.period is not None
+        )
         if needs_whole_series or not self._is_given:
             return None
         units = units_of(extent)
@@ -176,7 +178,8 @@ class Spline(Poolable):
             units = measure(batch, batch.given_w)
         return log_density(units, cast(float | None, self.period))
 
-    def _report(self, batch: Batch, chosen_log_lam: Floats | None) -> Table:
+    def describe(self, batch: Batch, chosen_log_lam: Floats | None) -> Table:
+        """Return each series' lam and cutoff: as given, or converted from the other."""
         density = self._log_density(batch)
         log_lam = self._given_log_lam(density) if self._is_given else chosen_log_lam
         with np.errstate(over="ignore", invalid="ignore"):
@@ -194,4 +197,4 @@ class SplineFit(CurveFit):
         return self.curve.log_lam + self.curve.problem.units.log_lam()
 
     def report(self) -> Table:
-        return self.spline._report(self.batch, self.log_lam())
+        return self.spline.describe(self.batch, self.log_lam())

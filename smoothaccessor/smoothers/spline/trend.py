@@ -1,25 +1,197 @@
-"""The settings of the automatic trend."""
+"""The automatic trend: a smoothing spline that is fitted together with AR(1) noise."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from ..base import Fit, Kind, Smoother
-from ..batch import Batch
+import numpy as np
+
+from ..base import Fit, Kind, Poolable, Smoother, Table
+from ..batch import Batch, Floats, Points
 from ..settings import check_number
+from .correlated import Knots, effective_n
+from .criteria import Criteria
+from .curve import Curve, remembered
+from .fit import CurveFit, Uncertainty, cutoff_at_log_lam, log_density
+from .problem import within_reach
+from .selection import is_at_limit, most_atanh_phi, most_df, select
+
+LEAST_ROBUST_WEIGHT = 0.1
+"""The bisquare weight at about 3.3 standard deviations."""
+LEAST_RESIDUAL_DF = 3.0
+"""Of a band under correlated noise."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Trend(Smoother):
-    """The broad movement of a time series."""
+class Trend(Poolable):
+    """The broad movement of a time series, with its smoothness chosen automatically.
+
+    The curve is a cubic smoothing spline, fitted by generalised least squares under AR(1) noise. Its `lam`
+    and the noise's correlation `phi` (over the median step of x) are chosen together by REML, so that
+    correlated noise is not taken for signal, and bands allow for it. Where the data show no clear
+    correlation, `phi` is 0 and the curve is that of `spline`. The cost is linear in the number of rows.
+
+    A cycle that the curve can follow within `max_df` may count as trend: lower `max_df`, or use `spline` with
+    a `cutoff`, to leave it out. Up to 30 distinct x are too few to show correlation.
+
+    Parameters
+    ----------
+    max_df : float, default 100
+        The most degrees of freedom that the curve may have. Finer structure counts as noise. Where this limit
+        binds, the summary's `status` is ``"max_df reached"``.
+    robust : bool or int, default False
+        Leave out outliers, beyond about 3.3 robust standard deviations, in three passes or in this many.
+    pooled : bool, default False
+        Choose one `lam` and one `phi` for all series together.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> noise = pd.Series(np.random.default_rng(0).normal(size=2000)).ewm(alpha=0.1).mean()
+    >>> wave = np.sin(np.arange(2000) / 300)
+    >>> s = wave + noise
+    >>> bool((s.smooth.trend() - wave).std() < (s.smooth.spline() - wave).std() / 2)
+    True
+    """
 
     max_df: float = 100
     robust: bool | int = False
     pooled: bool = False
 
-    reports = {"lam": Kind.NUMBER, "cutoff": Kind.LENGTH}  # noqa: RUF012
+    reports: ClassVar[Mapping[str, Kind]] = {"lam": Kind.NUMBER, "cutoff": Kind.LENGTH}
+    takes_holes = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("max_df", self.max_df, above=2)
 
+    @property
+    def least_distinct_x(self) -> int:
+        return 3
+
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        return self._fit(batch, Knots.of(batch))
+
+    def refit(self, batch: Batch, previous: Fit) -> Fit:
+        # Weights that vary with the residuals would hide the correlation, so each row is either in or out.
+        inliers = np.where(batch.w > LEAST_ROBUST_WEIGHT * batch.given_w, batch.given_w, 0.0)
+        return self._fit(batch, Knots.of(batch.reweighted(inliers)))
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        knots = Knots.of(batch)
+        units = knots.problem.units
+        lower, upper = Criteria(knots.problem).limits() + units.log_lam()
+        return np.array([lower.min(), 0]), np.array([upper.max(), most_atanh_phi(units.n).max()])
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        knots, totals = Knots.of(batch), np.empty(len(choices))
+        for atanh_phi in np.unique(choices[:, 1]):
+            alike = choices[:, 1] == atanh_phi
+            phi, log_lam = _read_choices(knots, choices[alike, :1], atanh_phi)
+            correlated = knots.correlated(phi)
+            allowed = Criteria(correlated.problem).df(log_lam) <= most_df(correlated, self.max_df)[:, None]
+            totals[alike] = np.where(allowed, knots.reml(correlated, log_lam)[0], np.inf).sum(axis=0)
+        return totals
+
+    def at_choice(self, choice: Floats) -> Smoother:
+        return PooledTrend(
+            max_df=self.max_df, robust=self.robust, choice=(float(choice[0]), float(choice[1]))
+        )
+
+    def _choose(self, knots: Knots) -> tuple[Floats, Floats]:
+        return select(knots, self.max_df)
+
+    def _fit(self, batch: Batch, knots: Knots) -> Fit:
+        phi, log_lam = self._choose(knots)
+        # A copy of the knots leaves behind what the search remembered.
+        return TrendFit(
+            batch, Curve(knots.correlated(phi).problem, log_lam), replace(knots), phi, self.max_df
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PooledTrend(Trend):
+    """A trend at the choice that was made for all series together."""
+
+    choice: tuple[float, float]
+
+    def _choose(self, knots: Knots) -> tuple[Floats, Floats]:
+        phi, log_lam = _read_choices(knots, np.array([self.choice[:1]]), self.choice[1])
+        return phi, log_lam[:, 0]
+
+
+def _read_choices(knots: Knots, coordinates: Floats, atanh_phi: float) -> tuple[Floats, Floats]:
+    """Return each series' phi, and its row of `log_lam` for a column of coordinates.
+
+    A coordinate is the logarithm of `lam (1 + phi) / (1 - phi)`, which keeps the curve much the same as phi
+    varies.
+    """
+    units = knots.problem.units
+    log_lam = within_reach(coordinates - 2 * atanh_phi - units.log_lam(), units)
+    return np.full(len(units.n), math.tanh(atanh_phi)), log_lam.T.copy()
+
+
+@dataclass(frozen=True, eq=False)
+class TrendFit(CurveFit):
+    knots: Knots
+    phi: Floats
+    max_df: float
+
+    def df(self) -> Floats:
+        return self._df
+
+    def correlated_variance(self, points: Points, derivative: int = 0) -> Floats:
+        cost, spare = self.knots.evidence
+        with np.errstate(all="ignore"):
+            noise = (self._cost + cost) / spare * self._unit_variance
+            return super().variance(points, derivative) * points.per_row(noise)
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        """That of the spline with the same cutoff."""
+        return self._textbook_uncertainty.variance(self._as_rows(points), derivative)
+
+    def report(self) -> Table:
+        knots, units = self.knots, self.knots.problem.units
+        n = units.n + knots.tied_count
+        effective_df = np.maximum(effective_n(units.n, self.phi) - self._df, LEAST_RESIDUAL_DF)
+        with np.errstate(all="ignore"):
+            return {
+                "lam": np.exp(self.curve.log_lam + units.log_lam()),
+                "cutoff": cutoff_at_log_lam(self._equivalent_log_lam() + units.log_lam(), log_density(units)),
+                "phi": self.phi,
+                "sigma": np.sqrt((self._cost + knots.tied_cost) / (n - 2) * units.w) * units.y,
+                "residual_df": np.where(self.phi > 0, effective_df, n - self._df),
+                "status": np.where(is_at_limit(self._df, self.max_df), "max_df reached", "ok"),
+            }
+
+    @remembered
+    def _df(self) -> Floats:
+        return Criteria(self.curve.problem).df(self.curve.log_lam[:, None])[:, 0]
+
+    @remembered
+    def _cost(self) -> Floats:
+        return Criteria(self.curve.problem).likelihood(self.curve.log_lam[:, None])[0][:, 0]
+
+    @property
+    def _unit_variance(self) -> Floats:
+        units = self.knots.problem.units
+        return units.w * units.y**2
+
+    @remembered
+    def _textbook_uncertainty(self) -> Uncertainty:
+        return Uncertainty.of(Curve(self.knots.problem, self._equivalent_log_lam()))
+
+    def _equivalent_log_lam(self) -> Floats:
+        """Return the lam that halves the same wave under independent noise.
+
+        At a frequency k, AR(1) noise multiplies the weights by about `level + rise k^2`. So the halved wave
+        has `lam k^4 = density (level + rise k^2)`, a quadratic in `k^2`.
+        """
+        density, lam = np.maximum(self.knots.problem.units.n - 1, 1), np.exp(self.curve.log_lam)
+        phi = self.phi ** (1 / (density * self.knots.step))
+        level, rise = (1 - phi) / (1 + phi), phi / (1 - phi**2) / density**2
+        half = density * rise / (2 * lam)
+        return np.log(density / (half + np.sqrt(half**2 + density * level / lam)) ** 2)

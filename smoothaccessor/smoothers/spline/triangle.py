@@ -1,7 +1,7 @@
 """Small least-squares problems, reduced row by row with square-root-free Givens rotations (Gentleman 1973).
 
-A row `[weight, *coefficients, target]` is the cost `weight (coefficients . unknowns - target)^2`. A triangle is
-one such row for each unknown, with a coefficient of 1 on that unknown and 0 on the earlier ones.
+A row `[weight, *coefficients, target]` is the cost `weight (coefficients . unknowns - target)^2`. A triangle
+is one such row for each unknown, with a coefficient of 1 on that unknown and 0 on the earlier ones.
 """
 
 from ..batch import Floats
@@ -19,7 +19,7 @@ def clear(triangle: Floats) -> None:
 
 @formula
 def absorb(triangle: Floats, row: Floats) -> float:
-    """Add a row's cost to the triangle, and return the part that no unknown can remove. This zeroes the row."""
+    """Add a row's cost to the triangle, zero the row, and return the part that no unknown can remove."""
     size, weight = len(triangle), row[0]
     for unknown in range(size):
         lead, row[unknown + 1] = row[unknown + 1], 0.0

@@ -1,0 +1,129 @@
+"""Series whose noise is AR(1), in continuous time.
+
+The noise of a row is `sigma / sqrt(w)` times a process whose correlation over a gap is `phi ** (gap / step)`,
+where the step is the series' median gap. Each row's noise then depends on the previous row's alone, which the
+filter takes as a `Link` with a `carry`. Rows that share an x are averaged first.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Batch, Flags, Floats, Ints, frozen
+from ..compiled import compiled
+from .criteria import Criteria, reml_score
+from .curve import Forgetful, remembered
+from .problem import Problem, pose
+
+SHORTEST_LAG = 0.5
+"""In steps. Otherwise a single pair of unlike readings a moment apart would rule out any phi."""
+FEW_KNOTS = 30
+"""Up to this many distinct x cannot tell correlation from signal."""
+
+
+class Correlated(NamedTuple):
+    problem: Problem
+    log_det: Floats
+    """Of the noise's correlation matrix."""
+    phi: Floats
+
+
+def effective_n(n: Floats, phi: Floats) -> Floats:
+    """Return how many independent observations would fix a mean as well as these."""
+    return n * (1 - phi) / (1 + phi)
+
+
+@dataclass(frozen=True, eq=False)
+class Knots(Forgetful):
+    """One row for each distinct observed x."""
+
+    problem: Problem
+    """As if the noise were independent."""
+    step: Floats
+    """In the problem's units."""
+    tied_cost: Floats
+    """The weighted squares of tied rows about their means, in the problem's units."""
+    tied_count: Floats
+    """Their degrees of freedom."""
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Knots":
+        (x, y, w), offsets, squares, tied_count = _merge_ties(batch.x, batch.y, batch.w, batch.offsets)
+        rows = slice(offsets[-1])
+        problem = pose(Batch(x[rows], offsets, y[rows], w[rows], w[rows]))
+        units = problem.units
+        return cls(problem, problem.median_gap(), (squares / units.y) ** 2 / units.w, tied_count)
+
+    def of_series(self, chosen: Flags) -> "Knots":
+        if chosen.all():
+            return self
+        whole = self.problem
+        problem = pose(Batch(whole.x, whole.offsets, whole.y, whole.w, whole.w).of_series(chosen))
+        return Knots(problem, self.step[chosen], self.tied_cost[chosen], self.tied_count[chosen])
+
+    def correlated(self, phi: Floats) -> Correlated:
+        problem = self.problem
+        if not phi.any():
+            return Correlated(problem, np.zeros(len(phi)), phi)
+        with np.errstate(divide="ignore"):
+            correlation = np.exp(self._lags * np.log(phi).repeat(problem.sizes))
+        fresh = 1 - correlation * correlation
+        linked = problem._replace(w=frozen(problem.w / fresh), carry=frozen(correlation * self._noise_ratios))
+        return Correlated(linked, np.add.reduceat(np.log(fresh), problem.offsets[:-1]), phi)
+
+    def reml(self, correlated: Correlated, log_lam: Floats) -> tuple[Floats, Floats]:
+        """Return the criterion, and the log determinant whose slope gives the df."""
+        cost, log_det = Criteria(correlated.problem).likelihood(log_lam)
+        known_cost, spare = self.evidence
+        score = reml_score(
+            cost + known_cost[:, None], log_det + correlated.log_det[:, None], spare[:, None], log_lam
+        )
+        return score, log_det
+
+    @remembered
+    def evidence(self) -> tuple[Floats, Floats]:
+        """The cost that no curve removes, and the degrees of freedom, from which the noise is judged.
+
+        Tied rows may share much of their noise, as neighbouring stations do, so their scatter understates
+        that of their mean. It counts only where there are too few means to do without it.
+        """
+        n = self.problem.units.n
+        counts = (n <= FEW_KNOTS) & (self.tied_cost > 1e-20)
+        return self.tied_cost * counts, n - 2 + self.tied_count * counts
+
+    @remembered
+    def _lags(self) -> Floats:
+        problem = self.problem
+        lags = np.diff(problem.x, prepend=0) / (self.step * problem.units.x).repeat(problem.sizes)
+        lags[problem.offsets[:-1]] = math.inf
+        return np.maximum(lags, SHORTEST_LAG)
+
+    @remembered
+    def _noise_ratios(self) -> Floats:
+        root = np.sqrt(self.problem.w)
+        return np.roll(root, 1) / root
+
+
+@compiled
+def _merge_ties(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Ints, Floats, Floats]:
+    """Return x, y and w with their offsets, and each series' root of tied squares and count of ties."""
+    count = len(offsets) - 1
+    merged, new_offsets = np.empty((3, len(x))), np.zeros(count + 1, np.int64)
+    roots, ties = np.zeros(count), np.zeros(count)
+    knot = -1
+    for series in range(count):
+        latest = -math.inf
+        for row in range(offsets[series], offsets[series + 1]):
+            if w[row] > 0 and x[row] > latest:
+                knot, latest = knot + 1, x[row]
+                merged[0, knot], merged[1, knot], merged[2, knot] = x[row], y[row], w[row]
+            elif w[row] > 0:
+                miss, share = y[row] - merged[1, knot], w[row] / (merged[2, knot] + w[row])
+                roots[series] = math.hypot(roots[series], miss * math.sqrt(share * merged[2, knot]))
+                ties[series] += 1
+                merged[1, knot] += share * miss
+                merged[2, knot] += w[row]
+        new_offsets[series + 1] = knot + 1
+    return merged, new_offsets, roots, ties
