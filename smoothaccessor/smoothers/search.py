@@ -30,7 +30,7 @@ def minimise(score: Score, lower: Floats, upper: Floats, rounds: Sequence[int] =
 
 
 def solve_decreasing(function: Score, target: float, lower: Floats, upper: Floats) -> Floats:
-    """Return where each series' decreasing function, such as its df, meets the target, or the nearer limit."""
+    """Return where each series' decreasing function, such as df, meets the target, or the nearer limit."""
     lower, upper, crossing = lower.copy(), upper.copy(), np.empty(len(lower))
     for _ in range(3):
         candidates = grid(lower, upper, 16)

@@ -1,4 +1,4 @@
-"""The smoothing spline from the textbook (Green and Silverman 1994): dense matrices in the values at the knots."""
+"""The textbook smoothing spline (Green and Silverman 1994): dense matrices in the values at the knots."""
 
 import numpy as np
 from scipy.interpolate import CubicSpline

@@ -167,7 +167,7 @@ def join(forward: Belief, backward: Belief, roughness: Lanes) -> tuple[Lanes, La
     value = (forward.weight * forward.level + backward.weight * backward.level) * per_total + lag * slope
 
     # lam f'' is half the derivative of either side's cost in its slope. Unlike differences of values, this
-    # stays accurate between near ties. The side that is less sure of the slope has the smaller rounding error.
+    # stays accurate between near ties. The side that is less sure of the slope has less rounding error.
     tension = shared * (rise - run * slope)
     from_left = forward.slope_weight * slope - forward.slope_moment - forward.lag * tension
     from_right = backward.lag * tension - backward.slope_weight * slope - backward.slope_moment

@@ -15,6 +15,7 @@ import numpy as np
 from ..batch import Floats, Ints, frozen, offsets_of
 from ..compiled import compiled
 from .belief import VAGUE
+from .lanes import formula
 from .passes import condense
 from .problem import Problem
 from .triangle import absorb, clear
@@ -70,7 +71,7 @@ def _as_factors(condensed: Floats) -> Floats:
     return factors
 
 
-@compiled
+@formula
 def _absorb_factor(
     triangle: Floats, row: Floats, factor: Floats, start: int, end: int, direction: float
 ) -> float:
@@ -118,7 +119,7 @@ def chain(factors: Floats, offsets: Ints) -> Floats:
     """Return one factor for each run, by eliminating the states between its pieces."""
     totals = np.empty((len(offsets) - 1, 5, 6))
     triangle, row = np.empty((6, 8)), np.zeros(8)
-    between, start, end = np.int64(0), np.int64(2), np.int64(4)
+    between, start, end = 0, 2, 4
     for run in range(len(totals)):
         total = totals[run]
         for index in range(5):
@@ -147,7 +148,7 @@ def close(totals: Floats, periodic: bool) -> tuple[Floats, Floats, Floats]:
     cost, log_det = np.empty(len(totals)), np.empty(len(totals))
     for run in range(len(totals)):
         clear(triangles[run])
-        cost[run] = _absorb_factor(triangles[run], row, totals[run], np.int64(0), size - 2, 1.0)
+        cost[run] = _absorb_factor(triangles[run], row, totals[run], 0, size - 2, 1.0)
         log_det[run] = totals[run, 4, 1]
         for unknown in range(size):
             log_det[run] += math.log(triangles[run, unknown, 0])

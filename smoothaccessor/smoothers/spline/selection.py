@@ -186,7 +186,7 @@ def _leaves_correlation(knots: Knots, log_lam: Floats, max_df: float) -> Flags:
     n, weights = problem.units.n, problem.w / problem.units.w.repeat(problem.sizes)
     df = np.add.reduceat(weights * variances, problem.offsets[:-1])
     found = _clipped_correlation((problem.y - values) * np.sqrt(weights), problem.offsets)
-    # A smoother takes out the slowest df of n frequencies, which leaves even independent noise anticorrelated.
+    # A smoother takes out the slowest df of n frequencies, leaving even independent noise anticorrelated.
     share = df / n
     expected = -share / (1 + share * share / 3)
     return ((found - expected) * np.sqrt(n) > LEAST_RESIDUAL_CORRELATION) | is_at_limit(df, max_df)
