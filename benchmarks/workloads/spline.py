@@ -116,9 +116,9 @@ def cube() -> Contest:
     array = xr.DataArray(values, dims=("row", "column", "time"))
 
     def whitsmooth() -> Any:
-        from whitsmooth_rust import robust_whittaker_irls_f64
+        from whitsmooth_rust import whittaker_solve_f64
 
-        return robust_whittaker_irls_f64(days, values.reshape(-1, DAYS), lam=4 * lam, d=2, iterations=0)
+        return whittaker_solve_f64(days, values.reshape(-1, DAYS), None, lam=4 * lam, d=2)
 
     # Second differences approximate the spline's penalty. The peer's divided differences are half as large.
     return Contest(

@@ -194,12 +194,17 @@ def test_extreme_units_change_nothing(settings, x_unit, y_unit, w_unit):
 @pytest.mark.parametrize("derivative", [0, 1])
 def test_causal_is_the_spline_of_the_rows_so_far(derivative):
     frame = sample()
-    at, model = [3.05, *frame.x[frame.x.duplicated()].iloc[-3:], 12], fit(frame, lam=0.3, causal=True)
-    got = model.predict(at, derivative=derivative, interval=0.95, noise="white", extrapolate=True)
+    at, spline = (
+        np.array([3.05, *frame.x[frame.x.duplicated()].iloc[-3:], 12]),
+        sa.Spline(lam=0.3, causal=True),
+    )
     past = [(dense(frame[frame.x <= point]), [point]) for point in at]
-    assert_allclose(got.y_fit, [own.curve(0.3, point, derivative)[0] for own, point in past], atol=DENSE)
-    variances = [own.variance(0.3, point, derivative)[0] for own, point in past]
-    assert_allclose((got.y_se / model.summary().sigma.item()) ** 2, variances, atol=DENSE)
+    curve = fit(frame, lam=0.3, causal=True).predict(at, derivative=derivative)
+    assert_allclose(curve, [own.curve(0.3, point, derivative)[0] for own, point in past], atol=DENSE)
+    variance = spline.fit(as_batch(*frame.dropna().to_numpy().T)).variance(
+        Points(at, np.array([0, 5])), derivative
+    )
+    assert_allclose(variance, [own.variance(0.3, point, derivative)[0] for own, point in past], atol=DENSE)
 
 
 @pytest.mark.parametrize("settings", [{"lam": 0.3}, {"lam": 0}, {"cutoff": 3}])

@@ -27,7 +27,7 @@ from ..compiled import compiled, compiled_sum
 from ..search import grid
 from ..threads import parallel_map
 from .correlated import FEW_KNOTS, Correlated, Knots, effective_n
-from .criteria import Criteria
+from .criteria import ROUNDING, Criteria
 from .curve import Curve
 from .lanes import LANES
 from .passes import TASK_ROWS
@@ -185,7 +185,8 @@ def _leaves_correlation(knots: Knots, log_lam: Floats, max_df: float) -> Flags:
     values, variances = Curve(problem, log_lam).values_and_variances()
     n, weights = problem.units.n, problem.w / problem.units.w.repeat(problem.sizes)
     df = np.add.reduceat(weights * variances, problem.offsets[:-1])
-    found = _clipped_correlation((problem.y - values) * np.sqrt(weights), problem.offsets)
+    residuals = (problem.y - values) * np.sqrt(weights) / problem.units.y.repeat(problem.sizes)
+    found = _clipped_correlation(residuals, problem.offsets)
     # A smoother takes out the slowest df of n frequencies, leaving even independent noise anticorrelated.
     share = df / n
     expected = -share / (1 + share * share / 3)
@@ -194,7 +195,10 @@ def _leaves_correlation(knots: Knots, log_lam: Floats, max_df: float) -> Flags:
 
 @compiled_sum
 def _clipped_correlation(residuals: Floats, offsets: Ints) -> Floats:
-    """Return each series' lag-one correlation, clipped so that one sharp turn cannot make it."""
+    """Return each series' lag-one correlation, clipped so that one sharp turn cannot make it.
+
+    The residuals of an exact fit have none.
+    """
     correlations = np.empty(len(offsets) - 1)
     for series in range(len(correlations)):
         own = residuals[offsets[series] : offsets[series + 1]]
@@ -205,5 +209,5 @@ def _clipped_correlation(residuals: Floats, offsets: Ints) -> Floats:
             this, following = min(max(own[row] / size, -1.0), 1.0), min(max(own[row + 1] / size, -1.0), 1.0)
             products += this * following
             squares += this * this
-        correlations[series] = products / squares
+        correlations[series] = products / squares if size * size > ROUNDING else math.nan
     return correlations

@@ -60,7 +60,7 @@ class Spline(Poolable):
     >>> import smoothaccessor
     >>> s = pd.Series([1.0, 3.0, 2.0, None, 5.0, 4.0])
     >>> s.smooth.spline(lam=1).round(2).tolist()
-    [1.31, 2.19, 2.9, 3.63, 4.21, 4.39]
+    [1.31, 2.17, 2.85, 3.59, 4.2, 4.47]
     """
 
     lam: float | str = "reml"
