@@ -1,28 +1,69 @@
 """The settings of kernel ridge regression."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
-from ..base import Fit, Kind, Smoother
-from ..batch import Batch
+import numpy as np
+
+from ..base import Fit, Kind, Poolable, Smoother
+from ..batch import Batch, Floats, Predictor
 from ..settings import check_choice, check_flag, check_integer, check_number
+from .ridge_bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
+from .ridge_fit import fit_ridge
+from .ridge_problem import EXACT_ROWS, USUAL_RANK, Problem
+from .ridge_search import choose_reach, log_reach_limits, per_series
+from .ridge_stacks import Stack, standard_order, thinned
+
+KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "polynomial": POLYNOMIAL, "linear": POLYNOMIAL}
+MOST_RANK = 10_000
+MOST_STEPS = 2e13
+"""Rows times the rank squared."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class KernelRidge(Smoother):
+class KernelRidge(Poolable):
     """Kernel ridge regression: the f that minimises ``sum(w * (y - f(x)) ** 2) + alpha * norm(f) ** 2``.
+
+    It is a sum of kernels about the rows, with coefficients ``inv(K + alpha * diag(1 / w)) @ y``.
 
     Parameters
     ----------
     kernel : {"rbf", "laplacian", "polynomial", "linear"}, default "rbf"
+        ``exp(-gamma * sum((x - z) ** 2))``, ``exp(-gamma * sum(abs(x - z)))``,
+        ``(gamma * x @ z + coef0) ** degree`` or ``x @ z``. The last two take x as given, and times from 1970.
     gamma : float, optional
+        On a time axis, x is in ``time_unit``. The default has the lowest leave-one-out error; for the
+        polynomial kernel it is one over the mean of ``x @ x``.
     alpha : float or "cv", default "cv"
+        The penalty. "cv" takes the one with the lowest leave-one-out error.
     degree : int, default 3
+        The polynomial kernel's power.
     coef0 : float, default 1
+        The polynomial kernel's constant.
     center : bool, default True
+        Take the weighted mean off y and add it back, so that the curve shrinks towards it and not towards 0.
+        False equals scikit-learn.
     rank : int, optional
+        Fit a series of more rows than this on so many of them, by Nyström's approximation. By default the fit
+        is exact up to 4,096 rows, and has up to 512 such landmarks beyond.
     pooled : bool, default False
+        Choose one gamma and one alpha for all series together.
+
+    Notes
+    -----
+    In the summary, a ``rank`` below ``n`` shows that landmarks were used, and how many. One gamma serves all
+    predictors, so put them on comparable scales. Derivatives need one predictor, and a kernel other than the
+    Laplacian.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, smoothaccessor
+    >>> x = np.linspace(0, 6, 25)
+    >>> pd.Series(np.sin(x), index=x).smooth.kernel_ridge(at=[1.6, 4.6]).round(3).tolist()
+    [1.0, -0.994]
     """
 
     kernel: str = "rbf"
@@ -36,14 +77,15 @@ class KernelRidge(Smoother):
 
     reports: ClassVar[Mapping[str, Kind]] = {"alpha": Kind.NUMBER, "gamma": Kind.NUMBER, "rank": Kind.COUNT}
     takes_several_predictors: ClassVar[bool] = True
+    tile_rows: ClassVar[int] = 1 << 14
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("kernel", self.kernel, ("rbf", "laplacian", "polynomial", "linear"))
+        check_choice("kernel", self.kernel, KINDS)
         if self.gamma is not None:
             check_number("gamma", self.gamma, above=0)
         check_number("alpha", self.alpha, above=0, rules=("cv",))
-        check_integer("degree", self.degree, 1)
+        check_integer("degree", self.degree, 1, 20)
         check_number("coef0", self.coef0, least=0)
         check_flag("center", self.center)
         if self.rank is not None:
@@ -51,7 +93,109 @@ class KernelRidge(Smoother):
 
     @property
     def takes_x_as_given(self) -> bool:
-        return self.kernel in ("polynomial", "linear")
+        return KINDS[self.kernel] == POLYNOMIAL
+
+    @property
+    def least_distinct_x(self) -> int:
+        return 3 if self.alpha == "cv" or self._searches_gamma else 1
+
+    def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        if derivative and self.kernel == "laplacian":
+            raise ValueError(
+                f"derivative={derivative} does not exist for kernel='laplacian', whose curve has a corner at "
+                "every row. Use kernel='rbf'."
+            )
 
     def fit(self, batch: Batch) -> Fit:
-        raise NotImplementedError
+        problem = self._problem(batch)
+        has_landmarks = batch.sizes.max() > problem.most_exact_rows and not problem.has_monomials
+        order = standard_order(batch) if has_landmarks or self._searches_gamma else None
+        if order is not None and self._searches_gamma:
+            reach = choose_reach(problem, thinned(batch, order))
+        else:
+            reach = np.exp(self._log_reach_limits(problem, batch)[0])
+        with np.errstate(over="ignore"):
+            gamma = reach**self._power if self.gamma is None else np.full(batch.n_series, float(self.gamma))
+        return fit_ridge(problem, batch, order, reach, gamma * (np.nan if problem.is_linear else 1))
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        """A choice is `[-log(reach), log(alpha)]`. What is given has no room to move."""
+        problem, sample = self._problem(batch), thinned(batch, standard_order(batch))
+        least, most = self._log_reach_limits(problem, sample)
+
+        def alpha_limits(stack: Stack, reach: Floats) -> Floats:
+            limits = np.stack(problem.log_alpha_limits(stack, reach), axis=1)
+            return (limits + problem.log_unit(stack, reach)[:, None])[:, None]
+
+        if problem.alpha is None:
+            log_alpha = per_series(problem, sample, np.exp(least), alpha_limits, 2)
+        else:
+            log_alpha = np.log([problem.alpha])
+        return np.array([-most.max(), log_alpha.min()]), np.array([-least.min(), log_alpha.max()])
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        problem, sample = self._problem(batch), thinned(batch, standard_order(batch))
+        spectrum_of = problem.trial_spectrum if self._searches_gamma else problem.spectrum
+
+        def errors(log_alpha: Floats, stack: Stack, reach: Floats) -> Floats:
+            return spectrum_of(stack, reach).leave_one_out(problem.in_stack(log_alpha, stack, reach)[:, None])
+
+        scores = np.empty(len(choices))
+        for width in np.unique(choices[:, 0]):
+            tried = choices[:, 0] == width
+            reach = np.full(batch.n_series, math.exp(-width))
+            each = per_series(problem, sample, reach, partial(errors, choices[tried, 1]), tried.sum())
+            scores[tried] = sample.sizes @ np.log(each + np.finfo(float).tiny)
+        return scores
+
+    def at_choice(self, choice: Floats) -> Smoother:
+        gamma = math.exp(-self._power * choice[0]) if self.gamma is None else self.gamma
+        alpha = math.exp(choice[1]) if self.alpha == "cv" else self.alpha
+        return replace(self, gamma=gamma, alpha=alpha, pooled=False)
+
+    @property
+    def _searches_gamma(self) -> bool:
+        return self.gamma is None and not self.takes_x_as_given
+
+    @property
+    def _power(self) -> int:
+        """gamma is the reach to this power."""
+        return 1 if self.kernel == "laplacian" else 2
+
+    def _log_reach_limits(self, problem: Problem, batch: Batch) -> tuple[Floats, Floats]:
+        if self.gamma is None or problem.is_linear:
+            return log_reach_limits(problem, batch)
+        given = np.full(batch.n_series, math.log(self.gamma) / self._power)
+        return given, given
+
+    def _problem(self, batch: Batch) -> Problem:
+        is_linear = self.kernel == "linear"
+        degree, coef0 = (1, 0.0) if is_linear else (int(self.degree), float(self.coef0))
+        problem = Problem(
+            formula=Formula(KINDS[self.kernel], degree, coef0),
+            is_linear=is_linear,
+            alpha=None if self.alpha == "cv" else float(self.alpha),
+            center=bool(self.center),
+            rank=self.rank,
+            n_predictors=len(batch.predictors),
+        )
+        self._check_size(problem, int(batch.sizes.max()))
+        if self.kernel == "polynomial" and self.gamma is not None:
+            self._check_range(self.gamma, float(np.abs(batch.x).max()))
+        return problem
+
+    def _check_size(self, problem: Problem, n_rows: int) -> None:
+        rank = min(n_rows, problem.most_landmarks, problem.formula.n_monomials(problem.n_predictors))
+        if self.rank is not None and (rank > MOST_RANK or n_rows * rank**2 > MOST_STEPS):
+            raise ValueError(
+                f"rank={self.rank} on {n_rows:,} rows needs a kernel matrix of {8e-9 * n_rows * rank:.3g} GB, which "
+                f"is too much for memory or for time. Lower rank, or leave it out: beyond {EXACT_ROWS:,} rows "
+                f"it is then {USUAL_RANK}."
+            )
+
+    def _check_range(self, gamma: float, largest_x: float) -> None:
+        if self.degree * math.log10(gamma * largest_x * largest_x + self.coef0 + 1) > 200:
+            raise ValueError(
+                f"gamma={gamma} makes the polynomial kernel overflow at x={largest_x:g}. "
+                "Lower gamma, or leave it out."
+            )

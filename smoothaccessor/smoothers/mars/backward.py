@@ -31,12 +31,9 @@ class Pruned(NamedTuple):
 def backward_pass(span: Span, sizes: Ints, penalty: float, prune: bool) -> Pruned:
     """Remove terms one by one. Keep the model with the lowest GCV, or else the whole one."""
     shape = len(sizes), span.n_columns.max()
+    columns = np.arange(shape[1])[None].repeat(len(sizes), axis=0)
     pruned = Pruned(
-        np.zeros(shape, np.int64),
-        np.zeros(shape),
-        span.n_columns.copy(),
-        np.zeros(shape),
-        np.zeros((*shape, shape[1])),
+        columns, np.zeros(shape), span.n_columns.copy(), np.zeros(shape), np.zeros((*shape, shape[1]))
     )
     _remove(span, pruned, np.ones(len(sizes), np.int64))
     if prune:
@@ -58,15 +55,14 @@ def gcv(rss: Floats, n_terms: Ints, n_rows: Ints, penalty: float) -> Floats:
 
 @compiled
 def _remove(span: Span, pruned: Pruned, final_sizes: Ints) -> None:
-    """Shrink each whole model to its final size."""
+    """Shrink each whole model to its final size. A second run finds the columns in order, and leaves them so."""
     for series in range(len(final_sizes)):
         n_columns, triangle, loadings = span.n_columns[series], span.triangle[series], span.loadings[series]
         root, coef, columns = pruned.root[series], pruned.coef[series], pruned.last_column[series]
         for row in range(n_columns):
-            columns[row] = row
             for column in range(n_columns):
-                remainder = 1.0 * (row == column)
-                for between in range(row, column):
+                remainder = 1.0 * (columns[row] == column)
+                for between in range(columns[row], column):
                     remainder -= root[row, between] * triangle[column, between]
                 root[row, column] = remainder / triangle[column, column]
 

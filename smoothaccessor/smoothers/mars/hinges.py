@@ -227,6 +227,10 @@ def _choose(
     grid: Grid, memory: Memory, supports: Supports, span: Span, proposals: Proposals, pairs: Ints
 ) -> None:
     """Let each parent's best knot, or its line if no knot helps, replace a worse proposal."""
+    gains = np.empty(grid.edges.shape[1])
+    gain_bits = gains.view(
+        np.int64
+    )  # Positive floats sort as their bits do, and only integers' maximum is SIMD.
     for pair in range(len(pairs)):
         series, parent, predictor = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
         slot = min(parent, len(memory.products) - 1)
@@ -234,26 +238,33 @@ def _choose(
         with_self, with_line, with_y = own[WITH_SELF, first:], own[WITH_LINE, first:], own[WITH_Y, first:]
         if with_self[0] <= 0:
             continue
-        inverse, line_slope = 1 / with_self[0], with_y[0] / with_self[0]
-        knot, knot_gain = 0, 0.0
-        for edge in range(1, grid.n_bins[series, predictor]):
+        inverse, line_slope, n_bins = (
+            1 / with_self[0],
+            with_y[0] / with_self[0],
+            grid.n_bins[series, predictor],
+        )
+        for edge in range(n_bins):
             length = with_self[edge] - with_line[edge] ** 2 * inverse
-            explained = (with_y[edge] - with_line[edge] * line_slope) ** 2
-            if explained > knot_gain * TIE * length and length > 0:
-                knot, knot_gain = edge, explained / length
+            gain = (with_y[edge] - with_line[edge] * line_slope) ** 2 / length
+            gains[edge] = gain if length > 0 else 0.0
+        gains[0], highest = 0.0, 0
+        for edge in range(n_bins):
+            highest = max(highest, gain_bits[edge])
+        gain_bits[n_bins] = highest
 
-        line_gain, n_columns = with_y[0] * line_slope, span.n_columns[series]
+        line_gain, knot_gain, n_columns = with_y[0] * line_slope, gains[n_bins], span.n_columns[series]
         n_rows = supports.offsets[series + 1] - supports.offsets[series]
         noise = (span.rss[series, n_columns - 1] - line_gain - knot_gain) / max(n_rows - n_columns - 2, 1)
         has_room = supports.n_terms[series] + 2 <= len(supports.rows)
         if not has_room or knot_gain <= max(KNOT_TOLL * noise, 100 * RIDGE * line_gain):
-            knot, knot_gain = 0, 0.0
-        gain = line_gain + knot_gain
-        if gain > proposals.gain[series, predictor] * TIE:
-            at, scale = (series, predictor), grid.scale[series, predictor]
-            proposals.gain[at], proposals.parent[at] = gain, parent
+            knot_gain = 0.0
+        if line_gain + knot_gain > proposals.gain[series, predictor] * TIE:
+            at, scale, edge = (series, predictor), grid.scale[series, predictor], 0
+            while gains[edge] * TIE < knot_gain:
+                edge += 1
+            proposals.gain[at], proposals.parent[at] = line_gain + knot_gain, parent
             proposals.shape[at], proposals.knot[at] = (
-                HINGE if knot else LINEAR,
-                grid.edges[predictor, first + knot],
+                HINGE if edge else LINEAR,
+                grid.edges[predictor, first + edge],
             )
-            proposals.slope[at] = -scale if 0 < knot < memory.pivot[series, slot, predictor] else scale
+            proposals.slope[at] = -scale if 0 < edge < memory.pivot[series, slot, predictor] else scale

@@ -51,7 +51,7 @@ def usual_endspan(sizes: Ints, n_predictors: int) -> Ints:
 def lay_grid(x: Floats, offsets: Ints, minspan: Ints, endspan: Ints, groups: list[Ints]) -> Grid:
     """Bin the predictors in `groups`, a group to a task. `x` is by predictor and row."""
     sizes = offsets[1:] - offsets[:-1]
-    starts = offsets_of(sizes // minspan + 2)
+    starts = offsets_of(sizes // minspan + 3)  # Loops may use one place past the last edge.
     per_series = len(sizes), len(x)
     grid = Grid(
         starts=starts,

@@ -120,11 +120,6 @@ class Mars(Smoother):
                 raise ValueError(
                     f"linear names {name!r}, which is a factor. Leave it out of linear, or make it numeric."
                 )
-        if derivative and (len(predictors) > 1 or predictors[0].levels is not None):
-            raise ValueError(
-                f"derivative={derivative} needs a single numeric predictor; got {list(levels)}. "
-                "Read the slopes from coefficients() instead."
-            )
 
     def fit(self, batch: Batch) -> Fit:
         rules = self._rules(batch)

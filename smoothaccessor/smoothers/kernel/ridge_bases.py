@@ -1,0 +1,201 @@
+"""The functions that a kernel ridge fit is a sum of: kernels about some centres, or monomials.
+
+Arrays hold a stack of designs along their first axis. Each design has its own `reach`, the factor on x that
+stands for gamma: its root, or for the Laplacian kernel gamma itself.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Floats, Ints
+from ..compiled import compiled
+
+RBF, LAPLACIAN, POLYNOMIAL = range(3)
+
+FARTHEST = 100.0
+"""Exponents stop here: the kernel is 4e-44, and smaller numbers would only slow the arithmetic down."""
+SPANNED = 1e-14
+"""A row with less of its kernel outside the landmarks' span lies in it, to rounding."""
+GOLDEN = (math.sqrt(5) - 1) / 2
+"""Its multiples fill the unit interval evenly, and stand in for random numbers."""
+
+
+class Formula(NamedTuple):
+    """A kernel without its gamma. The linear one is a polynomial."""
+
+    kind: int
+    degree: int
+    coef0: float
+
+    def diagonal(self, x: Floats, reach: Floats) -> Floats:
+        """Return k(x, x), by design and row."""
+        if self.kind != POLYNOMIAL:
+            return np.ones(x.shape[:2])
+        return (np.square(x * reach[:, None, None]).sum(axis=2) + self.coef0) ** self.degree
+
+    def n_monomials(self, n_predictors: int) -> float:
+        if self.kind != POLYNOMIAL:
+            return math.inf
+        return math.comb(n_predictors + self.degree - (self.coef0 == 0), self.degree)
+
+
+@dataclass(frozen=True, eq=False)
+class Bumps:
+    """The kernel about each centre."""
+
+    formula: Formula
+    reach: Floats
+    centres: Floats
+    """By design, predictor and centre."""
+
+    @property
+    def size(self) -> int:
+        return self.centres.shape[2]
+
+    def at(self, x: Floats, designs: Ints, derivative: int = 0) -> Floats:
+        """Return the values by piece, point and function. Each piece of `x` belongs to one of the designs."""
+        kind, degree, coef0 = self.formula
+        values = np.empty((*x.shape[:2], self.size))
+        _fill_arguments(
+            kind, np.array(x, order="C"), np.array(self.centres), np.array(self.reach), designs, values
+        )
+        reach, centres = self.reach[designs, None, None], self.centres[designs, :1]
+        if kind == POLYNOMIAL:
+            values = (values + coef0) ** max(degree - derivative, 0)
+            return values * math.perm(degree, derivative) * (centres * reach * reach) ** derivative
+        np.exp(values, out=values)
+        if derivative:
+            apart = ((x - centres) * reach).clip(-FARTHEST, FARTHEST)
+            values *= -2 * reach * apart if derivative == 1 else (4 * apart**2 - 2) * reach * reach
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Monomials:
+    """The multinomial expansion of a polynomial kernel. Far from x = 0 it keeps digits that the kernel loses."""
+
+    formula: Formula
+    reach: Floats
+    n_predictors: int
+
+    @property
+    def size(self) -> int:
+        return int(self.formula.n_monomials(self.n_predictors))
+
+    def at(self, x: Floats, designs: Ints, derivative: int = 0) -> Floats:
+        """Return the values by piece, point and function, as `Bumps.at` does."""
+        _, degree, coef0 = self.formula
+        reach = self.reach[designs, None]
+        parts = [*np.moveaxis(x, 2, 0) * reach, *([math.sqrt(coef0)] if coef0 else [])]
+        values = np.empty((len(x), self.size, x.shape[1]))
+        for place, chosen in enumerate(combinations_with_replacement(range(len(parts)), degree)):
+            powers = {part: chosen.count(part) for part in chosen}
+            value = math.sqrt(math.factorial(degree) / math.prod(map(math.factorial, powers.values())))
+            if derivative:
+                value *= math.perm(powers.get(0, 0), derivative) * reach**derivative
+            # The first predictor comes first, so this lowers its power.
+            values[:, place] = math.prod((parts[part] for part in chosen[derivative:]), start=value)
+        return values.swapaxes(1, 2)
+
+
+def pick_landmarks(
+    formula: Formula, x: Floats, is_real: Floats, reach: Floats, most: int
+) -> tuple[Ints, Floats, bool]:
+    """Factorise each kernel matrix as F'F, by Cholesky steps on at most `most` rows, its landmarks.
+
+    Return those rows, F by design, landmark and row, and whether every F'F is the whole matrix, to rounding.
+    Each landmark is drawn in proportion to what is still missing on the diagonal (Chen et al. 2022). A design
+    that needs fewer landmarks than the others has rows of zeros in F.
+    """
+    missing = formula.diagonal(x, reach) * is_real
+    floors = SPANNED * missing.max(axis=1)
+    landmarks, factor = np.zeros((len(x), most), np.int64), np.zeros((len(x), most, x.shape[1]))
+    by_predictor, rank = x.swapaxes(1, 2).copy(), 0
+    while rank < most and (missing.max(axis=1) > floors).any():
+        stop = min(
+            rank + max(int(1e9 / (missing.size * (rank + 256))), 1), most
+        )  # Returns in time for Ctrl-C.
+        rank = _factorise(
+            *formula, by_predictor, reach.copy(), floors, missing, rank, stop, landmarks, factor
+        )
+    rank = max(rank, 1)
+    return landmarks[:, :rank], factor[:, :rank], bool((missing.max(axis=1) <= floors).all())
+
+
+@compiled
+def _factorise(
+    kind: int, degree: int, coef0: float, x: Floats, reach: Floats, floors: Floats, missing: Floats,
+    start: int, stop: int, landmarks: Ints, factor: Floats,
+) -> int:  # fmt: skip
+    """Take the Cholesky steps from `start` to `stop`, and return the highest rank that a design reached."""
+    rank, point = start, np.empty(x.shape[1])
+    for design in range(len(x)):
+        left = missing[design]
+        for step in range(start, stop):
+            landmark = _draw(left, floors[design], (step + 1) * GOLDEN % 1)
+            if landmark < 0:
+                break
+            landmarks[design, step], rank, new = landmark, max(rank, step + 1), factor[design, step]
+            for predictor in range(len(point)):
+                point[predictor] = x[design, predictor, landmark]
+            _arguments(kind, point, x[design], reach[design], new)
+            for row in range(len(new)):
+                new[row] = (new[row] + coef0) ** degree if kind == POLYNOMIAL else math.exp(new[row])
+            for earlier in range(step):
+                share, old = factor[design, earlier, landmark], factor[design, earlier]
+                for row in range(len(new)):
+                    new[row] -= share * old[row]
+            inverse = 1 / math.sqrt(left[landmark])
+            for row in range(len(new)):
+                new[row] *= inverse
+                left[row] -= new[row] * new[row]
+            new[landmark], left[landmark] = 1 / inverse, 0.0
+    return rank
+
+
+@compiled
+def _draw(missing: Floats, floor: float, quantile: float) -> int:
+    """Draw a row in proportion to `missing`, or -1 if all are down to the floor."""
+    largest = total = 0.0
+    for amount in missing:
+        largest = amount if amount > largest else largest
+    if largest <= floor:
+        return -1
+    least = 0.3 * largest  # Small pivots would magnify rounding.
+    for amount in missing:
+        total += amount if amount >= least else 0.0
+    total *= quantile
+    for row in range(len(missing)):
+        total -= missing[row] if missing[row] >= least else 0.0
+        if total < 0:
+            return row
+    return -1
+
+
+@compiled
+def _fill_arguments(kind: int, x: Floats, centres: Floats, reach: Floats, designs: Ints, out: Floats) -> None:
+    for piece in range(len(x)):
+        design = designs[piece]
+        for point in range(x.shape[1]):
+            _arguments(kind, x[piece, point], centres[design], reach[design], out[piece, point])
+
+
+@compiled
+def _arguments(kind: int, point: Floats, centres: Floats, reach: float, out: Floats) -> None:
+    """Work out the kernel's exponent, or its scaled inner product, between a point and each centre."""
+    for centre in range(len(out)):
+        out[centre] = 0.0
+    for predictor in range(len(point)):
+        own, others = point[predictor], centres[predictor]
+        if kind == POLYNOMIAL:
+            for centre in range(len(out)):
+                out[centre] += (own * reach) * (others[centre] * reach)
+        else:
+            for centre in range(len(out)):
+                apart = abs(own - others[centre]) * reach
+                exponent = out[centre] - (apart * apart if kind == RBF else apart)
+                out[centre] = exponent if exponent > -FARTHEST else -FARTHEST

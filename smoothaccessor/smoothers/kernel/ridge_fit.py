@@ -1,0 +1,204 @@
+"""A kernel ridge fit: for each stack of series, a basis and its coefficients.
+
+With centring the fit is the mean m of y plus the ridge fit of y - m. In the notation of `ridge_spectrum`, with
+a the axes at a point, D = diag(1 / (λ + alpha)) and p = P' W^½ 1, its variance is
+
+    a' D diag(λ) D a + (1 - (a' D p)²) / Σw.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from ..base import Fit, Table
+from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..threads import parallel_map, spans
+from .ridge_bases import Bumps, Monomials
+from .ridge_problem import Problem
+from .ridge_spectrum import Axes, every_bump, on_landmarks, weighted_matrix
+from .ridge_stacks import Stack, as_columns, stacked_series
+
+BLOCK_ENTRIES = 1 << 18
+"""Kernel values in one task of an evaluation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The fit of one stack. Arrays are by design, and then by member unless they belong to the design."""
+
+    series: Ints
+    basis: Bumps | Monomials
+    coef: Floats
+    mean: Floats
+    alpha: Floats
+    """In the stack's unit, as is `total_w`."""
+    log_unit: Floats
+    total_w: Floats
+    w_unit: Floats
+    axes: Axes | None
+    """Kept only where they are small beside the rows."""
+
+
+Measure = Callable[[Floats, Ints, Ints], Floats]
+"""Maps points, by piece, point and predictor, and each piece's design and member, to a value at each point."""
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit(Fit):
+    batch: Batch
+    problem: Problem
+    gamma: Floats
+    solutions: tuple[Solution, ...]
+    at_rows: Floats
+    """The fitted values that came free with the solution, and NaN for the others."""
+
+    def fitted(self) -> Floats:
+        return self.evaluate(self.batch) if np.isnan(self.at_rows).any() else self.at_rows
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        def measure_for(solution: Solution) -> Measure:
+            def values(x: Floats, designs: Ints, members: Ints) -> Floats:
+                sums = solution.basis.at(x, designs, derivative) @ solution.coef[designs, members, :, None]
+                return sums[:, :, 0] + (0 if derivative else solution.mean[designs, members, None])
+
+            return values
+
+        return self._in_pieces(points, measure_for)
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        def measure_for(solution: Solution) -> Measure:
+            axes = self._axes(solution)
+            shrinkage = axes.shrinkage(solution.alpha)
+
+            def variances(x: Floats, designs: Ints, members: Ints) -> Floats:
+                transform = axes.transform if len(axes.transform) == 1 else axes.transform[designs]
+                shrunk = axes.basis.at(x, designs, derivative) @ transform * shrinkage[designs, members, None]
+                of_ridge = np.square(shrunk) @ axes.values[designs, :, None]
+                of_mean = (self.problem.center and not derivative) - (
+                    shrunk @ axes.of_ones[designs, :, None]
+                ) ** 2
+                total = of_ridge[:, :, 0] + of_mean[:, :, 0] / solution.total_w[designs, None]
+                return np.maximum(total, 0) / solution.w_unit[designs, None]
+
+            return variances
+
+        return self._in_pieces(points, measure_for)
+
+    def df(self) -> Floats:
+        df = np.empty(self.batch.n_series)
+        for solution in self.solutions:
+            axes = self._axes(solution)
+            shares = axes.values - axes.of_ones**2 / solution.total_w[:, None]
+            df[solution.series] = (axes.shrinkage(solution.alpha) * shares[:, None]).sum(axis=2)
+        return df + self.problem.center
+
+    def report(self) -> Table:
+        alpha, rank = np.full(self.batch.n_series, self.problem.alpha or np.nan), self.batch.sizes
+        for solution in self.solutions:
+            if self.problem.alpha is None:
+                with np.errstate(over="ignore"):
+                    alpha[solution.series] = solution.alpha * np.exp(solution.log_unit)[:, None]
+            if solution.axes is not None and not self.problem.has_monomials:
+                rank[solution.series] = solution.axes.transform.any(axis=2).sum(axis=1, keepdims=True)
+        return {"alpha": alpha, "gamma": self.gamma, "rank": rank}
+
+    def _axes(self, solution: Solution) -> Axes:
+        if solution.axes is not None:
+            return solution.axes
+        stack = Stack.of(self.batch, solution.series, self.problem.center)
+        return self.problem.spectrum(stack, solution.basis.reach).axes
+
+    def _in_pieces(self, points: Points, measure_for: Callable[[Solution], Measure]) -> Floats:
+        x, sizes, results = as_columns(points.x), points.sizes, np.empty(len(points.x))
+
+        def fill(solution: Solution) -> None:
+            counts = sizes[solution.series.ravel()]
+            if not counts.any():
+                return
+            measure, most_points = measure_for(solution), max(BLOCK_ENTRIES // solution.basis.size, 128)
+            length = min(-(-int(counts.sum()) // int(np.count_nonzero(counts))), most_points)
+            owners, places = _pieces(counts, length)
+
+            def fill_block(pieces: slice) -> None:
+                designs, members = np.divmod(owners[pieces], solution.series.shape[1])
+                series = solution.series[designs, members, None]
+                # A short piece repeats its last point.
+                within = np.minimum(places[pieces, None] * length + np.arange(length), sizes[series] - 1)
+                rows = points.offsets[series] + within
+                with np.errstate(over="ignore", invalid="ignore"):  # A polynomial, very far out.
+                    results[rows] = measure(x[rows], designs, members)
+
+            parallel_map(fill_block, spans(len(owners), most_points // length))
+
+        parallel_map(fill, self.solutions)
+        return results
+
+
+def _pieces(counts: Ints, length: int) -> tuple[Ints, Ints]:
+    """Cut runs of so many points into pieces, and return each piece's run and its place in that run."""
+    n_pieces = -(-counts // length)
+    owners = np.arange(len(counts)).repeat(n_pieces)
+    return owners, np.arange(len(owners)) - offsets_of(n_pieces)[owners]
+
+
+def fit_ridge(problem: Problem, batch: Batch, order: Ints | None, reach: Floats, gamma: Floats) -> RidgeFit:
+    at_rows = np.full(len(batch.y), np.nan)
+
+    def solve(series: Ints) -> Solution:
+        stack, own_reach = Stack.of(batch, series, problem.center, order), reach[series[:, 0]]
+        if problem.is_dual(stack):
+            alpha, dual = _solve_dual(problem, stack, own_reach)
+            _note_fitted(stack, alpha, dual, at_rows)
+            axes, basis, coef = (
+                None,
+                every_bump(stack, problem.formula, own_reach),
+                dual * stack.root_w[:, None],
+            )
+        else:
+            spectrum = problem.spectrum(stack, own_reach)
+            axes, alpha = spectrum.axes, problem.best_alpha(spectrum, own_reach)
+            basis, coef = axes.basis, axes.of_y * axes.shrinkage(alpha) @ axes.transform.swapaxes(1, 2)
+        coef *= stack.y_unit[:, :, None]
+        log_unit, total_w = problem.log_unit(stack, own_reach), np.square(stack.root_w).sum(axis=1)
+        return Solution(series, basis, coef, stack.mean, alpha, log_unit, total_w, stack.w_unit, axes)
+
+    solutions = parallel_map(solve, stacked_series(batch, reach, problem.most_exact_rows))
+    return RidgeFit(batch, problem, gamma, tuple(solutions), at_rows)
+
+
+def _solve_dual(problem: Problem, stack: Stack, reach: Floats) -> tuple[Floats, Floats]:
+    """Return alpha, and the c that solves (W^½ K W^½ + alpha) c = W^½ y, by design and member."""
+    if problem.alpha is None:
+        spectrum = problem.spectrum(stack, reach)
+    elif few := on_landmarks(stack, problem.formula, reach, _worth_trying(stack.n_rows), exactly=True):
+        spectrum = few
+    else:
+        alpha = problem.in_stack(np.log([problem.alpha]), stack, reach)
+        matrix = weighted_matrix(stack, every_bump(stack, problem.formula, reach))
+        matrix.reshape(len(matrix), -1)[:, :: stack.n_rows + 1] += alpha
+        return np.broadcast_to(alpha, stack.series.shape), _solve_positive(matrix, stack.weighted_y())
+    alpha = problem.best_alpha(spectrum, reach)
+    return alpha, spectrum.dual_coef(alpha)
+
+
+def _worth_trying(n_rows: int) -> int:
+    """Return how many landmarks cost little beside factorising the whole matrix."""
+    return min(n_rows // 6, 48 + n_rows // 32) + 1
+
+
+def _solve_positive(matrices: Floats, targets: Floats) -> Floats:
+    """Solve for each design's rows of `targets`. Only a lone matrix can have Cholesky's method, in place."""
+    if len(matrices) > 1:
+        return np.linalg.solve(matrices, targets.swapaxes(1, 2)).swapaxes(1, 2)
+    factor = scipy.linalg.cho_factor(matrices[0].T, lower=True, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, targets[0].T, check_finite=False).T[None]
+
+
+def _note_fitted(stack: Stack, alpha: Floats, dual: Floats, at_rows: Floats) -> None:
+    """The weighted residuals are alpha c, but for light rows that would magnify rounding."""
+    is_heavy = np.broadcast_to(stack.root_w[:, None] > 1e-4, dual.shape)
+    residuals = alpha[:, :, None] * dual / np.maximum(stack.root_w[:, None], 1e-4)
+    fitted = stack.mean[:, :, None] + stack.y_unit[:, :, None] * (stack.y - residuals)
+    at_rows[stack.rows[is_heavy]] = fitted[is_heavy]

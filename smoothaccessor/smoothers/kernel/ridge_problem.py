@@ -1,0 +1,94 @@
+"""Which factorisation serves a stack of series, and the alpha that goes with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..batch import Floats
+from ..search import minimise
+from .ridge_bases import Formula
+from .ridge_spectrum import Spectrum, on_all_rows, on_landmarks, on_monomials
+from .ridge_stacks import SAMPLE_ROWS, Stack
+
+EXACT_ROWS = 4096
+USUAL_RANK = 512
+SEARCH_RANK = 256
+"""Each gamma on trial gets at most this many landmarks."""
+ROUNDING = 1e-14
+"""An alpha below this share of the kernel matrix's trace would be lost in its rounding."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The settings in the form that the solvers need. Methods take a stack and the reach of its designs."""
+
+    formula: Formula
+    is_linear: bool
+    """Then the reach only keeps numbers in range, and alpha makes up for it."""
+    alpha: float | None
+    center: bool
+    rank: int | None
+    n_predictors: int
+
+    @property
+    def has_monomials(self) -> bool:
+        return self.formula.n_monomials(self.n_predictors) <= (self.rank or USUAL_RANK)
+
+    @property
+    def most_exact_rows(self) -> int:
+        """Longer series are fitted on `most_landmarks`, unless there are monomials."""
+        return self.rank or EXACT_ROWS
+
+    @property
+    def most_landmarks(self) -> int:
+        return self.rank or USUAL_RANK
+
+    def is_dual(self, stack: Stack) -> bool:
+        """Whether the fit has a coefficient for each row."""
+        return stack.n_rows <= self.most_exact_rows and not self.has_monomials
+
+    def spectrum(self, stack: Stack, reach: Floats) -> Spectrum:
+        if not self.is_dual(stack):
+            return self._on_few_functions(stack, reach, self.most_landmarks)
+        # Smooth kernels have a low numerical rank, which is much quicker to work with.
+        few = on_landmarks(stack, self.formula, reach, stack.n_rows // 4 + 1, exactly=True)
+        return few or on_all_rows(stack, self.formula, reach)
+
+    def trial_spectrum(self, stack: Stack, reach: Floats) -> Spectrum:
+        return self._on_few_functions(stack, reach, min(self.most_landmarks, SEARCH_RANK))
+
+    def best_alpha(self, spectrum: Spectrum, reach: Floats) -> Floats:
+        """Return the given or the chosen alpha, by design and member, in the stack's unit."""
+        stack, shape = spectrum.stack, spectrum.stack.series.shape
+        if self.alpha is not None:
+            return np.broadcast_to(self.in_stack(np.log([self.alpha]), stack, reach), shape)
+
+        def score(candidates: Floats) -> Floats:
+            return spectrum.leave_one_out(np.exp(candidates).reshape(*shape, -1)).reshape(candidates.shape)
+
+        lower, upper = (limit.repeat(shape[1]) for limit in self.log_alpha_limits(stack, reach))
+        rounds = (64,) if stack.n_rows > SAMPLE_ROWS else (32, 16)  # A long series pays for each round.
+        return np.exp(minimise(score, lower, upper, rounds)).reshape(shape)
+
+    def log_alpha_limits(self, stack: Stack, reach: Floats) -> tuple[Floats, Floats]:
+        """Return the range worth searching for each design, in the stack's unit."""
+        log_trace = np.log(self._trace(stack, reach))
+        return log_trace + np.log(1e-24 if self.has_monomials else 1e-11), log_trace + np.log(1e2)
+
+    def in_stack(self, log_alpha: Floats, stack: Stack, reach: Floats) -> Floats:
+        """Return values of alpha in each design's unit, by design and value."""
+        alpha = np.exp((log_alpha - self.log_unit(stack, reach)[:, None]).clip(-600, 600))
+        return np.maximum(alpha, (not self.has_monomials) * ROUNDING * self._trace(stack, reach)[:, None])
+
+    def log_unit(self, stack: Stack, reach: Floats) -> Floats:
+        return np.log(stack.w_unit) - 2 * np.log(reach) * self.is_linear
+
+    def _on_few_functions(self, stack: Stack, reach: Floats, most: int) -> Spectrum:
+        if self.has_monomials:
+            return on_monomials(stack, self.formula, reach)
+        spectrum = on_landmarks(stack, self.formula, reach, most, exactly=False)
+        assert spectrum is not None
+        return spectrum
+
+    def _trace(self, stack: Stack, reach: Floats) -> Floats:
+        return (self.formula.diagonal(stack.x, reach) * stack.root_w**2).sum(axis=1) + 1e-200

@@ -1,0 +1,86 @@
+"""Choose gamma by the leave-one-out error, with alpha at its best for each.
+
+The search runs over the logarithm of the reach, from a kernel much wider than the data to one that barely
+touches a row's neighbours. It sees at most `SAMPLE_ROWS` rows of a series, through `SEARCH_RANK` landmarks.
+Candidates lie on a lattice, so that series with the same x share the factorisations.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..batch import Batch, Floats, Ints
+from ..threads import parallel_map
+from .ridge_bases import POLYNOMIAL
+from .ridge_problem import SEARCH_RANK, Problem
+from .ridge_stacks import Stack, as_columns, stacked_series
+
+OCTAVE = math.log(2)
+TIE = 1 + 1e-9
+"""A later candidate must be better by this factor, lest rounding decide."""
+
+
+def choose_reach(problem: Problem, sample: Batch) -> Floats:
+    """Return each series' reach. The sample's rows are in standard order."""
+    lower, upper = log_reach_limits(problem, sample)
+    best, lowest = lower.copy(), np.full(sample.n_series, np.inf)
+
+    def best_score(stack: Stack, reach: Floats) -> Floats:
+        if problem.alpha is None:
+            alpha = np.exp(np.linspace(*problem.log_alpha_limits(stack, reach), 32, axis=1))
+        else:
+            alpha = problem.in_stack(np.log([problem.alpha]), stack, reach)
+        return problem.trial_spectrum(stack, reach).leave_one_out(alpha[:, None]).min(axis=2)
+
+    def attempt(log_reach: Floats) -> None:
+        reach = np.where((lower <= log_reach) & (log_reach <= upper + 1e-6), np.exp(log_reach), np.nan)
+        scores = per_series(problem, sample, reach, best_score)
+        is_better = scores * TIE < lowest
+        best[is_better], lowest[is_better] = log_reach[is_better], scores[is_better]
+
+    for step in range(int((upper - lower).max() / OCTAVE + 1e-3) + 1):
+        attempt(lower + step * OCTAVE)
+    for distance in OCTAVE / 2, OCTAVE / 4:
+        for neighbour in best - distance, best + distance:
+            attempt(neighbour)
+    return np.exp(best)
+
+
+def log_reach_limits(problem: Problem, sample: Batch) -> tuple[Floats, Floats]:
+    """Return the range worth searching for each series. A polynomial kernel has just one value."""
+    x, starts = as_columns(sample.x), sample.offsets[:-1]
+    if problem.formula.kind != POLYNOMIAL:
+        x = x - sample.per_row(np.minimum.reduceat(x, starts))
+        x = x - sample.per_row(np.add.reduceat(x, starts) / sample.sizes[:, None])
+    unit = np.maximum.reduceat(np.abs(x).max(axis=1), starts)
+    unit[unit == 0] = 1
+    mean_square = sample.total(np.square(x / sample.per_row(unit)[:, None]).sum(axis=1)) / sample.sizes
+    usual = -np.log(unit) - np.log(np.where(mean_square > 0, mean_square, 1)) / 2
+    if problem.formula.kind == POLYNOMIAL:
+        return usual, usual
+    highest = usual + 4 * OCTAVE if x.shape[1] > 1 else -_log_spacing(sample)
+    return usual - 5 * OCTAVE, highest.clip(usual, usual + 14 * OCTAVE)
+
+
+def per_series(
+    problem: Problem, batch: Batch, reach: Floats, measure: Callable[[Stack, Floats], Floats], *shape: int
+) -> Floats:
+    """Measure each stack, by design and member. A series whose reach is NaN gets NaN."""
+    results = np.full((batch.n_series, *shape), np.nan)
+
+    def fill(series: Ints) -> None:
+        results[series] = measure(Stack.of(batch, series, problem.center), reach[series[:, 0]])
+
+    parallel_map(fill, stacked_series(batch, reach, problem.most_exact_rows))
+    return results
+
+
+def _log_spacing(sample: Batch) -> Floats:
+    """Return the typical distance between landmarks. Logarithms keep the gaps between clusters from swaying it."""
+    gaps = np.diff(sample.x, prepend=0.0)
+    gaps[sample.offsets[:-1]] = 0
+    n_gaps = np.maximum(sample.total(gaps > 0), 1)
+    return sample.total(np.log(np.where(gaps > 0, gaps, 1))) / n_gaps + np.log(
+        np.maximum(n_gaps / SEARCH_RANK, 1)
+    )
