@@ -54,13 +54,16 @@ class Points:
     offsets: Ints
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        state = vars(self)
+        for name, value in state.items():
             if isinstance(value, np.ndarray):
-                object.__setattr__(self, name, frozen(value))
+                state[name] = frozen(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
         vars(self).update(state)
-        self.__post_init__()
 
     @property
     def n_series(self) -> int:

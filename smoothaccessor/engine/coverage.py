@@ -1,0 +1,174 @@
+"""Where the observations support a curve: inside their range, and outside their long gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..smoothers.base import Smoother
+from ..smoothers.batch import Batch, Flags, Floats, Ints, Points
+from ..smoothers.compiled import compiled, inlined
+from .observations import without_holes
+from .query import Query, lie_on_a_line
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+class Coverage(NamedTuple):
+    points: Points
+    """Where to evaluate: the points asked for, or under `extrapolate="nearest"` the nearest in range."""
+    unsupported: Flags | None = None
+    held: Flags | None = None
+    """The points that were moved."""
+
+    def apply(self, values: Floats, derivative: int) -> Floats:
+        if self.held is not None and derivative:
+            values = np.where(self.held, 0.0, values)
+        return values if self.unsupported is None else np.where(self.unsupported, np.nan, values)
+
+
+def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Coverage:
+    """Apply `extrapolate` and `max_gap` to the points."""
+    extrapolate = query.extrapolate
+    if extrapolate is None:
+        extrapolate = smoother.period is not None or not lie_on_a_line(batch.predictors)
+    moved, unsupported, held = points, None, None
+    if extrapolate == "nearest" or not extrapolate:
+        # A causal curve cannot know whether more data follow, so by default its range has no end.
+        open_ended = smoother.causal and query.extrapolate is None
+        outside, nearest = _beyond_range(batch, points, smoother.causal, open_ended, bool(extrapolate))
+        if outside is not None and extrapolate:
+            moved, held = Points(nearest, points.offsets), outside
+        else:
+            unsupported = outside
+    if query.max_gap is not None:
+        in_gap = np.zeros(len(points.x), np.bool_)
+        longest = float(query.max_gap)  # type: ignore[arg-type]
+        _mark_gaps(
+            batch.x, batch.w, batch.offsets, points.x, points.offsets, longest, smoother.causal, in_gap
+        )
+        unsupported = in_gap if unsupported is None else unsupported | in_gap
+    return Coverage(moved, unsupported, held)
+
+
+def _beyond_range(
+    batch: Batch, points: Points, causal: bool, open_ended: bool, wants_nearest: bool
+) -> tuple[Flags | None, Floats]:
+    """Flag the points outside their series' range, if any are, and find the nearest points inside."""
+    if points.x.ndim > 1:
+        nearest = _clip_to_box(without_holes(batch), points)
+        return (nearest != points.x).any(axis=1), nearest
+    outside = np.zeros(len(points.x), np.bool_)
+    nearest = points.x.copy() if wants_nearest else np.empty(0)
+    arguments = batch.x, batch.w, batch.offsets, points.x, points.offsets
+    count = _mark_ends(*arguments, open_ended, outside, nearest)
+    if causal and not open_ended:
+        count += _mark_after_latest(*arguments, outside, nearest)
+    return outside if count else None, nearest
+
+
+def _clip_to_box(batch: Batch, points: Points) -> Floats:
+    observed = batch.sizes > 0
+    low, high = np.full((2, batch.n_series, batch.x.shape[1]), [[[-np.inf]], [[np.inf]]])
+    low[observed] = np.minimum.reduceat(batch.x, batch.offsets[:-1][observed])
+    high[observed] = np.maximum.reduceat(batch.x, batch.offsets[:-1][observed])
+    factors = [predictor.levels is not None for predictor in batch.predictors]
+    low[:, factors], high[:, factors] = -np.inf, np.inf
+    return points.x.clip(points.per_row(low), points.per_row(high))
+
+
+@inlined
+def _observed_ends(w: Floats, start: int, stop: int) -> tuple[int, int]:
+    first, last = start, stop - 1
+    while first <= last and w[first] == 0:
+        first += 1
+    while first < last and w[last] == 0:
+        last -= 1
+    return first, last
+
+
+@compiled
+def _mark_ends(
+    x: Floats,
+    w: Floats,
+    offsets: Ints,
+    at: Floats,
+    at_offsets: Ints,
+    open_ended: bool,
+    outside: Flags,
+    nearest: Floats,
+) -> int:
+    count = 0
+    for series in range(len(offsets) - 1):
+        first, last = _observed_ends(w, offsets[series], offsets[series + 1])
+        if first > last:
+            continue
+        slack = _ROUNDING * max(abs(x[first]), abs(x[last]))
+        low, high = at_offsets[series], at_offsets[series + 1] - 1
+        while low <= high and at[low] < x[first] - slack:
+            outside[low], count = True, count + 1
+            if len(nearest):
+                nearest[low] = x[first]
+            low += 1
+        while low <= high and at[high] > x[last] + slack and not open_ended:
+            outside[high], count = True, count + 1
+            if len(nearest):
+                nearest[high] = x[last]
+            high -= 1
+    return count
+
+
+@inlined
+def _latest_observation(x: Floats, w: Floats, first: int, last: int, position: float) -> int:
+    """Bisect for the last observed row at or before a position; failing that, the first."""
+    low, high = first, last
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if x[middle] <= position else (low, middle - 1)
+    while w[low] == 0:
+        low -= 1
+    return low
+
+
+@compiled
+def _mark_after_latest(
+    x: Floats, w: Floats, offsets: Ints, at: Floats, at_offsets: Ints, outside: Flags, nearest: Floats
+) -> int:
+    """Flag each point that is beyond the range seen so far: any that is not itself observed."""
+    count = 0
+    for series in range(len(offsets) - 1):
+        first, last = _observed_ends(w, offsets[series], offsets[series + 1])
+        for point in range(at_offsets[series], at_offsets[series + 1] if first <= last else 0):
+            slack = _ROUNDING * abs(at[point])
+            latest = x[_latest_observation(x, w, first, last, at[point] + slack)]
+            if at[point] > latest + slack:
+                outside[point], count = True, count + 1
+                if len(nearest):
+                    nearest[point] = latest
+    return count
+
+
+@compiled
+def _mark_gaps(
+    x: Floats,
+    w: Floats,
+    offsets: Ints,
+    at: Floats,
+    at_offsets: Ints,
+    longest: float,
+    causal: bool,
+    in_gap: Flags,
+) -> None:
+    """Flag the points strictly inside a gap longer than `longest`. A causal gap ends at the point itself."""
+    for series in range(len(offsets) - 1):
+        first, last = _observed_ends(w, offsets[series], offsets[series + 1])
+        if first > last or at_offsets[series] == at_offsets[series + 1]:
+            continue
+        before = after = _latest_observation(x, w, first, last, at[at_offsets[series]])
+        for point in range(at_offsets[series], at_offsets[series + 1]):
+            slack = _ROUNDING * max(abs(x[before]), abs(at[point]))
+            while after <= last and (w[after] == 0 or x[after] <= at[point] + slack):
+                before = after if w[after] > 0 else before
+                after += 1
+            gap_end = at[point] if causal else x[after] if after <= last else -np.inf
+            slack = max(slack, _ROUNDING * abs(x[min(after, last)])) if not causal else slack
+            in_gap[point] = at[point] > x[before] + slack and gap_end - x[before] > longest + slack

@@ -1,0 +1,62 @@
+"""How an eager call runs: on how many threads, with or without a progress bar, and within what memory."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from ..smoothers.threads import Item, Result, available_cores, parallel_map, thread_budget
+
+_shows_progress: ContextVar[bool] = ContextVar("shows_progress", default=False)
+
+
+@contextmanager
+def running(threads: int | None, progress: bool = False) -> Iterator[None]:
+    if threads is None:
+        # Off the main thread something else, such as dask, already keeps the cores busy.
+        threads = available_cores() if threading.current_thread() is threading.main_thread() else 1
+    token = _shows_progress.set(progress)
+    try:
+        with thread_budget(threads):
+            yield
+    finally:
+        _shows_progress.reset(token)
+
+
+def tracked_map(function: Callable[[Item], Result], items: Sequence[Item], activity: str) -> list[Result]:
+    """Like `parallel_map`, with a progress bar if one was asked for."""
+    if not _shows_progress.get():
+        return parallel_map(function, items)
+    from tqdm.auto import tqdm
+
+    with tqdm(total=len(items), desc=activity, unit="tile") as bar:
+
+        def counted(item: Item) -> Result:
+            result = function(item)
+            with bar.get_lock():
+                bar.update()
+            return result
+
+        return parallel_map(counted, items)
+
+
+def check_room(n_values: float, bytes_each: int) -> None:
+    """Refuse a result that cannot fit in memory, before any of it is made."""
+    needed = n_values * bytes_each
+    if needed < 1 << 27:
+        return
+    import psutil
+
+    try:
+        if needed < psutil.virtual_memory().total:
+            np.empty(int(needed), np.uint8)  # Touches no page, but meets a limit set on the process.
+            return
+    except MemoryError:
+        pass
+    raise ValueError(
+        f"at asks for {n_values:.3g} points, which would take {needed / 1e9:.3g} GB: more than fits in "
+        "memory. Ask for fewer, or pass chunks= to evaluate them lazily (on a dask frame, after "
+        "persisting its model)."
+    )

@@ -1,0 +1,67 @@
+"""What the residuals say about the noise: its size, its correlation, and how much they widen a band.
+
+For a robust fit the scale is that of Huber's pseudo-residuals, psi(r) / mean psi'(r), with the bisquare psi
+(Huber 1981, section 7.10). A quantile q is as noisy as a mean of values with variance q (1 - q) s², where s
+is the slope of the residuals' quantile function (Siddiqui 1960), over the window of Hall and Sheather (1988).
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..smoothers.batch import Batch, Floats, Ints, frozen
+from ..smoothers.compiled import compiled
+from .quantiles import quantile_of
+from .reweighting import rejection_limit
+
+
+def pseudo_residuals(batch: Batch, residuals: Floats) -> Floats:
+    observed = batch.given_w > 0
+    squared = np.minimum((residuals / batch.per_row(rejection_limit(batch, residuals))) ** 2, 1)
+    slope = batch.total((1 - squared) * (1 - 5 * squared) * observed) / batch.total(observed)
+    return residuals * (1 - squared) ** 2 / batch.per_row(slope)
+
+
+def quantile_noise(batch: Batch, residuals: Floats, quantile: float) -> Floats:
+    """Return the variance, at unit weight, that sets the uncertainty of a quantile curve."""
+    normal = NormalDist()
+    z = normal.inv_cdf(quantile)
+    n = batch.total(batch.given_w > 0)
+    window = (1.96**2 * 1.5 * normal.pdf(z) ** 2 / (2 * z**2 + 1) / n) ** (1 / 3)
+    low, high = np.maximum(quantile - window, 0), np.minimum(quantile + window, 1)
+    scaled = residuals * np.sqrt(batch.given_w)
+    slope = (quantile_of(batch, scaled, high) - quantile_of(batch, scaled, low)) / (high - low)
+    return quantile * (1 - quantile) * slope**2
+
+
+def neighbour_correlation(batch: Batch, residuals: Floats) -> tuple[Floats, Ints]:
+    """Return each series' lag-one autocorrelation, and the number of distinct x that it rests on.
+
+    Ties are averaged first, so that the order of the rows does not matter.
+    """
+    phi, count = np.empty(batch.n_series), np.zeros(batch.n_series, np.int64)
+    _correlate(batch.x, frozen(residuals), batch.given_w, batch.offsets, phi, count)
+    return phi, count
+
+
+def inflation(phi: Floats, count: Ints) -> Floats:
+    """Return the factor by which AR(1) noise raises the variance of a smooth, where it is clearly present."""
+    clear = phi * np.sqrt(count) > 2
+    return np.where(clear, (1 + phi) / (1 - phi), 1.0)
+
+
+@compiled
+def _correlate(x: Floats, residuals: Floats, w: Floats, offsets: Ints, phi: Floats, count: Ints) -> None:
+    for series in range(len(phi)):
+        stop = offsets[series + 1]
+        products = squares = previous = tie_sum = tie_weight = 0.0
+        for row in range(offsets[series], stop):
+            tie_sum += w[row] * residuals[row]
+            tie_weight += w[row]
+            if tie_weight > 0 and (row + 1 == stop or x[row + 1] > x[row]):
+                current = tie_sum / np.sqrt(tie_weight)
+                products += current * previous
+                squares += current * current
+                previous, tie_sum, tie_weight = current, 0.0, 0.0
+                count[series] += 1
+        phi[series] = products / squares

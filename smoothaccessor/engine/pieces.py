@@ -1,0 +1,163 @@
+"""Fit one series that is held in pieces, in three passes that each see one piece at a time.
+
+Survey each piece; condense it under a plan made from the surveys; fit it with its message from the others.
+Whether the pieces follow one another along x is known only after the surveys. If they do not, or the series
+is too short for its method, the plan is to gather it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..smoothers.base import Extent, Fit, PiecewisePlan, Smoother
+from ..smoothers.batch import Batch, Floats, Points
+from .coverage import cover
+from .curves import fit_curves
+from .diagnostics import Appraisal
+from .observations import count_distinct, without_holes
+from .query import Query
+from .rows import arrange
+
+
+class Survey(NamedTuple):
+    """One piece in brief."""
+
+    rows: Floats
+    """Its first and last x, if it has any."""
+    observed: Floats
+    """The same for its observations."""
+    n: int
+    distinct: int
+    weight: float
+    weighted_sum: float
+
+
+def survey(smoother: Smoother, piece: Batch) -> Survey:
+    observed = without_holes(piece)
+    distinct = count_distinct(observed, smoother.least_distinct_x)[0]
+    return Survey(
+        _ends(piece.x), _ends(observed.x), len(observed.x), distinct, piece.w.sum(), float(piece.w @ piece.y)
+    )
+
+
+def can_be_pieced(smoother: Smoother, query: Query) -> bool:
+    reweights = smoother.robust_passes or smoother.quantile is not None
+    needs_whole = (
+        reweights or smoother.period or smoother.pooled or query.interval or query.extrapolate == "nearest"
+    )
+    return not needs_whole and _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0)) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The passes after the survey. Pieces without rows take no part in a plan."""
+
+    smoother: Smoother
+    surveys: Sequence[Survey]
+    plan: PiecewisePlan | None
+
+    @classmethod
+    def of(cls, smoother: Smoother, surveys: Sequence[Survey]) -> "Scan":
+        rows = np.concatenate([each.rows for each in surveys])
+        observed = [each.observed for each in surveys if each.n]
+        ties = sum(before[1] == after[0] for before, after in pairwise(observed))
+        if (np.diff(rows) < 0).any() or sum(
+            each.distinct for each in surveys
+        ) - ties < smoother.least_distinct_x:
+            return cls(smoother, surveys, None)
+        n, weight = sum(each.n for each in surveys), sum(each.weight for each in surveys)
+        mean = sum(each.weighted_sum for each in surveys) / weight
+        return cls(
+            smoother, surveys, _plan_for(smoother, Extent(observed[0][0], observed[-1][1], n, weight, mean))
+        )
+
+    def condense(self, piece: Batch) -> Any:
+        return self.plan.condense(piece) if self.plan is not None and len(piece.x) else piece
+
+    def exchange(self, condensed: Sequence[Any]) -> list[Any]:
+        if self.plan is None:
+            return [Appraisal(fit_curves(self.smoother, _joined(condensed)))] * len(condensed)
+        filled = [len(each.rows) > 0 for each in self.surveys]
+        messages = iter(
+            self.plan.exchange([each for each, used in zip(condensed, filled, strict=True) if used])
+        )
+        return [next(messages) if used else None for used in filled]
+
+    def territory(self, number: int) -> tuple[float, float]:
+        """Return the `low < x <= high` that a piece answers for. Together the pieces cover each x once."""
+        reached = np.maximum.accumulate([-np.inf] + [each.rows.max(initial=-np.inf) for each in self.surveys])
+        reached[reached == reached[-1]] = np.inf
+        return reached[number], reached[number + 1]
+
+    def evaluate(self, number: int, piece: Batch, message: Any, points: Points, query: Query) -> Floats:
+        if self.plan is None:
+            return message.predict(points, query)[0]
+        values = self.plan.fit(piece, message).evaluate(points, query.derivative)
+        return cover(self.smoother, self._among_neighbours(number, piece), points, query).apply(
+            values, query.derivative
+        )
+
+    def _among_neighbours(self, number: int, piece: Batch) -> Batch:
+        """Add the other pieces' first and last observations, which settle the range and the gaps."""
+        before, after = (
+            [each.observed for each in side] for side in (self.surveys[:number], self.surveys[number + 1 :])
+        )
+        x = np.concatenate([*before, piece.x[piece.w > 0], *after])
+        ones = np.ones(len(x))
+        return Batch(x, np.array([0, len(x)]), ones, ones, ones)
+
+
+@dataclass(frozen=True)
+class Halos(PiecewisePlan):
+    """For a smoother that looks only so far: lend each piece the rows around it.
+
+    Reach is measured from the nearest observation, since a Gaussian window is never empty.
+    """
+
+    smoother: Smoother
+    reach: float
+
+    def condense(self, piece: Batch) -> Batch:
+        observed = without_holes(piece)
+        x = observed.x
+        if len(x):
+            observed = observed.where((x <= x[0] + self.reach) | (x >= x[-1] - self.reach))
+        return observed
+
+    def exchange(self, condensed: Sequence[Batch]) -> list[tuple[Batch, Batch]]:
+        edges = _joined(condensed)
+        x, messages, start = edges.x, [], 0
+        for edge in condensed:
+            stop = start + len(edge.x)
+            low = x.searchsorted(x[start - 1] - self.reach) if start else 0
+            high = x.searchsorted(x[stop] + self.reach, "right") if stop < len(x) else stop
+            messages.append((_run(edges, int(low), start), _run(edges, stop, int(high))))
+            start = stop
+        return messages
+
+    def fit(self, piece: Batch, message: tuple[Batch, Batch]) -> Fit:
+        return self.smoother.fit(_joined([message[0], without_holes(piece), message[1]]))
+
+
+def _plan_for(smoother: Smoother, extent: Extent) -> PiecewisePlan | None:
+    reach = getattr(smoother, "reach", None)
+    return smoother.piecewise(extent) if reach is None else Halos(smoother, reach * (1 + 1e-6))
+
+
+def _ends(x: Floats) -> Floats:
+    return x[[0, -1]] if len(x) else np.empty(0)
+
+
+def _run(batch: Batch, start: int, stop: int) -> Batch:
+    return batch.take(slice(start, stop), np.array([0, stop - start]))
+
+
+def _joined(pieces: Sequence[Batch]) -> Batch:
+    x, y, w = (np.concatenate([getattr(piece, name) for piece in pieces]) for name in "xyw")
+    rows = arrange(x)
+    w.setflags(write=False)
+    joined = Batch(x, rows.points.offsets, y, w, w, pieces[0].predictors)
+    return joined if rows.order is None else joined.take(rows.order, joined.offsets)

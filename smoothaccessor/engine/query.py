@@ -1,0 +1,64 @@
+"""What is asked of a fit at its query points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..smoothers.base import Smoother
+from ..smoothers.batch import Predictor
+from ..smoothers.settings import Length, check_choice, check_integer, check_length, check_number, is_number
+
+Extrapolation = bool | Literal["nearest"]
+
+
+@dataclass(frozen=True)
+class Query:
+    derivative: int = 0
+    interval: float | None = None
+    interval_kind: Literal["confidence", "prediction"] = "confidence"
+    noise: Literal["auto", "white"] = "auto"
+    extrapolate: Extrapolation | None = None
+    max_gap: Length | None = None
+
+    def __post_init__(self) -> None:
+        check_integer("derivative", self.derivative, 0, 2)
+        check_choice("interval_kind", self.interval_kind, ("confidence", "prediction"))
+        check_choice("noise", self.noise, ("auto", "white"))
+        if self.extrapolate is not None and not isinstance(self.extrapolate, np.bool_):
+            check_choice("extrapolate", self.extrapolate, (True, False, "nearest"))
+        if self.interval is not None:
+            check_number("interval (a level such as 0.95)", self.interval, above=0, below=1)
+        if self.max_gap is not None and not (is_number(self.max_gap) and self.max_gap == 0):
+            check_length("max_gap", self.max_gap)
+        if self.interval_kind == "prediction" and self.derivative:
+            raise ValueError(
+                f"interval_kind='prediction' bounds new values of y, so it does not go with "
+                f"derivative={self.derivative}. Use interval_kind='confidence'."
+            )
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("fit",) if self.interval is None else ("fit", "se", "lower", "upper")
+
+    def check_against(self, smoother: Smoother, predictors: Sequence[Predictor]) -> None:
+        if not lie_on_a_line(predictors):
+            names = [predictor.name for predictor in predictors]
+            for option, is_given in ("derivative", self.derivative), ("max_gap", self.max_gap is not None):
+                if is_given:
+                    raise ValueError(
+                        f"{option}={getattr(self, option)!r} needs a single numeric or time predictor, but "
+                        f"x is {names}. Leave it out, or fit on one such predictor."
+                    )
+        if smoother.causal and self.interval is not None:
+            raise ValueError(
+                f"interval={self.interval} would look ahead, since the noise is estimated from the whole "
+                "series. Leave out interval or causal."
+            )
+        smoother.check_request(predictors, self.derivative)
+
+
+def lie_on_a_line(predictors: Sequence[Predictor]) -> bool:
+    """Say whether x is one ordered quantity, so that rows have neighbours and gaps."""
+    return len(predictors) == 1 and predictors[0].levels is None
