@@ -1,0 +1,140 @@
+"""Find the axis of each predictor, and restate a smoother's lengths and positions in those axes' floats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.diagnostics import blank_column, summary_columns
+from ..engine.query import Query
+from ..engine.rows import side_by_side
+from ..smoothers.base import Kind, Smoother, Table
+from ..smoothers.batch import Floats, Predictor
+from ..smoothers.settings import is_number
+from .axes import Axis, FactorAxis, number_axis
+from .time_axes import CalendarAxis, DateAxis, DatetimeAxis, PeriodAxis, TimeAxis, TimedeltaAxis, has_zone
+from .values import as_index, holds_numbers, is_text, uncoded, unreadable
+
+_NUMBER_OR_DATE = r"\s*([-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?)\s*"
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    smoother: Smoother
+    """With floats for its lengths and positions."""
+    axes: tuple[Axis, ...]
+    predictors: tuple[Predictor, ...]
+
+    def encode(self, columns: Sequence[pd.Index], role: str = "x") -> Floats:
+        return side_by_side(
+            [axis.encode(column, role) for axis, column in zip(self.axes, columns, strict=True)]
+        )
+
+    def query(self, query: Query) -> Query:
+        """Check a query, and restate its `max_gap`."""
+        query.check_against(self.smoother, self.predictors)
+        if query.max_gap is None or (is_number(query.max_gap) and query.max_gap == 0):
+            return query
+        return replace(query, max_gap=self.axes[0].length("max_gap", query.max_gap))
+
+    def show_summary(self, summary: Table) -> Table:
+        """Give lengths in the terms of x, in a column for each predictor."""
+        shown = {}
+        for name, kind in summary_columns(self.smoother).items():
+            if kind is not Kind.LENGTH:
+                shown[name] = summary[name]
+            elif len(self.axes) == 1:
+                shown[name] = self.axes[0].show_lengths(summary[name])
+            else:
+                for axis, predictor, column in zip(self.axes, self.predictors, summary[name].T, strict=True):
+                    shown[f"{name}_{predictor.name}"] = axis.show_lengths(column)
+        return shown
+
+    def blank_summary(self) -> Table:
+        kinds = summary_columns(self.smoother)
+        return self.show_summary(
+            {name: blank_column(kind, 0, len(self.axes)) for name, kind in kinds.items()}
+        )
+
+    def table_kinds(self, name: str) -> dict[str, Kind]:
+        if name not in self.smoother.tables:
+            offered = " and ".join(f"{table}()" for table in ("summary", *self.smoother.tables))
+            raise TypeError(f"A {type(self.smoother).__name__} model has no {name}(). It offers {offered}.")
+        return dict(self.smoother.tables[name])
+
+    def origins(self) -> dict[str, Any]:
+        """Return the columns that say what the times in a table of terms are counted from."""
+        return {
+            key if len(self.axes) == 1 or key == "time_unit" else f"{key}_{predictor.name}": value
+            for axis, predictor in zip(self.axes, self.predictors, strict=True)
+            for key, value in axis.origin_note().items()
+        }
+
+
+def bind(smoother: Smoother, columns: Sequence[pd.Index], time_unit: Any) -> Binding:
+    if len(columns) != 1 and not (columns and smoother.takes_several_predictors):
+        raise ValueError(
+            f"{type(smoother).__name__} takes one predictor, but got {[column.name for column in columns]}. "
+            "Name one, or use kernel, loess, kernel_ridge or mars, which take several."
+        )
+    axes = tuple(_axis_of(column, smoother, time_unit) for column in columns)
+    predictors = tuple(axis.predictor("x" if len(axes) == 1 else f"x{n}") for n, axis in enumerate(axes, 1))
+    smoother.check_request(predictors, 0)
+    return Binding(_restated(smoother, axes), axes, predictors)
+
+
+def _axis_of(values: pd.Index, smoother: Smoother, time_unit: Any) -> Axis:
+    if smoother.takes_factors and _is_factor(values):
+        return FactorAxis(values.name, uncoded(values.unique().dropna().sort_values()).astype(object))
+    values = uncoded(values)
+    if holds_numbers(values):
+        return number_axis(values, smoother.takes_x_as_given)
+    return _time_axis(values).measured(time_unit, None if smoother.takes_x_as_given else values)
+
+
+def _is_factor(values: pd.Index) -> bool:
+    if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(values) == "boolean":
+        return True
+    if not is_text(values):
+        return False
+    levels = values.unique().dropna()
+    return not (len(levels) and levels.astype(str).str.fullmatch(_NUMBER_OR_DATE).all())
+
+
+def _time_axis(values: pd.Index) -> TimeAxis:
+    name, dtype = values.name, values.dtype
+    held = "datetime64" if isinstance(values, pd.DatetimeIndex) else pd.api.types.infer_dtype(values)
+    if held == "date":
+        return DateAxis(name, dtype)
+    if dtype.kind == "M":
+        return DatetimeAxis(name, dtype, zone=getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None))
+    if held == "datetime":
+        zone = values.dropna()[0].tzinfo if has_zone(values) else None
+        return DatetimeAxis(name, pd.DatetimeTZDtype("us", zone) if zone else np.dtype("M8[us]"), zone=zone)
+    if isinstance(dtype, pd.PeriodDtype):
+        return PeriodAxis(name, dtype)
+    if dtype.kind == "m" or held == "timedelta":
+        return TimedeltaAxis(name, dtype if dtype.kind == "m" else np.dtype("m8[us]"))
+    for date in values.dropna()[:1]:
+        if hasattr(date, "calendar"):
+            return CalendarAxis(name, dtype, calendar=date.calendar)
+    raise unreadable(values, "x", "numbers or times")
+
+
+def _restated(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
+    changes: dict[str, Any] = {}
+    for name in {*smoother.lengths, "period"}:
+        value = getattr(smoother, name)
+        if value is None or (isinstance(value, str) and value in smoother.rules):
+            continue
+        values = value if isinstance(value, tuple) else (value,) * len(axes)
+        if len(values) != len(axes):
+            raise ValueError(f"{name}={value!r} must have one length for each of the {len(axes)} predictors.")
+        lengths = tuple(axis.length(name, each) for axis, each in zip(axes, values, strict=True))
+        changes[name] = lengths[0] if len(axes) == 1 else lengths
+    for name in smoother.positions:
+        if (value := getattr(smoother, name)) is not None:
+            changes[name] = tuple(axes[0].encode(as_index(list(value)), name).tolist())
+    return replace(smoother, **changes) if changes else smoother

@@ -1,0 +1,118 @@
+"""An in-memory cube, or one chunk of a lazy one, as a panel. Only shapes matter here, not labels.
+
+Every array has its axes in the order: those before the smoothed dims, the middle, those after. The middle is
+the smoothed dims, or the dims of the queries. An axis of length 1 is broadcast.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engine.diagnostics import Appraisal
+from ..engine.panel import Panel
+from ..engine.query import Query
+from ..engine.rows import Layers, Rows, VaryingRows, arrange, side_by_side
+from ..smoothers.base import Table
+from ..smoothers.batch import Ints
+from .binding import Binding
+from .values import result_dtype
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What all the blocks of a cube share."""
+
+    binding: Binding
+    n_before: int
+    n_after: int
+    codes: Ints | None
+    n_groups: int
+
+    def split(self, per_axis: Any) -> tuple[Any, Any, Any]:
+        """Cut a tuple with an entry for each axis into before, middle and after."""
+        end = len(per_axis) - self.n_after
+        return per_axis[: self.n_before], per_axis[self.n_before : end], per_axis[end:]
+
+    def block(self, y: NDArray[Any], w: NDArray[Any] | None, *x: NDArray[Any]) -> "Block":
+        rows = self.rows(x, y.shape, self.codes)
+        weights = None if w is None else self.layers(w, y.shape)
+        panel = Panel(self.binding.smoother, self.binding.predictors, rows, self.layers(y, y.shape), weights)
+        return Block(self, panel, y.shape)
+
+    def layers(self, array: NDArray[Any], shape: Shape) -> Layers:
+        return np.broadcast_to(array, shape).reshape([math.prod(part) for part in self.split(shape)])
+
+    def rows(self, x: Sequence[NDArray[Any]], shape: Shape, codes: Ints | None) -> Rows:
+        before, middle, after = self.split(np.broadcast_shapes(*(column.shape for column in x)))
+        middle = self.split(shape)[1]
+        if math.prod(before + after) == 1:
+            columns = [np.broadcast_to(column, before + middle + after).ravel() for column in x]
+            return arrange(side_by_side(columns), codes, self.n_groups)
+        codes = np.zeros(math.prod(middle), np.int64) if codes is None else codes
+        return VaryingRows(tuple(self.layers(column, shape) for column in x), codes, self.n_groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    recipe: Recipe
+    panel: Panel
+    shape: Shape
+    is_lazy = False
+
+    def __sizeof__(self) -> int:
+        return self.panel.__sizeof__()
+
+    def with_panel(self, panel: Panel) -> Self:
+        return replace(self, panel=panel)
+
+    def pooled(self) -> Self:
+        return self.with_panel(self.panel.pooled())
+
+    def kept(self) -> Self:
+        return self.with_panel(self.panel.kept())
+
+    def predict(self, query: Query, *x: NDArray[Any]) -> NDArray[Any]:
+        """Evaluate at the block's own cells, or every group at `x`. Axis 0 holds the query's outputs.
+
+        With `x`, the middle starts with an axis of groups.
+        """
+        recipe, dtype = self.recipe, result_dtype(self.panel.y)
+        if not x:
+            return self.panel.predict(None, query, dtype).reshape(len(query.outputs), *self.shape)
+        before, _, after = recipe.split(self.shape)
+        points = recipe.split(np.broadcast_shapes(*(column.shape for column in x)))[1]
+        shape = (*before, recipe.n_groups, *points, *after)
+        codes = None if recipe.codes is None else np.arange(recipe.n_groups).repeat(math.prod(points))
+        rows = recipe.rows([np.expand_dims(column, recipe.n_before) for column in x], shape, codes)
+        return self.panel.predict(rows, query, dtype).reshape(len(query.outputs), *shape)
+
+    def residuals(self) -> NDArray[Any]:
+        return self.panel.residuals(result_dtype(self.panel.y)).reshape(self.shape)
+
+    @property
+    def series_shape(self) -> Shape:
+        before, _, after = self.recipe.split(self.shape)
+        return *before, *after, self.recipe.n_groups
+
+    def summary(self) -> Table:
+        """Return each column with the `series_shape`."""
+        binding = self.recipe.binding
+        summary = binding.show_summary(self.panel.summary())
+        return {name: column.reshape(self.series_shape) for name, column in summary.items()}
+
+    def table(self, name: str) -> Table:
+        """Return a table whose `series` holds positions in the `series_shape`."""
+        table = self.panel.table(name, self.recipe.binding.table_kinds(name))
+        return table | {"series": np.column_stack(np.unravel_index(table["series"], self.series_shape))}
+
+    def each_series(self) -> Iterator[tuple[Shape, Appraisal, int]]:
+        for position, (fit, series) in zip(
+            np.ndindex(self.series_shape), self.panel.each_series(), strict=True
+        ):
+            yield position, fit, series

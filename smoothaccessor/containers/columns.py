@@ -1,0 +1,91 @@
+"""Find what an argument such as `x=` or `weights=` refers to in a pandas object."""
+
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ..smoothers.settings import suggestion
+from .values import as_index
+
+Labelled: TypeAlias = pd.DataFrame | pd.Series
+
+
+def names_in(obj: Labelled) -> list[Hashable]:
+    levels = [name for name in obj.index.names if name is not None]
+    return [*obj.columns, *levels] if isinstance(obj, pd.DataFrame) else levels
+
+
+def is_name(value: Any) -> bool:
+    return isinstance(value, tuple) or not pd.api.types.is_list_like(value)
+
+
+def column(obj: Labelled, value: Any, role: str) -> pd.Series | pd.Index:
+    """Return a column or an index level by its name, or values lined up with the rows."""
+    if is_name(value):
+        return named_column(obj, value, f"{role} names")
+    if isinstance(value, pd.Series) and not value.index.equals(obj.index):
+        rows = value.index.get_indexer(obj.index) if value.index.is_unique else np.array([-1])
+        if (rows < 0).any():
+            raise ValueError(
+                f"{role} is a Series whose index does not give one value for each row of the data. Reindex "
+                "it, or pass its .to_numpy() to match by position."
+            )
+        return value.iloc[rows]
+    if np.shape(value) != (len(obj),):
+        raise ValueError(
+            f"{role} has the shape {np.shape(value)}; give one value for each of the {len(obj)} rows."
+        )
+    return value if isinstance(value, pd.Series) else as_index(value)
+
+
+def named_column(obj: Labelled, name: Hashable, context: str) -> pd.Series | pd.Index:
+    if isinstance(obj, pd.DataFrame) and name in obj.columns:
+        found = obj[name]
+        if found.ndim > 1:
+            raise ValueError(f"{context} {name!r}, which labels several columns. Rename them, or pick one.")
+        return found
+    if name is not None and name in obj.index.names:
+        return obj.index.get_level_values(name)
+    raise missing_column(context, name, obj)
+
+
+def predictor_columns(obj: Labelled, x: Any, by_names: list[Hashable]) -> list[pd.Index]:
+    if x is None:
+        return [obj.index if obj.index.nlevels == 1 else _remaining_level(obj, by_names)]
+    if (
+        isinstance(x, pd.Index)
+        and isinstance(obj, pd.DataFrame)
+        and len(x) <= obj.shape[1]
+        and x.isin(obj.columns).all()
+    ):
+        x = list(x)
+    if isinstance(x, pd.DataFrame):
+        x = [values for _, values in x.items()]
+    is_several = isinstance(x, list) and (
+        len(x) != len(obj) or all(not is_name(each) or each in names_in(obj) for each in x[:50])
+    )
+    return [as_index(column(obj, each, "x")) for each in (x if is_several else [x])]
+
+
+def missing_column(context: str, name: Hashable, obj: Labelled) -> KeyError:
+    names = names_in(obj)
+    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    if isinstance(obj, pd.Series):
+        cure = " A Series has no columns: pass the values themselves, or call .smooth on the DataFrame."
+    else:
+        cure = f" There are: {listed}."
+    return KeyError(
+        f"{context} {name!r}, but there is no such column or index level.{suggestion(name, names) or cure}"
+    )
+
+
+def _remaining_level(obj: Labelled, by_names: list[Hashable]) -> pd.Index:
+    others = [level for level, name in enumerate(obj.index.names) if name not in by_names]
+    if len(others) != 1:
+        raise ValueError(
+            f"The index has the levels {list(obj.index.names)}. Say which is x with x=, and name those "
+            "that separate the series in by=."
+        )
+    return obj.index.get_level_values(others[0])

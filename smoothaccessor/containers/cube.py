@@ -1,0 +1,182 @@
+"""A DataArray as blocks of series: its labels are taken off here, and put back on the results."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..engine.query import Query
+from ..smoothers.base import Smoother
+from .binding import Binding, bind
+from .blocks import Recipe
+from .cube_queries import CubeQueries, QueryReader
+from .groups import as_list
+from .source import Exhibit, Roles, output_name, title_of
+from .values import as_index, as_numbers
+from .variables import Dims, Gridded, encoded, groups_along, labels_of, laid_along, variable
+
+# These describe y, and would mislabel its derivative or have readers mask it.
+_OF_Y_ITSELF = ("units", "standard_name", "valid_range", "valid_min", "valid_max", "actual_range")
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    binding: Binding
+    blocks: Any
+    """A `Block`, or lazy blocks with the same methods."""
+    labels: xr.DataArray
+    """The input's dims, coordinates, name and attributes. Its values are not used."""
+    before: Dims
+    dims: Dims
+    after: Dims
+    x: list[xr.DataArray]
+    keys: pd.Index | None
+
+    @property
+    def is_lazy(self) -> bool:
+        return self.blocks.is_lazy
+
+    @property
+    def n_series(self) -> int:
+        return (
+            math.prod(self.labels.sizes[dim] for dim in self.before + self.after)
+            * self.blocks.recipe.n_groups
+        )
+
+    def kept(self) -> Self:
+        return replace(self, blocks=self.blocks.kept())
+
+    @property
+    def query_reader(self) -> QueryReader:
+        return QueryReader(self.binding.axes, self.x, self.labels, self.dims)
+
+    def predict(self, at: Any, query: Query) -> Gridded:
+        bound = self.binding.query(query)
+        if at is None:
+            results = self.blocks.predict(bound)
+            return self._label(
+                results, self.before + self.dims + self.after, self.labels.dims, self.labels.coords, query
+            )
+        queries = at if isinstance(at, CubeQueries) else self.query_reader.read(at)
+        dims = self.before + queries.dims + self.after
+        results = self.blocks.predict(bound, *(laid_along(column, dims) for column in queries.x))
+        if self.keys is None:
+            results = results.squeeze(axis=1 + len(self.before))
+        middle = self._group_dim + queries.dims
+        order = self.labels.dims if set(middle) == set(self.dims) else self.before + middle + self.after
+        coords = xr.merge([self._series_coords(), queries.coords], compat="override", join="exact").coords
+        return self._label(results, self.before + middle + self.after, order, coords, query)
+
+    def residuals(self) -> Gridded:
+        dims = self.before + self.dims + self.after
+        return self._label(self.blocks.residuals()[None], dims, self.labels.dims, self.labels.coords, Query())
+
+    def summary(self) -> xr.Dataset:
+        dims = self.before + self.after + self._group_dim
+        columns = {
+            name: (dims, data if self._group_dim else data[..., 0])
+            for name, data in self.blocks.summary().items()
+        }
+        coords = self._series_coords()
+        return xr.Dataset(columns, coords.drop_vars(columns.keys() & coords.coords.keys()).coords)
+
+    def table(self, name: str) -> pd.DataFrame:
+        table = self.blocks.table(name)
+        labels = self._labels_at(table.pop("series"))
+        columns = pd.DataFrame(table | (self.binding.origins() if name == "coefficients" else {}))
+        return pd.concat([pd.DataFrame(labels, index=columns.index), columns], axis=1)
+
+    def exhibits(self) -> Iterator[Exhibit]:
+        for position, fit, series in self.blocks.each_series():
+            labels = self._labels_at(np.array([position]))
+            title = title_of(labels, [values[0] for values in labels.values()])
+            yield Exhibit(title, self.labels.name, self.binding, fit, series)
+
+    @property
+    def _group_dim(self) -> Dims:
+        return () if self.keys is None else (self.keys.name if self.keys.nlevels == 1 else "group",)
+
+    def _series_coords(self) -> xr.Dataset:
+        """Return the coordinates that tell the series apart."""
+        coords = self.labels.coords.to_dataset().drop_dims(self.dims, errors="ignore")
+        if isinstance(self.keys, pd.MultiIndex):
+            return coords.assign_coords(xr.Coordinates.from_pandas_multiindex(self.keys, "group"))
+        return coords if self.keys is None else coords.assign_coords({self.keys.name: self.keys.to_numpy()})
+
+    def _labels_at(self, positions: Any) -> dict[Hashable, Any]:
+        indexes = {dim: self.labels.get_index(dim) for dim in self.before + self.after}
+        indexes |= dict.fromkeys(self._group_dim, self.keys)
+        return {dim: index.take(positions[:, axis]) for axis, (dim, index) in enumerate(indexes.items())}
+
+    def _label(self, results: Any, dims: Dims, order: Any, coords: Any, query: Query) -> Gridded:
+        labels = self.labels
+        attrs = {
+            key: value
+            for key, value in labels.attrs.items()
+            if not (query.derivative and key in _OF_Y_ITSELF)
+        }
+        arrays = {}
+        for number, output in enumerate(query.outputs):
+            array = xr.DataArray(xr.Variable(dims, results[number], attrs).transpose(*order), coords)
+            array.name, array.encoding = labels.name, dict(labels.encoding)
+            arrays[output_name(labels.name, output)] = array
+        return array if query.interval is None else xr.Dataset(arrays)
+
+
+def open_cube(
+    array: xr.DataArray,
+    dims: Dims,
+    smoother: Smoother,
+    roles: Roles,
+    make_blocks: Callable[..., Any],
+    holder: Gridded | None = None,
+) -> Cube:
+    """Read the data. Names are looked up in `holder`, and `make_blocks` takes the recipe, y, w and each x."""
+    holder = array if holder is None else holder
+    if array.dtype.kind not in "fiub":
+        if array.chunks is not None:
+            raise TypeError(
+                f"y must hold numbers, but has the dtype {array.dtype}. Convert it with .astype(float)."
+            )
+        array = array.copy(data=as_numbers(labels_of(array), "y").reshape(array.shape))
+    x = [variable(holder, array, each, dims, "x") for each in _predictors(roles.x, dims)]
+    for values in x:
+        if not set(values.dims) & set(dims):
+            raise ValueError(
+                f"x={values.name!r} does not vary along {list(dims)}. Name a coordinate that does."
+            )
+    binding = bind(smoother, [labels_of(values) for values in x], roles.time_unit)
+    groups = None if roles.by is None else groups_along(holder, array, roles.by, dims)
+
+    first = min(map(array.get_axis_num, dims))
+    before, after = array.dims[:first], tuple(dim for dim in array.dims[first:] if dim not in dims)
+    layout = before + dims + after
+    w = None
+    if roles.weights is not None:
+        weights = variable(holder, array, roles.weights, dims, "weights")
+        as_numbers(as_index(np.empty(0, weights.dtype.str.replace("O", "U"))), "weights")
+        w = laid_along(weights.variable, layout)
+    codes, n_groups = (None, 1) if groups is None else (groups.codes, groups.count)
+    blocks = make_blocks(
+        Recipe(binding, len(before), len(after), codes, n_groups),
+        laid_along(array.variable, layout),
+        w,
+        *(
+            laid_along(encoded(axis, values, "x"), layout)
+            for axis, values in zip(binding.axes, x, strict=True)
+        ),
+    )
+    labels = array.copy(deep=False, data=None if array.chunks else np.broadcast_to(False, array.shape))
+    labels.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}
+    return Cube(binding, blocks, labels, before, dims, after, x, None if groups is None else groups.keys)
+
+
+def _predictors(x: Any, dims: Dims) -> list[Any]:
+    if x is None:
+        return list(dims)
+    is_values = isinstance(x, list) and not any(isinstance(each, str | xr.DataArray) for each in x[:1])
+    return [x] if is_values else as_list(x)

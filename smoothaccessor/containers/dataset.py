@@ -1,0 +1,119 @@
+"""A Dataset as one cube for each variable that can be smoothed. The others pass through."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+import xarray as xr
+
+from ..engine.query import Query
+from ..smoothers.base import Smoother
+from ..smoothers.settings import suggestion
+from .cube import Cube, open_cube
+from .groups import as_list
+from .source import Exhibit, Roles
+from .variables import Dims
+
+
+@dataclass(frozen=True, eq=False)
+class Cubes:
+    cubes: dict[Hashable, Cube]
+    others: xr.Dataset
+    order: tuple[Hashable, ...]
+    dims: Dims
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(cube.is_lazy for cube in self.cubes.values())
+
+    @property
+    def n_series(self) -> int:
+        return sum(cube.n_series for cube in self.cubes.values())
+
+    def each(self, change: Callable[[Cube], Cube]) -> Self:
+        return replace(self, cubes={name: change(cube) for name, cube in self.cubes.items()})
+
+    def kept(self) -> Self:
+        return self.each(Cube.kept)
+
+    def predict(self, at: Any, query: Query) -> xr.Dataset:
+        return self.assemble(lambda cube: cube.predict(at, query), keeps_dims=at is None)
+
+    def residuals(self) -> xr.Dataset:
+        return self.assemble(Cube.residuals, keeps_dims=True)
+
+    def assemble(self, result_of: Callable[[Cube], Any], keeps_dims: bool) -> xr.Dataset:
+        """Put each cube's result in the place of its variable."""
+        others = self.others if keeps_dims else self.others.drop_dims(self.dims, errors="ignore")
+        variables: dict[Hashable, xr.DataArray] = {}
+        for name in self.order:
+            if name in self.cubes:
+                result = result_of(self.cubes[name])
+                added = dict(result.data_vars) if isinstance(result, xr.Dataset) else {name: result}
+                for taken in added.keys() & others.data_vars.keys():
+                    raise ValueError(
+                        f"The result's {taken!r} would overwrite a variable. Rename or drop that."
+                    )
+                variables |= added
+            elif name in others:
+                variables[name] = others[name]
+        merged = xr.merge(
+            [*(array.to_dataset(name=name) for name, array in variables.items()), others.coords],
+            compat="override",
+            join="override",
+        )
+        merged.attrs = dict(self.others.attrs)
+        return merged
+
+    def summary(self) -> xr.Dataset:
+        summaries = [cube.summary() for cube in self.cubes.values()]
+        variables = xr.DataArray(list(self.cubes), dims="variable", name="variable")
+        return xr.concat(
+            summaries, variables, data_vars="all", coords="minimal", compat="override", join="outer"
+        )
+
+    def table(self, name: str) -> pd.DataFrame:
+        tables = {variable: cube.table(name) for variable, cube in self.cubes.items()}
+        return pd.concat(tables, names=["variable"]).reset_index(level=0).reset_index(drop=True)
+
+    def exhibits(self) -> Iterator[Exhibit]:
+        for cube in self.cubes.values():
+            yield from cube.exhibits()
+
+
+def open_dataset(
+    dataset: xr.Dataset, dims: Dims, smoother: Smoother, roles: Roles, make_blocks: Callable[..., Any]
+) -> Cubes:
+    names = _smoothable(dataset, dims, roles) if roles.y is None else as_list(roles.y)
+    for name in names:
+        if name not in dataset.data_vars:
+            raise KeyError(
+                f"y names {name!r}, but there is no such variable.{suggestion(name, dataset.data_vars)}"
+            )
+    if not names or not all(set(dims) <= set(dataset[name].dims) for name in names):
+        raise ValueError(f"y must be numeric variables that run along {list(dims)}; found {names}.")
+    cubes = {name: open_cube(dataset[name], dims, smoother, roles, make_blocks, dataset) for name in names}
+    return Cubes(cubes, dataset.drop_vars(names), tuple(dataset.data_vars), dims)
+
+
+def _smoothable(dataset: xr.Dataset, dims: Dims, roles: Roles) -> list[Hashable]:
+    given = [each for role in (roles.x, roles.by, roles.weights) for each in as_list(role)]
+    used = {each for each in given if isinstance(each, str)} | {
+        each.name
+        for each in given
+        # The name alone is not enough: `ds.a > 0` is called "a" too.
+        if isinstance(each, xr.DataArray) and dataset.variables.get(each.name) is each.variable
+    }
+    bounds = {
+        described[key]
+        for variable in dataset.variables.values()
+        for described in (variable.attrs, variable.encoding)
+        for key in ("bounds", "climatology")
+        if isinstance(described.get(key), str)
+    }
+    return [
+        name
+        for name, array in dataset.data_vars.items()
+        if set(dims) <= set(array.dims) and array.dtype.kind in "fiu" and name not in used | bounds
+    ]

@@ -1,0 +1,185 @@
+"""Query points that are described, and only made when a stretch of them is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..smoothers.batch import Ints, offsets_of
+from ..smoothers.settings import Length, check_integer, check_length
+from .axes import Axis, RuledAxis
+from .time_axes import TimeAxis, TimedeltaAxis
+from .values import as_index, described
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Evenly spaced query points; made by `grid`."""
+
+    n: int | None = None
+    step: Length | None = None
+    start: Any = None
+    stop: Any = None
+
+    def __post_init__(self) -> None:
+        if (self.n is None) == (self.step is None):
+            raise ValueError("A grid needs either a number of points or a step: grid(200) or grid(step=0.5).")
+        if self.n is not None:
+            check_integer("n", self.n, 1)
+        else:
+            check_length("step", self.step)
+
+
+def grid(n: int | None = None, *, step: Length | None = None, start: Any = None, stop: Any = None) -> Grid:
+    """Describe evenly spaced query points, for `at=`.
+
+    Parameters
+    ----------
+    n
+        The number of points, both ends included. With several predictors, the number along each.
+    step
+        The distance between points, in place of `n`.
+    start, stop
+        Values of x. By default, the first and last x of each group.
+
+    Examples
+    --------
+    >>> line = pd.Series([0.0, 2.0, 4.0], index=[0.0, 1.0, 2.0])
+    >>> line.smooth.spline(at=sa.grid(step=0.5, stop=1)).round(6).to_dict()
+    {0.0: 0.0, 0.5: 1.0, 1.0: 2.0}
+    """
+    return Grid(n, step, start, stop)
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Points along one axis: for each group, `count` of them from `start` to at most `stop`."""
+
+    axis: Any
+    counts: Ints
+    start: NDArray[Any]
+    stop: NDArray[Any]
+    step: Any = None
+    """None spreads the points evenly."""
+    table: pd.Index | None = None
+    """The labels, if `start` and `stop` are positions among them."""
+
+    def labels(self, groups: Ints, steps: Ints) -> pd.Index:
+        """Return the label that lies so many steps into each group's points."""
+        own = groups[:1] if len(self.counts) == 1 else groups
+        start, stop = self.start[own], self.stop[own]
+        if self.step is not None:
+            marks = np.minimum(start + steps * self.step, stop)
+        else:
+            gaps = (self.counts[own] - 1).clip(1)
+            whole = (stop - start) // gaps if start.dtype.kind in "mM" else 0  # Times stay exact.
+            marks = start + whole * steps + (stop - start - whole * gaps) * steps.astype(float) / gaps
+            marks = np.where(steps == gaps, stop, marks)
+        labels = self.axis.labels(marks) if self.table is None else self.table.take(marks)
+        return labels.rename(self.axis.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """The query points of all groups, numbered one after another."""
+
+    lattices: Sequence[Lattice]
+    is_product: bool
+    """Whether the points are all combinations of the lattices' points, and not those points side by side."""
+
+    @property
+    def counts(self) -> Ints:
+        return np.prod([each.counts for each in self.lattices[: None if self.is_product else 1]], axis=0)
+
+    @property
+    def size(self) -> int:
+        counts = [each.counts for each in self.lattices[: None if self.is_product else 1]]
+        return int(np.prod(counts, axis=0, dtype=float).sum())
+
+    def stretch(self, run: slice) -> tuple[Ints, list[pd.Index]]:
+        """Make some of the points: the group of each, and its label along each axis."""
+        offsets = offsets_of(self.counts)
+        sizes = np.diff(offsets.clip(run.start, run.stop))
+        groups = np.arange(len(sizes), dtype=np.int64).repeat(sizes)
+        within = np.arange(run.start, run.start + len(groups)) - offsets[:-1].repeat(sizes)
+        labels = []
+        for lattice in reversed(self.lattices[1:]):
+            within, steps = np.divmod(within, lattice.counts[groups]) if self.is_product else (within, within)
+            labels.append(lattice.labels(groups, steps))
+        return groups, [self.lattices[0].labels(groups, within), *reversed(labels)]
+
+
+def is_regular(at: Any, axis: Axis) -> bool:
+    """Say whether `at` describes a grid, and is not itself the points."""
+    is_duration = isinstance(at, timedelta | np.timedelta64) and not isinstance(axis, TimedeltaAxis)
+    return is_duration or isinstance(at, Grid | str | pd.DateOffset)
+
+
+def listed(axis: Axis, values: Any, n_groups: int) -> Lattice:
+    """Give every group the same points."""
+    table = axis.conform(as_index(values if pd.api.types.is_list_like(values) else [values]))
+    counts = np.full(n_groups, len(table), np.int64)
+    return Lattice(axis, counts, np.zeros(n_groups, np.int64), counts, 1, table)
+
+
+def laid_out(at: Any, axis: Axis, first: pd.Index, last: pd.Index, ends: pd.Index | None = None) -> Lattice:
+    """Lay a grid or a frequency over groups with these first and last x, of an input with these `ends`."""
+    if not isinstance(axis, RuledAxis):
+        raise TypeError(
+            f"at={at!r} cannot be laid over the factor {axis.name!r}. Pass a DataFrame of points."
+        )
+    start, stop = axis.marks(first, "x"), axis.marks(last, "x")
+    if isinstance(at, Grid):
+        return _from_grid(at, axis, start, stop)
+    if not isinstance(axis, TimeAxis):
+        raise TypeError(
+            f"at={at!r} is a frequency, but {described('x', axis.name)} is not a time. Use "
+            "at=sa.grid(step=...), or convert x with pd.to_datetime."
+        )
+    if ends is None:
+        ends = first[[start.argmin()]].append(last[[stop.argmax()]]) if len(first) else first
+    found = axis.frequency(at, ends)
+    if isinstance(found, pd.Index):
+        marks = axis.marks(found, "at")
+        low, high = marks.searchsorted(start), marks.searchsorted(stop, "right")
+        return Lattice(axis, high - low, low, high, 1, found)
+    anchor, step = found
+    _check_count(at, (stop - start).astype("m8[s]").astype(float) / (step / np.timedelta64(1, "s")))
+    start = anchor - (anchor - start) // step * step
+    return Lattice(axis, ((stop - start) // step + 1).clip(0), start, stop, step)
+
+
+def spread_over(lattice: Lattice, has_rows: NDArray[np.bool_]) -> Lattice:
+    """Number a lattice's groups among others that have no x, and so no points."""
+    source = (has_rows.cumsum() - 1).clip(0)
+    if not has_rows.any():
+        return replace(lattice, counts=np.zeros(len(has_rows), np.int64))
+    counts = np.where(has_rows, lattice.counts[source], 0)
+    return replace(lattice, counts=counts, start=lattice.start[source], stop=lattice.stop[source])
+
+
+def _from_grid(at: Grid, axis: RuledAxis, start: NDArray[Any], stop: NDArray[Any]) -> Lattice:
+    if at.start is not None:
+        start = axis.marks(axis.conform(as_index([at.start])), "start").repeat(len(start))
+    if at.stop is not None:
+        stop = axis.marks(axis.conform(as_index([at.stop])), "stop").repeat(len(stop))
+    if at.start is not None and at.stop is not None and not (start <= stop).all():
+        raise ValueError(f"A grid's start={at.start!r} must not lie after its stop={at.stop!r}. Swap them.")
+    if at.n is not None:
+        return Lattice(axis, np.where(start <= stop, at.n, 0), start, stop)
+    step = axis.step(at.step)
+    _check_count(at, steps := (stop - start) / step)
+    # A stop that is a whole number of steps away is included, whatever the rounding of 0.1.
+    whole = np.floor(steps + 1e-9).astype(np.int64) if step.dtype.kind == "f" else (stop - start) // step
+    return Lattice(axis, (whole.astype(np.int64) + 1).clip(0), start, stop, step)
+
+
+def _check_count(at: Any, counts: NDArray[Any]) -> None:
+    if not counts.sum() < 1e18:
+        raise ValueError(
+            f"at={at!r} asks for {counts.sum():.3g} points: too many for memory. Use a longer step."
+        )

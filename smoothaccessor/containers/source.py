@@ -1,0 +1,68 @@
+"""What every container offers once it is joined with a smoother."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+from ..engine.diagnostics import Appraisal
+from ..engine.query import Query
+from .binding import Binding
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """Which data play which part, as the user gave them."""
+
+    y: Any = None
+    dim: Any = None
+    x: Any = None
+    by: Any = None
+    weights: Any = None
+    time_unit: Any = "D"
+
+
+class Exhibit(NamedTuple):
+    """One fitted series, to draw or describe."""
+
+    title: str
+    y_name: Hashable
+    binding: Binding
+    fit: Appraisal
+    series: int
+
+    @property
+    def label(self) -> str:
+        return ": ".join(filter(None, ["" if self.y_name is None else str(self.y_name), self.title]))
+
+
+class Source(Protocol):
+    """Labelled data and a smoother. Until `kept`, each request fits anew and stores nothing."""
+
+    @property
+    def is_lazy(self) -> bool: ...
+
+    @property
+    def n_series(self) -> int | None:
+        """None if it cannot be known without computing."""
+
+    def kept(self) -> Self: ...
+
+    def predict(self, at: Any, query: Query) -> Any: ...
+
+    def residuals(self) -> Any: ...
+
+    def summary(self) -> Any: ...
+
+    def table(self, name: str) -> Any: ...
+
+    def exhibits(self) -> Iterator[Exhibit]: ...
+
+
+def output_name(y_name: Hashable, output: str) -> str:
+    return output if y_name is None else f"{y_name}_{output}"
+
+
+def title_of(names: Any, labels: Any) -> str:
+    return ", ".join(
+        f"{label}" if name is None else f"{name} = {label}" for name, label in zip(names, labels, strict=True)
+    )

@@ -1,0 +1,100 @@
+"""The y columns of a pandas object: which they are, and how results are labelled after them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.query import Query
+from ..engine.rows import Layers
+from .columns import Labelled, is_name, named_column
+from .source import output_name
+from .values import as_numbers, result_dtype, unreadable
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    names: pd.Index | list[Hashable]
+    dtypes: list[type]
+    is_single: bool
+    """Whether results are a Series."""
+
+    @property
+    def dtype(self) -> type:
+        """A dtype that serves all the columns."""
+        return np.float64 if np.float64 in self.dtypes else np.float32
+
+    def label(self, results: Layers, index: pd.Index, query: Query) -> Labelled:
+        if query.interval is not None:
+            return pd.DataFrame(self.columns(results, query.outputs), index=index, copy=False)
+        if self.is_single:
+            return pd.Series(results[0, 0, :, 0], index=index, name=self.names[0], copy=False)
+        frame = pd.DataFrame(results[0, :, :, 0].T, index=index, copy=False)
+        if len(set(self.dtypes)) > 1:
+            frame = frame.astype(dict(enumerate(self.dtypes)))
+        frame.columns = self.names
+        return frame
+
+    def columns(self, results: Layers, outputs: tuple[str, ...]) -> dict[str, Any]:
+        columns: dict[str, Any] = {
+            output_name(name, output): results[number, layer, :, 0].astype(dtype, copy=False)
+            for layer, (name, dtype) in enumerate(zip(self.names, self.dtypes, strict=True))
+            for number, output in enumerate(outputs)
+        }
+        if len(columns) < len(self.names) * len(outputs):
+            raise ValueError(
+                f"The y columns {list(self.names)} repeat a name, so results would collide. Rename them."
+            )
+        return columns
+
+
+def read_targets(obj: Labelled, y: Any, selected: Labelled, used: list[Hashable]) -> tuple[Targets, Layers]:
+    """Read `y`, or else the numeric columns of `selected` that are not `used` otherwise."""
+    if isinstance(obj, pd.Series):
+        if y is not None:
+            raise TypeError(
+                f"A Series is its own y, so it takes no target; got {y!r}. Give settings by keyword."
+            )
+        return _one(obj)
+    if y is None:
+        if isinstance(selected, pd.Series):
+            return _one(obj[selected.name])
+        return _several(obj.loc[:, _unused_numbers(obj, selected.columns, used)])
+    if is_name(y):
+        return _one(named_column(obj, y, "y names"))
+    if isinstance(y, pd.Series) or not len(y):
+        raise TypeError(
+            f"y must be a column's name or a list of names; got {type(y).__name__} of length {len(y)}."
+        )
+    for name in y:
+        if name not in obj.columns:
+            named_column(obj.head(0).reset_index(drop=True), name, "y names")
+    return _several(obj[list(y)])
+
+
+def _one(values: pd.Series | pd.Index) -> tuple[Targets, Layers]:
+    numbers = as_numbers(values, "y")
+    return Targets([values.name], [result_dtype(numbers)], True), numbers[None, :, None]
+
+
+def _several(frame: pd.DataFrame) -> tuple[Targets, Layers]:
+    dtypes = set(frame.dtypes)
+    if len(dtypes) == 1 and dtypes <= {np.dtype(np.float32), np.dtype(np.float64)}:
+        numbers = frame.to_numpy().T
+        return Targets(frame.columns, [result_dtype(numbers)] * len(numbers), False), numbers[:, :, None]
+    columns = [as_numbers(values, "y") for _, values in frame.items()]
+    return Targets(frame.columns, list(map(result_dtype, columns)), False), np.array(columns, np.float64)[
+        :, :, None
+    ]
+
+
+def _unused_numbers(frame: pd.DataFrame, selected: pd.Index, used: list[Hashable]) -> Any:
+    unused = frame.columns.isin(selected) & np.array([name not in used for name in frame.columns], bool)
+    chosen = unused & np.array([dtype.kind in "fiu" for dtype in frame.dtypes], bool)
+    if chosen.any():
+        return chosen
+    if unused.any():
+        raise unreadable(frame.iloc[:, unused.argmax()], "y", "numbers")
+    raise ValueError(f"No column is left to smooth among {list(frame.columns)}. Name one as y.")
