@@ -1,0 +1,1 @@
+"""dask graphs whose tasks run the eager path on one chunk each. Building them computes nothing."""

@@ -1,0 +1,246 @@
+"""A lazy cube, as a dask array whose chunks are `Block`s: each holds some whole series, ready to fit."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from operator import getitem
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.utils import parse_bytes
+
+from ..containers.blocks import Block, Recipe, Shape
+from ..containers.values import result_dtype
+from ..engine.diagnostics import Appraisal
+from ..engine.pooling import Pooling
+from ..engine.query import Query
+from ..smoothers.base import Table
+from .graphs import pool, shared, task
+
+_MOST_QUERIES_TO_PLAN_FOR = 1 << 14
+"""Beyond this many points a series, the queries are cut into chunks, and not the series into ever fewer."""
+
+
+@dataclass(frozen=True, eq=False)
+class LazyBlocks:
+    recipe: Recipe
+    dtype: Any
+    inputs: tuple[Any, ...]
+    """y, the weights or None, and each x."""
+    fitted: da.Array | None = None
+    is_lazy = True
+
+    @classmethod
+    def of(cls, blocks: "Block | LazyBlocks") -> "LazyBlocks":
+        """Put an in-memory block, with its fits, into a graph."""
+        if isinstance(blocks, LazyBlocks):
+            return blocks
+        fitted = da.from_delayed(
+            shared(blocks.kept()), blocks.shape, meta=np.empty((0,) * len(blocks.shape), object)
+        )
+        return cls(blocks.recipe, result_dtype(blocks.panel.y), (), fitted)
+
+    def kept(self) -> Self:
+        return (
+            self
+            if self.fitted is not None
+            else replace(self, fitted=_each(Block.kept, self._blocks(), "fit"))
+        )
+
+    def persisted(self, **options: Any) -> Self:
+        inputs, fitted = dask.persist(self.inputs, self.kept().fitted, **options)
+        return replace(self, inputs=inputs, fitted=fitted)
+
+    def computed(self, **options: Any) -> Block:
+        return self.recipe.block(*dask.compute(*self.inputs, **options)).pooled().kept()
+
+    def predict(self, query: Query, *x: Any) -> da.Array:
+        n_outputs = len(query.outputs)
+        if not x:
+            blocks = self._blocks()
+            axes = _axes_of(blocks)
+            return self._blockwise(
+                _predict, ("output", *axes), blocks, axes, query, None, new_axes={"output": n_outputs}
+            )
+
+        recipe = self.recipe
+        points = np.broadcast_shapes(*(recipe.split(column.shape)[1] for column in x))
+        asked = _query_chunks(recipe, x, points)
+        blocks = self._blocks(recipe.n_groups * min(math.prod(map(max, asked)), _MOST_QUERIES_TO_PLAN_FOR))
+        before, _, after = recipe.split(blocks.chunks)
+        bytes_per_point = (
+            math.prod(map(max, before + after)) * recipe.n_groups * np.dtype(self.dtype).itemsize
+        )
+        if math.prod(map(max, asked)) * bytes_per_point > _chunk_bytes():
+            most = max(_chunk_bytes() // bytes_per_point, 1)
+            asked = da.core.normalize_chunks("auto", points, most, np.uint8, previous_chunks=asked)
+        if self.fitted is None and math.prod(map(len, asked)) > 1:
+            blocks = _each(Block.kept, blocks, "fit")
+
+        first, own, last = recipe.split(_axes_of(blocks))
+        new = tuple(f"point{axis}" for axis in range(len(points)))
+        columns = [
+            each
+            for column in x
+            for each in (_chunked_like(column, before + asked + after), first + new + last)
+        ]
+        return self._blockwise(
+            _predict,
+            ("output", *first, "group", *new, *last),
+            *(blocks, first + own + last, query, None, *columns),
+            new_axes={"output": n_outputs, "group": recipe.n_groups},
+            adjust_chunks=dict(zip(new, asked, strict=True)),
+        )
+
+    def residuals(self) -> da.Array:
+        return _each(Block.residuals, self._blocks(), "residuals", self.dtype)
+
+    def summary(self) -> dict[str, da.Array]:
+        blocks, recipe = self._blocks(), self.recipe
+        axes = _axes_of(blocks)
+        first, _, last = recipe.split(axes)
+        series = (*first, *last, "group")
+        summaries = replace(self, dtype=object)._blockwise(
+            _summary, series, blocks, axes, new_axes={"group": recipe.n_groups}
+        )
+        return {
+            name: da.map_blocks(getitem, summaries, name, meta=np.empty((0,) * len(series), column.dtype))
+            for name, column in recipe.binding.blank_summary().items()
+        }
+
+    def table(self, name: str) -> Table:
+        """Compute a table, whose length is not known beforehand."""
+        self.recipe.binding.table_kinds(name)
+        corners, blocks = zip(*self._located(), strict=True)
+        tables = dask.compute(*(task(Block.table, "smooth-table")(block, name) for block in blocks))
+        tables = [
+            table | {"series": table["series"] + corner}
+            for table, corner in zip(tables, corners, strict=True)
+        ]
+        joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+        order = np.lexsort(joined["series"].T[::-1])
+        return {key: column[order] for key, column in joined.items()}
+
+    def each_series(self) -> Iterator[tuple[Shape, Appraisal, int]]:
+        for corner, block in self._located():
+            for position, fit, series in task(_unwrapped, "smooth-block")(block).compute().each_series():
+                yield tuple(np.add(position, corner)), fit, series
+
+    def _located(self) -> Iterator[tuple[Shape, Any]]:
+        """Yield each block with the position of its first series."""
+        blocks = self._blocks()
+        starts = [np.cumsum((0, *sizes)) for sizes in blocks.chunks]
+        for index, block in np.ndenumerate(blocks.to_delayed()):
+            before, _, after = self.recipe.split(
+                tuple(start[at] for start, at in zip(starts, index, strict=True))
+            )
+            yield (*before, *after, 0), block
+
+    def _blocks(self, n_results: int = 0) -> da.Array:
+        """Return blocks that are of a good size for giving so many results for each layer."""
+        if self.fitted is not None:
+            return self.fitted
+        y, *others = self.inputs
+        y = _in_whole_series(da.asarray(y), self.recipe, n_results)
+        axes = _axes_of(y)
+        arguments = [
+            each
+            for array in others
+            for each in ((None, None) if array is None else (_chunked_like(array, y.chunks), axes))
+        ]
+        blocks = replace(self, dtype=object)._blockwise(_open, axes, self.recipe, None, y, axes, *arguments)
+        if not self.recipe.binding.smoother.pooled:
+            return blocks
+        parts = blocks.to_delayed(optimize_graph=False).ravel()
+
+        def advance(state: Any) -> Any:
+            return task(Pooling.advance, "smooth-pool")(
+                state, [task(_measure, "smooth-measure")(part, state) for part in parts]
+            )
+
+        state = pool(self.recipe.binding.smoother, advance, shared)
+        return da.map_blocks(
+            _settle, blocks, state, meta=np.empty((0,) * y.ndim, object), token="smooth-settle"
+        )
+
+    def _blockwise(
+        self, function: Callable[..., Any], axes: tuple[Any, ...], *arguments: Any, **options: Any
+    ) -> da.Array:
+        meta, name = np.empty((0,) * len(axes), self.dtype), f"smooth{function.__name__.replace('_', '-')}"
+        return da.blockwise(
+            function, axes, *arguments, meta=meta, dtype=self.dtype, token=name, align_arrays=False, **options
+        )
+
+
+def lazy_blocks(recipe: Recipe, y: Any, w: Any, *x: Any) -> LazyBlocks:
+    return LazyBlocks(recipe, result_dtype(y), (y, w, *x))
+
+
+def _axes_of(array: da.Array) -> tuple[str, ...]:
+    return tuple(f"axis{number}" for number in range(array.ndim))
+
+
+def _chunk_bytes() -> int:
+    return parse_bytes(dask.config.get("array.chunk-size"))
+
+
+def _in_whole_series(y: da.Array, recipe: Recipe, n_results: int) -> da.Array:
+    """Rechunk, if a series spans chunks or the results would make oversized ones."""
+    before, middle, after = recipe.split(y.chunks)
+    length = max(math.prod(map(sum, middle)), 1)
+    growth = max(n_results / length, 1) * np.dtype(result_dtype(y)).itemsize / y.itemsize
+    is_oversized = growth > 1 and math.prod(y.chunksize) * y.itemsize * growth > _chunk_bytes()
+    if not is_oversized and all(len(sizes) == 1 for sizes in middle):
+        return y
+    wanted = ("auto",) * len(before) + (-1,) * len(middle) + ("auto",) * len(after)
+    return y.rechunk(wanted, block_size_limit=max(int(_chunk_bytes() / max(growth, 1)), 1))
+
+
+def _query_chunks(recipe: Recipe, x: tuple[Any, ...], points: Shape) -> tuple[tuple[int, ...], ...]:
+    lazy = [recipe.split(column.chunks)[1] for column in x if isinstance(column, da.Array)]
+    if any(math.isnan(size) for size in points):
+        raise ValueError("at has chunks of unknown size. Call its compute_chunk_sizes() first.")
+    return tuple(
+        next((chunks[axis] for chunks in lazy if sum(chunks[axis]) == size), (size,))
+        for axis, size in enumerate(points)
+    )
+
+
+def _chunked_like(array: Any, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
+    wanted = tuple(
+        sizes if size == sum(sizes) else (size,) for size, sizes in zip(array.shape, chunks, strict=True)
+    )
+    return array.rechunk(wanted) if isinstance(array, da.Array) else da.from_array(array, wanted)
+
+
+def _each(function: Callable[[Block], Any], blocks: da.Array, name: str, dtype: Any = object) -> da.Array:
+    return da.map_blocks(function, blocks, meta=np.empty((0,) * blocks.ndim, dtype), token=f"smooth-{name}")
+
+
+def _unwrapped(block: Any) -> Block:
+    """dask hands over the one chunk along the smoothed axes in nested lists."""
+    while isinstance(block, list):
+        (block,) = block
+    return block
+
+
+def _open(recipe: Recipe, *arrays: Any) -> Block:
+    return recipe.block(*(None if array is None else np.asarray(array) for array in arrays))  # type: ignore[arg-type]
+
+
+def _predict(block: Any, query: Query, *x: Any) -> Any:
+    return _unwrapped(block).predict(query, *x)
+
+
+def _summary(block: Any) -> Table:
+    return _unwrapped(block).summary()
+
+
+def _measure(block: Block, pooling: Pooling) -> Any:
+    return block.panel.measure(pooling)
+
+
+def _settle(block: Block, pooling: Pooling) -> Block:
+    return block.with_panel(block.panel.at_choice(pooling))

@@ -1,0 +1,75 @@
+"""Ways of putting models into a graph, and of reading an input twice."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+from dask.base import tokenize
+from dask.delayed import Delayed
+
+from ..engine.pooling import ROUNDS, Pooling
+from ..smoothers.base import Poolable, Smoother
+from ..smoothers.threads import spans
+
+_MOST_CHUNKS = 10**6
+
+
+def shared(model: Any) -> Delayed:
+    """Make a model one key of the graph, so that it goes once to each worker, and not with each task."""
+    return dask.delayed(model, name=f"smooth-model-{tokenize(model)}", traverse=False)
+
+
+def task(function: Callable[..., Any], name: str) -> Callable[..., Delayed]:
+    """Delay a function under a name that reads well on the dashboard, with a deterministic key."""
+
+    def call(*arguments: Any) -> Delayed:
+        key = f"{name}-{tokenize(function, *arguments)}"
+        return dask.delayed(function, name=name, pure=True)(*arguments, dask_key_name=key)
+
+    return call
+
+
+def runs_of(size: int, chunks: int) -> list[slice]:
+    """Cut query points into chunks: at least one, so that an empty result has its columns."""
+    if size > _MOST_CHUNKS * chunks:
+        raise ValueError(
+            f"at asks for {size:.3g} points, or {size / chunks:.3g} chunks at chunks={chunks}: too many for "
+            "a graph that fits in memory. Ask for fewer points, or for larger chunks."
+        )
+    return spans(size, chunks) or [slice(0, 0)]
+
+
+def pool(smoother: Smoother, advance: Callable[[Any], Any], start: Callable[[Pooling], Any]) -> Any:
+    """Chain the rounds of a pooled search. `advance` takes the lazy state of the search to the next."""
+    assert isinstance(smoother, Poolable)
+    state = start(Pooling(smoother))
+    for _ in range(ROUNDS):
+        state = advance(state)
+    return state
+
+
+def rereader(partitions: Sequence[Delayed]) -> Callable[[int, Delayed], Delayed]:
+    """Return a function that gives a partition once something else is done.
+
+    A partition that several passes share would stay in memory from the first to the last. So one that a
+    single task makes from nothing, as in reading a file, is made again instead.
+    """
+    graph = dict(partitions[0].__dask_graph__())
+    are_sources = len(graph) == len(partitions) and all(map(callable, graph.values()))
+
+    def reread(number: int, after: Delayed) -> Delayed:
+        partition = partitions[number]
+        if not are_sources:
+            return partition
+        read = _Read(partition.key, graph[partition.key])
+        return dask.delayed(read, name=f"smooth-reread-{tokenize(partition.key)}", pure=True)(after)
+
+    return reread
+
+
+class _Read:
+    def __init__(self, key: Any, task: Any) -> None:
+        self.key, self.task = key, task
+
+    def __call__(self, after: Any) -> Any:
+        return dask.get({self.key: self.task}, self.key)

@@ -1,0 +1,120 @@
+"""A dask frame of many groups: each group is brought into one partition, and smoothed there."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+from dask.dataframe.utils import make_meta
+
+from ..containers.columns import predictor_columns
+from ..containers.grids import Grid, is_regular
+from ..containers.groups import as_list
+from ..engine.pooling import Pooling
+from ..engine.query import Query
+from .graphs import pool
+from .placement import are_together, brought_together
+from .reading import Reading
+from .shards import BOX, Constant, Sharded, boxed, mapped, smooth_grid, smooth_rows, unboxed
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedFrame(Sharded):
+    @property
+    def by(self) -> list[Any]:
+        return as_list(self.reading.roles.by)
+
+    def unfitted(self) -> dd.Series:
+        together = are_together(self.data, self.by)
+        rows = self.data if together else brought_together(self.data, self.by, self.data.npartitions)
+        return self._opened(rows)
+
+    def at_own_rows(self, query: Query) -> dd.DataFrame:
+        meta = smooth_groups(boxed(self.sample), self.reading, query)
+        return mapped(smooth_groups, self.shards, self.reading, query, meta=meta, keeps_index=True)
+
+    def residuals(self) -> dd.DataFrame:
+        meta = smooth_residuals(boxed(self.sample), self.reading)
+        return mapped(smooth_residuals, self.shards, self.reading, meta=meta, keeps_index=True)
+
+    def at_rows(self, queries: dd.DataFrame, query: Query) -> dd.DataFrame:
+        sample = self.sample
+        assert sample.groups is not None
+        meta = sample.with_fit(make_meta(queries), query)
+        if self.data.npartitions == 1:
+            return mapped(smooth_rows, queries, self.kept().shards, query, meta=meta, keeps_index=True)
+        shards = self._narrowed().shards
+        if are_together(self.data, self.by):  # The queries need not follow the data's divisions.
+            shards = self._opened(
+                brought_together(self.reading.used(self.data), self.by, self.data.npartitions)
+            )
+        queries = brought_together(queries, sample.groups.keys_for(make_meta(queries)), self.data.npartitions)
+        return mapped(smooth_rows, queries, shards, query, meta=meta)
+
+    def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
+        return mapped(smooth_grid, self._narrowed().shards, Constant(at), self.ends(at), query, meta=meta)
+
+    def ends(self, at: Any) -> dd.Series | None:
+        axis = self.sample.binding.axes[0]
+        if isinstance(at, Grid) or not is_regular(at, axis) or axis.counts_alike_from_anywhere(at):
+            return None
+        extremes = mapped(smooth_ends, self.reading.used(self.data), self.reading, meta=BOX)
+        return mapped(smooth_join_ends, extremes.repartition(npartitions=1), meta=BOX)
+
+    def _narrowed(self) -> "GroupedFrame":
+        """Shuffle only the columns that the fit needs, unless the shards exist already."""
+        return self if self.fitted is not None else replace(self, data=self.reading.used(self.data))
+
+    def _opened(self, rows: dd.DataFrame) -> dd.Series:
+        shards = mapped(smooth_open, rows, self.reading, meta=BOX, keeps_index=True)
+        if not self.reading.smoother.pooled:
+            return shards
+
+        def advance(state: Any) -> dd.Series:
+            measured = mapped(smooth_measure, shards, state, meta=BOX).repartition(npartitions=1)
+            return mapped(smooth_advance, measured, state, meta=BOX)
+
+        state = pool(self.sample.binding.smoother, advance, Constant)
+        return mapped(smooth_settle, shards, state, meta=BOX, keeps_index=True)
+
+
+def smooth_open(rows: pd.DataFrame, reading: Reading) -> pd.Series:
+    return boxed(reading.open(rows))
+
+
+def smooth_groups(shard: pd.Series, reading: Reading, query: Query) -> pd.DataFrame:
+    return reading.tidy(unboxed(shard).with_fit(None, query))
+
+
+def smooth_residuals(shard: pd.Series, reading: Reading) -> pd.DataFrame:
+    return reading.tidy(unboxed(shard).with_residuals())
+
+
+def smooth_ends(rows: pd.DataFrame, reading: Reading) -> pd.Series:
+    return boxed(_ends(predictor_columns(rows, reading.roles.x, [])[0]))
+
+
+def smooth_join_ends(extremes: pd.Series) -> pd.Series:
+    return boxed(_ends(extremes.iloc[0].append(list(extremes.iloc[1:]))))
+
+
+def _ends(values: pd.Index) -> pd.Index:
+    known = values.dropna()
+    return known[[known.argmin(), known.argmax()] if len(known) else []]
+
+
+def smooth_measure(shard: pd.Series, state: Any) -> pd.Series:
+    return boxed(unboxed(shard).panel.measure(_pooling(state)))
+
+
+def smooth_advance(measured: pd.Series, state: Any) -> pd.Series:
+    return boxed(_pooling(state).advance(measured))
+
+
+def smooth_settle(shard: pd.Series, state: pd.Series) -> pd.Series:
+    frame = unboxed(shard)
+    return boxed(frame.with_panel(frame.panel.at_choice(unboxed(state))))
+
+
+def _pooling(state: Constant | pd.Series) -> Pooling:
+    return state.value if isinstance(state, Constant) else unboxed(state)

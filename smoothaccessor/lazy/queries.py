@@ -1,0 +1,89 @@
+"""Evaluate the fits of an in-memory frame lazily, a chunk of queries at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import pandas as pd
+import xarray as xr
+from dask.dataframe.utils import make_meta
+from dask.delayed import Delayed
+
+from ..containers.frame import Frame
+from ..containers.grids import Mesh
+from ..engine.query import Query
+from .graphs import runs_of, shared, task
+
+
+def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:
+    frame.binding.query(query)
+    frame = frame.kept()
+    model = shared(frame)
+    if (queries := as_query_frame(at, chunks)) is not None:
+        meta = frame.with_fit(make_meta(queries), query)
+        return queries.map_partitions(smooth_queries, model, query, meta=meta, enforce_metadata=False)
+    if (blocks := as_query_blocks(at, chunks)) is not None:
+        sample, parts = blocks
+        meta = smooth_values(frame, sample, query)
+        return from_tasks([task(smooth_values, "smooth-queries")(model, part, query) for part in parts], meta)
+    assert chunks is not None
+    if at is None:
+        runs, meta = runs_of(len(frame.rows), chunks), _own_rows(frame, slice(0, 0), query)
+        return from_tasks([task(_own_rows, "smooth-rows")(model, run, query) for run in runs], meta)
+    mesh = frame.mesh(at)
+    lazy_mesh, runs = shared(mesh), runs_of(mesh.size, chunks)
+    tasks = [task(smooth_stretch, "smooth-grid")(model, lazy_mesh, run, query) for run in runs]
+    divisions = (*(run.start for run in runs), max(mesh.size - 1, 0))
+    return from_tasks(tasks, smooth_stretch(frame, mesh, slice(0, 0), query), divisions)
+
+
+def as_query_frame(at: Any, chunks: int | None) -> dd.DataFrame | None:
+    if isinstance(at, pd.DataFrame | Mapping):
+        return from_pandas(pd.DataFrame(at), chunks)
+    return at if isinstance(at, dd.DataFrame) else None
+
+
+def as_query_blocks(at: Any, chunks: int | None) -> tuple[Any, list[Delayed]] | None:
+    """Return an empty sample of lazy values of x, and their chunks."""
+    at = at.data if isinstance(at, xr.DataArray) else at
+    if isinstance(at, dd.Series):
+        return make_meta(at), at.to_delayed()
+    if not isinstance(at, da.Array):
+        return None
+    at = at.rechunk(
+        {axis: -1 if axis else chunks or at.chunks[0] for axis in range(at.ndim) if axis or chunks}
+    )
+    return da.utils.meta_from_array(at).reshape(0, *at.shape[1:]), list(at.to_delayed().ravel())
+
+
+def from_pandas(frame: pd.DataFrame, chunks: int | None) -> dd.DataFrame:
+    with dask.config.set({"dataframe.convert-string": False}):  # It would turn dates into text.
+        return dd.from_pandas(flat_index(frame), chunksize=chunks or max(len(frame), 1), sort=False)
+
+
+def from_tasks(tasks: Sequence[Delayed], meta: Any, divisions: tuple[Any, ...] | None = None) -> dd.DataFrame:
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(tasks, meta=meta, divisions=divisions, prefix="smooth", verify_meta=False)
+
+
+def flat_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """dask frames have no MultiIndex, so its levels become columns."""
+    return frame.reset_index() if frame.index.nlevels > 1 else frame
+
+
+def smooth_queries(queries: pd.DataFrame, frame: Frame, query: Query) -> pd.DataFrame:
+    return frame.with_fit(queries, query)
+
+
+def smooth_values(frame: Frame, at: Any, query: Query) -> pd.DataFrame:
+    return frame.whole_mesh_with_fit(frame.mesh(at), query)
+
+
+def smooth_stretch(frame: Frame, mesh: Mesh, run: slice, query: Query) -> pd.DataFrame:
+    return frame.stretch_with_fit(*mesh.stretch(run), query).set_axis(pd.RangeIndex(run.start, run.stop))
+
+
+def _own_rows(frame: Frame, run: slice, query: Query) -> pd.DataFrame:
+    return flat_index(frame.run_with_fit(run, query))

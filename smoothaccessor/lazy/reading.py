@@ -1,0 +1,99 @@
+"""Turn a dask frame and its options into a frame of plain columns, and a way to read each partition."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+from dask.base import tokenize
+from dask.dataframe.api import GroupBy
+from dask.dataframe.utils import make_meta
+
+from ..containers.binding import Binding
+from ..containers.columns import is_name
+from ..containers.frame import Frame, open_frame
+from ..containers.groups import as_list, group
+from ..containers.source import Roles
+from ..smoothers.base import Smoother
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    smoother: Smoother
+    roles: Roles
+    added: tuple[Hashable, ...] = ()
+    """Columns made of the dask Series that were given as options. Results leave them out."""
+    is_unnamed: bool = False
+    drops_missing: bool = True
+
+    def open(self, partition: pd.DataFrame, binding: Binding | None = None) -> Frame:
+        data = partition if self.roles.by is None else group(partition, self.roles.by, self.drops_missing)
+        frame = open_frame(data, self.smoother, replace(self.roles, by=None), binding)
+        return replace(frame, targets=replace(frame.targets, names=[None])) if self.is_unnamed else frame
+
+    def used(self, data: Any) -> Any:
+        """Select the columns that a fit needs, from a pandas or a dask frame."""
+        roles = self.roles
+        given = [each for role in (roles.y, roles.x, roles.by, roles.weights) for each in as_list(role)]
+        names = [each.key if isinstance(each, pd.Grouper) else each for each in given]
+        return data[[name for name in data.columns if name in names]]
+
+    def tidy(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.drop(columns=list(self.added)) if self.added else rows
+
+
+def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Reading]:
+    drops_missing = True
+    if isinstance(obj, GroupBy):
+        if roles.by is not None:
+            raise TypeError("by= cannot be given to a groupby, which has its keys already. Leave it out.")
+        keys = [
+            key
+            if is_name(key) and isinstance(key, Hashable) and not hasattr(key, "npartitions")
+            else dd.dask_expr.new_collection(key)
+            for key in obj.by
+        ]
+        obj, roles, drops_missing = obj.obj, replace(roles, by=keys), obj.dropna is not False
+    is_unnamed = isinstance(obj, dd.Series) and obj.name is None
+    if isinstance(obj, dd.Series):
+        if roles.y is not None:
+            raise TypeError(f"A Series is its own y, so it takes no target; got {roles.y!r}.")
+        obj = obj.to_frame("value" if is_unnamed else obj.name)
+        roles = replace(roles, y=obj.columns[0])
+
+    added: dict[str, Any] = {}
+
+    def as_name(role: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [as_name(role, each) for each in value]
+        if isinstance(value, dd.Series):
+            name = value.name if isinstance(value.name, str) else role
+            if name in obj.columns and tokenize(obj[name]) == tokenize(value):
+                return name
+            while name in obj.columns or name in added or name == obj.index.name:
+                name += f"_{role}"
+            added[name] = value
+            return name
+        _check_is_partitionable(role, value)
+        return value
+
+    roles = replace(roles, **{role: as_name(role, getattr(roles, role)) for role in ("x", "by", "weights")})
+    data = obj.assign(**added) if added else obj
+    reading = Reading(smoother, roles, tuple(added), is_unnamed, drops_missing)
+    targets = reading.open(make_meta(data)).targets  # A wrong call fails here, and not in a task.
+    if not targets.is_single:
+        reading = replace(reading, roles=replace(roles, y=list(targets.names)))
+    return data, reading
+
+
+def _check_is_partitionable(role: str, value: Any) -> None:
+    if not (is_name(value) or isinstance(value, dict)):
+        raise TypeError(
+            f"On a dask frame, {role} must be a column's name or a dask Series; got {type(value).__name__}."
+        )
+    if isinstance(value, pd.Grouper) and value.freq is not None and value.freq.n != 1:
+        raise ValueError(
+            f"by={value!r} would start its bins anew in each partition. Group by a column of bins instead, "
+            "such as one made by .dt.floor."
+        )

@@ -1,0 +1,188 @@
+"""A dask frame's fits, as a dask Series. Each partition holds a shard: the eager fit of some whole series."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.utils import make_meta
+
+from ..containers.frame import Frame
+from ..containers.source import Exhibit
+from ..engine.query import Query
+from .graphs import runs_of, task
+from .queries import as_query_blocks, as_query_frame, from_tasks, smooth_stretch, smooth_values
+from .reading import Reading
+
+BOX = pd.Series(dtype=object)
+
+
+def boxed(value: Any) -> pd.Series:
+    """Hold any object as a partition."""
+    box = np.empty(1, object)
+    box[0] = value
+    return pd.Series(box, dtype=object)
+
+
+def unboxed(box: pd.Series) -> Any:
+    return box.iloc[0]
+
+
+def mapped(function: Callable[..., Any], *arguments: Any, meta: Any, keeps_index: bool = False) -> Any:
+    """Apply a function partition by partition. An argument with one partition is given to each."""
+    return dd.map_partitions(
+        function,
+        *arguments,
+        meta=meta,
+        enforce_metadata=False,
+        align_dataframes=False,
+        clear_divisions=not keeps_index,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Sharded(ABC):
+    data: dd.DataFrame
+    reading: Reading
+    fitted: dd.Series | None = None
+    """The shards of a model, with their fits kept."""
+    is_persisted: bool = False
+    is_lazy = True
+    n_series = None
+
+    @abstractmethod
+    def unfitted(self) -> dd.Series: ...
+
+    @abstractmethod
+    def at_own_rows(self, query: Query) -> dd.DataFrame: ...
+
+    @abstractmethod
+    def at_rows(self, queries: dd.DataFrame, query: Query) -> dd.DataFrame: ...
+
+    @abstractmethod
+    def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame: ...
+
+    @abstractmethod
+    def residuals(self) -> dd.DataFrame: ...
+
+    @abstractmethod
+    def ends(self, at: Any) -> dd.Series | None:
+        """Return the ends of the whole input, boxed, if a frequency depends on them."""
+
+    @property
+    def sample(self) -> Frame:
+        """The fit of no rows, which checks a request and gives the result's columns."""
+        return self.reading.open(make_meta(self.data))
+
+    @property
+    def shards(self) -> dd.Series:
+        return self.unfitted() if self.fitted is None else self.fitted
+
+    def kept(self) -> Self:
+        return (
+            self
+            if self.fitted is not None
+            else replace(self, fitted=mapped(smooth_fit, self.unfitted(), meta=BOX))
+        )
+
+    def persisted(self, **options: Any) -> Self:
+        data, fitted = dask.persist(self.data, self.kept().fitted, **options)
+        return replace(self, data=data, fitted=fitted, is_persisted=True)
+
+    def computed(self, **options: Any) -> Frame:
+        return self.reading.open(self.reading.used(self.data).compute(**options)).pooled().kept()
+
+    def predict(self, at: Any, query: Query, chunks: int | None = None) -> dd.DataFrame:
+        sample = self.sample
+        if at is None:
+            return self.at_own_rows(query)
+        if (queries := as_query_frame(at, chunks)) is not None:
+            return self.at_rows(queries, query)
+        if (blocks := as_query_blocks(at, chunks)) is not None:
+            shards, meta = self.kept().shards.to_delayed(), smooth_values(sample, blocks[0], query)
+            evaluate = task(_at_values, "smooth-queries")
+            return from_tasks([evaluate(shard, part, query) for shard in shards for part in blocks[1]], meta)
+        meta = smooth_stretch(sample, sample.mesh(at), slice(0, 0), query)
+        if chunks is not None and self.is_persisted:
+            return self._mesh_in_chunks(at, query, chunks, meta)
+        return self.at_mesh(at, query, meta)
+
+    def summary(self) -> dd.DataFrame:
+        meta = self.sample.summary().iloc[:0]
+        summaries = mapped(smooth_summary, self.shards, meta=meta)
+        return (
+            summaries
+            if self.reading.roles.by is None
+            else mapped(smooth_sort, summaries.repartition(npartitions=1), meta=meta)
+        )
+
+    def table(self, name: str) -> dd.DataFrame:
+        return mapped(smooth_table, self.shards, name, meta=self.sample.table(name).iloc[:0])
+
+    def exhibits(self) -> Iterator[Exhibit]:
+        for shard in self.shards.to_delayed():
+            yield from unboxed(shard.compute()).exhibits()
+
+    def _mesh_in_chunks(self, at: Any, query: Query, chunks: int, meta: pd.DataFrame) -> dd.DataFrame:
+        """With the fits in memory, it is cheap to ask each shard how many points it has."""
+        ends = self.ends(at)
+        shards = self.shards.to_delayed()
+        meshes = [
+            task(_mesh, "smooth-mesh")(shard, at, None if ends is None else ends.to_delayed()[0])
+            for shard in shards
+        ]
+        sizes = dask.compute(*(mesh.size for mesh in meshes))
+        evaluate = task(_at_stretch, "smooth-grid")
+        tasks = [
+            evaluate(shard, mesh, run, query)
+            for shard, mesh, size in zip(shards, meshes, sizes, strict=True)
+            for run in runs_of(size, chunks)
+        ]
+        return from_tasks(tasks, meta)
+
+
+def smooth_fit(shard: pd.Series) -> pd.Series:
+    return boxed(unboxed(shard).kept())
+
+
+def smooth_rows(queries: pd.DataFrame, shard: pd.Series, query: Query) -> pd.DataFrame:
+    return unboxed(shard).with_fit(queries, query)
+
+
+def smooth_grid(shard: pd.Series, at: "Constant", ends: pd.Series | None, query: Query) -> pd.DataFrame:
+    return unboxed(shard).whole_mesh_with_fit(_mesh(shard, at.value, ends), query)
+
+
+def smooth_summary(shard: pd.Series) -> pd.DataFrame:
+    return unboxed(shard).summary()
+
+
+def smooth_sort(summary: pd.DataFrame) -> pd.DataFrame:
+    return summary.sort_index()
+
+
+def smooth_table(shard: pd.Series, name: str) -> pd.DataFrame:
+    return unboxed(shard).table(name)
+
+
+class Constant:
+    """Hides a pandas argument from dask, which would partition it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _mesh(shard: pd.Series, at: Any, ends: pd.Series | None) -> Any:
+    return unboxed(shard).mesh(at, None if ends is None else unboxed(ends))
+
+
+def _at_values(shard: pd.Series, at: Any, query: Query) -> pd.DataFrame:
+    return smooth_values(unboxed(shard), at, query)
+
+
+def _at_stretch(shard: pd.Series, mesh: Any, run: slice, query: Query) -> pd.DataFrame:
+    return smooth_stretch(unboxed(shard), mesh, run, query)
