@@ -1,0 +1,47 @@
+"""Fast, exact smoothing for pandas, xarray and dask. Importing it adds `.smooth` to their objects."""
+
+import importlib as _importlib
+import sys as _sys
+
+from .accessors.methods import Smooth
+from .accessors.registration import register_on_pandas_and_xarray, smooth
+from .containers.grids import Grid, grid
+from .model import Model
+from .smoothers.base import Smoother
+from .smoothers.kernel.kernel import Kernel
+from .smoothers.kernel.loess import Loess, Lowess
+from .smoothers.kernel.ridge import KernelRidge
+from .smoothers.least_squares.basis import Basis
+from .smoothers.least_squares.polynomial import Polynomial
+from .smoothers.least_squares.pspline import PSpline
+from .smoothers.least_squares.regression_spline import RegressionSpline
+from .smoothers.mars.mars import Mars
+from .smoothers.spline.spline import Spline
+from .smoothers.spline.trend import Trend
+from .smoothers.whittaker.whittaker import Whittaker
+
+__version__ = "0.1.0"
+__all__ = [
+    "Basis",
+    "Grid",
+    "Kernel",
+    "KernelRidge",
+    "Loess",
+    "Lowess",
+    "Mars",
+    "Model",
+    "PSpline",
+    "Polynomial",
+    "RegressionSpline",
+    "Smooth",
+    "Smoother",
+    "Spline",
+    "Trend",
+    "Whittaker",
+    "grid",
+    "smooth",
+]
+
+register_on_pandas_and_xarray()
+if "dask.dataframe" in _sys.modules:  # Importing it ourselves would cost every user about a second.
+    _importlib.import_module(".dask", __name__)

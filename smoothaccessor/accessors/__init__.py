@@ -1,0 +1,1 @@
+"""What users call: the `.smooth` accessor, written once for every container."""

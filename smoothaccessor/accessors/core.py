@@ -1,0 +1,93 @@
+"""The three ways in, which all take one path."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar, Unpack
+
+import xarray as xr
+
+from .. import dispatch
+from ..containers.source import Roles, Source
+from ..engine.execution import running
+from ..model import Model
+from ..options import DataOptions, Options, check_names, read_query
+from ..smoothers.base import Smoother
+from ..smoothers.settings import check_choice, check_flag, check_integer
+
+_ROLES = frozenset(field.name for field in fields(Roles))
+
+
+class Accessor:
+    methods: ClassVar[dict[str, type[Smoother]]] = {}
+    """The smoother behind each method's name."""
+
+    def __init__(self, obj: Any) -> None:
+        self._obj = obj
+
+    def __call__(
+        self, target: Any = None, /, *, method: Smoother | str = "trend", **options: Unpack[Options]
+    ) -> Any:
+        """Smooth with a smoother object or a method's name; by default, draw the broad trend.
+
+        The target and the options are those of any method, such as `spline`.
+
+        Examples
+        --------
+        >>> pd.Series([1.0, 3.0, None, 7.0]).smooth().round(6).tolist()
+        [1.0, 3.0, 5.0, 7.0]
+        """
+        given: dict[str, Any] = dict(options)
+        smoother = self._smoother(method, given)
+        if not given.keys() <= Options.__annotations__.keys():
+            check_names(
+                given, Options.__annotations__, type(smoother).__name__, smoother.__dataclass_fields__
+            )
+        query, chunks = read_query(given)
+        with running(*_execution(given)):
+            return dispatch.predict(self._open(smoother, target, given), given.get("at"), query, chunks)
+
+    def fit(self, smoother: Smoother | str, target: Any = None, /, **options: Unpack[DataOptions]) -> Model:
+        """Fit a smoother to every series, and keep the result as a `Model`.
+
+        The target and the options `x`, `by`, `weights`, `time_unit`, `threads` and `progress` are those of
+        any method. The others go to `Model.predict`.
+        """
+        given: dict[str, Any] = dict(options)
+        smoother = self._smoother(smoother, given)
+        for name in given.keys() & (Options.__annotations__.keys() - DataOptions.__annotations__.keys()):
+            raise TypeError(f"fit has no option {name!r}. Pass it to the model's predict().")
+        check_names(given, DataOptions.__annotations__, "fit")
+        threads, progress = _execution(given)
+        with running(threads, progress):
+            return Model(
+                smoother, self._open(smoother, target, given).kept(), _threads=threads, _progress=progress
+            )
+
+    def _smoother(self, method: Any, options: dict[str, Any]) -> Smoother:
+        """Resolve a method's name, taking its settings out of the options."""
+        if isinstance(method, Smoother):
+            for name in options.keys() & method.__dataclass_fields__.keys():
+                raise TypeError(f"{name!r} is a setting, so give it to {type(method).__name__}({name}=...).")
+            return method
+        if not isinstance(method, str):
+            raise TypeError(f"The method must be a smoother such as sa.Spline(), or a name; got {method!r}.")
+        check_choice("method", method, self.methods)
+        kind = self.methods[method]
+        return kind(**{name: options.pop(name) for name in options.keys() & kind.__dataclass_fields__.keys()})
+
+    def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:
+        roles = {name: options[name] for name in options.keys() & _ROLES}
+        if target is not None:
+            role = "dim" if isinstance(self._obj, xr.DataArray | xr.Dataset) else "y"
+            if role in roles:
+                raise TypeError(f"{role} was given twice: as {target!r} and by keyword. Give it once.")
+            roles[role] = target
+        return dispatch.open_source(self._obj, smoother, Roles(**roles))
+
+
+def _execution(options: Mapping[str, Any]) -> tuple[int | None, bool]:
+    threads, progress = options.get("threads"), options.get("progress", False)
+    if threads is not None:
+        check_integer("threads", threads, 1)
+    check_flag("progress", progress)
+    return threads, progress

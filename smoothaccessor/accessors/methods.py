@@ -1,0 +1,287 @@
+"""One method for each smoother. Settings are documented, defaulted and checked on the smoother itself."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Unpack
+
+from ..options import Options
+from ..smoothers.batch import Floats
+from ..smoothers.kernel.kernel import Kernel
+from ..smoothers.kernel.loess import Loess, Lowess
+from ..smoothers.kernel.ridge import KernelRidge
+from ..smoothers.least_squares.basis import Basis
+from ..smoothers.least_squares.polynomial import Polynomial
+from ..smoothers.least_squares.pspline import PSpline
+from ..smoothers.least_squares.regression_spline import RegressionSpline
+from ..smoothers.mars.mars import Mars
+from ..smoothers.settings import Length
+from ..smoothers.spline.spline import Spline
+from ..smoothers.spline.trend import Trend
+from ..smoothers.whittaker.whittaker import Whittaker
+from .core import Accessor
+from .signatures import method_for
+
+
+class Smooth(Accessor):
+    """The `.smooth` accessor of Series, DataFrames, their groupbys, DataArrays, Datasets and dask frames."""
+
+    @method_for(Trend)
+    def trend(
+        self,
+        target: Any = None,
+        /,
+        *,
+        max_df: float = Trend.max_df,
+        robust: bool | int = Trend.robust,
+        pooled: bool = Trend.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        return self(target, method=Trend(max_df=max_df, robust=robust, pooled=pooled), **options)
+
+    @method_for(Spline)
+    def spline(
+        self,
+        target: Any = None,
+        /,
+        *,
+        lam: float | str = Spline.lam,
+        df: float | None = Spline.df,
+        cutoff: Length | None = Spline.cutoff,
+        period: Length | None = Spline.period,
+        causal: bool = Spline.causal,
+        robust: bool | int = Spline.robust,
+        quantile: float | None = Spline.quantile,
+        pooled: bool = Spline.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Spline(
+            lam=lam,
+            df=df,
+            cutoff=cutoff,
+            period=period,
+            causal=causal,
+            robust=robust,
+            quantile=quantile,
+            pooled=pooled,
+        )
+        return self(target, method=smoother, **options)
+
+    @method_for(Whittaker)
+    def whittaker(
+        self,
+        target: Any = None,
+        /,
+        *,
+        lam: float | str = Whittaker.lam,
+        df: float | None = Whittaker.df,
+        cutoff: Length | None = Whittaker.cutoff,
+        order: int = Whittaker.order,
+        step: Length | None = Whittaker.step,
+        robust: bool | int = Whittaker.robust,
+        quantile: float | None = Whittaker.quantile,
+        pooled: bool = Whittaker.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Whittaker(
+            lam=lam,
+            df=df,
+            cutoff=cutoff,
+            order=order,
+            step=step,
+            robust=robust,
+            quantile=quantile,
+            pooled=pooled,
+        )
+        return self(target, method=smoother, **options)
+
+    @method_for(PSpline)
+    def pspline(
+        self,
+        target: Any = None,
+        /,
+        *,
+        segments: int | None = PSpline.segments,
+        degree: int = PSpline.degree,
+        order: int = PSpline.order,
+        lam: float | str = PSpline.lam,
+        df: float | None = PSpline.df,
+        period: Length | None = PSpline.period,
+        robust: bool | int = PSpline.robust,
+        quantile: float | None = PSpline.quantile,
+        shape: str | None = PSpline.shape,
+        bounds: tuple[float | None, float | None] | None = PSpline.bounds,
+        pooled: bool = PSpline.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = PSpline(
+            segments=segments,
+            degree=degree,
+            order=order,
+            lam=lam,
+            df=df,
+            period=period,
+            robust=robust,
+            quantile=quantile,
+            shape=shape,
+            bounds=bounds,
+            pooled=pooled,
+        )
+        return self(target, method=smoother, **options)
+
+    @method_for(RegressionSpline)
+    def regression_spline(
+        self,
+        target: Any = None,
+        /,
+        *,
+        knots: Sequence[Any] | None = RegressionSpline.knots,
+        df: int | None = RegressionSpline.df,
+        degree: int = RegressionSpline.degree,
+        continuity: int | None = RegressionSpline.continuity,
+        natural: bool = RegressionSpline.natural,
+        robust: bool | int = RegressionSpline.robust,
+        pooled: bool = RegressionSpline.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = RegressionSpline(
+            knots=knots,
+            df=df,
+            degree=degree,
+            continuity=continuity,
+            natural=natural,
+            robust=robust,
+            pooled=pooled,
+        )
+        return self(target, method=smoother, **options)
+
+    @method_for(Polynomial)
+    def polynomial(
+        self,
+        target: Any = None,
+        /,
+        *,
+        degree: int = Polynomial.degree,
+        robust: bool | int = Polynomial.robust,
+        **options: Unpack[Options],
+    ) -> Any:
+        return self(target, method=Polynomial(degree=degree, robust=robust), **options)
+
+    @method_for(Basis)
+    def basis(
+        self,
+        target: Any = None,
+        /,
+        *,
+        functions: Sequence[Callable[[Floats], Any]],
+        robust: bool | int = Basis.robust,
+        **options: Unpack[Options],
+    ) -> Any:
+        return self(target, method=Basis(functions=functions, robust=robust), **options)
+
+    @method_for(Kernel)
+    def kernel(
+        self,
+        target: Any = None,
+        /,
+        *,
+        bandwidth: Length | Sequence[Length] = Kernel.bandwidth,
+        degree: int = Kernel.degree,
+        kernel: str = Kernel.kernel,
+        period: Length | None = Kernel.period,
+        causal: bool = Kernel.causal,
+        robust: bool | int = Kernel.robust,
+        pooled: bool = Kernel.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Kernel(
+            bandwidth=bandwidth,
+            degree=degree,
+            kernel=kernel,
+            period=period,
+            causal=causal,
+            robust=robust,
+            pooled=pooled,
+        )
+        return self(target, method=smoother, **options)
+
+    @method_for(Loess)
+    def loess(
+        self,
+        target: Any = None,
+        /,
+        *,
+        span: float | str = Loess.span,
+        degree: int = Loess.degree,
+        robust: bool | int = Loess.robust,
+        pooled: bool = Loess.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Loess(span=span, degree=degree, robust=robust, pooled=pooled)
+        return self(target, method=smoother, **options)
+
+    @method_for(Lowess)
+    def lowess(
+        self,
+        target: Any = None,
+        /,
+        *,
+        span: float = Lowess.span,
+        iterations: int = Lowess.iterations,
+        **options: Unpack[Options],
+    ) -> Any:
+        return self(target, method=Lowess(span=span, iterations=iterations), **options)
+
+    @method_for(KernelRidge)
+    def kernel_ridge(
+        self,
+        target: Any = None,
+        /,
+        *,
+        kernel: str = KernelRidge.kernel,
+        gamma: float | None = KernelRidge.gamma,
+        alpha: float | str = KernelRidge.alpha,
+        degree: int = KernelRidge.degree,
+        coef0: float = KernelRidge.coef0,
+        center: bool = KernelRidge.center,
+        rank: int | None = KernelRidge.rank,
+        pooled: bool = KernelRidge.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = KernelRidge(
+            kernel=kernel,
+            gamma=gamma,
+            alpha=alpha,
+            degree=degree,
+            coef0=coef0,
+            center=center,
+            rank=rank,
+            pooled=pooled,
+        )
+        return self(target, method=smoother, **options)
+
+    @method_for(Mars)
+    def mars(
+        self,
+        target: Any = None,
+        /,
+        *,
+        degree: int = Mars.degree,
+        max_terms: int | None = Mars.max_terms,
+        penalty: float | None = Mars.penalty,
+        threshold: float = Mars.threshold,
+        minspan: int | None = Mars.minspan,
+        endspan: int | None = Mars.endspan,
+        prune: bool = Mars.prune,
+        linear: Hashable | Sequence[Hashable] = Mars.linear,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Mars(
+            degree=degree,
+            max_terms=max_terms,
+            penalty=penalty,
+            threshold=threshold,
+            minspan=minspan,
+            endspan=endspan,
+            prune=prune,
+            linear=linear,
+        )
+        return self(target, method=smoother, **options)

@@ -1,0 +1,70 @@
+"""A short account of a model, as text or HTML."""
+
+import re
+from html import escape
+from itertools import islice
+
+import pandas as pd
+
+from .containers.source import Exhibit, Source
+from .smoothers.base import Smoother
+
+_MOST_SERIES = 6
+_MOST_TERMS = 25
+_SHOWN = ("n", "df", "sigma", "r2", "status")
+_LONG_DECIMAL = re.compile(r"(?<![\w.'`])\d+\.\d{7,}(e[-+]?\d+)?(?![\w'`])")
+
+
+def describe(smoother: Smoother, source: Source) -> str:
+    heading, table, equation = _account(smoother, source)
+    return "\n".join([heading, *([] if table is None else [table.to_string()]), *equation])
+
+
+def describe_in_html(smoother: Smoother, source: Source) -> str:
+    heading, table, equation = _account(smoother, source)
+    body = "" if table is None else table.to_html(escape=True)
+    formula = "<pre>{}</pre>".format(escape("\n".join(equation))) if equation else ""
+    return f"<div><p><code>{escape(heading)}</code></p>{body}{formula}</div>"
+
+
+def _account(smoother: Smoother, source: Source) -> tuple[str, pd.DataFrame | None, list[str]]:
+    count = "" if source.n_series is None else f" of {source.n_series:,} series"
+    if source.is_lazy:
+        return f"Lazy {smoother!r} model{count}", None, []
+    exhibits = list(islice(source.exhibits(), _MOST_SERIES))
+    heading = f"{smoother!r} model{count}"
+    if not exhibits:
+        return heading, None, []
+    heading += " on " + ", ".join(predictor.name for predictor in exhibits[0].binding.predictors)
+    if len(exhibits) != source.n_series:
+        heading += f"; the first {len(exhibits)}:"
+    table = pd.DataFrame(map(_row, exhibits), index=[exhibit.label for exhibit in exhibits])
+    has_equation = source.n_series == 1 and "coefficients" in smoother.tables
+    return heading, table, _equation(exhibits[0], source.table("coefficients")) if has_equation else []
+
+
+def _row(exhibit: Exhibit) -> dict[str, str]:
+    summary = exhibit.binding.show_summary(exhibit.fit.measures)
+    own = [
+        name for name in summary if name.startswith(tuple(exhibit.binding.smoother.reports)) and name != "gcv"
+    ]
+    values = {name: pd.Series(summary[name][[exhibit.series]]).iloc[0] for name in (*_SHOWN, *own)}
+    return {name: _brief(value) for name, value in values.items()}
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, pd.Timedelta) and value > pd.Timedelta(minutes=1):
+        return f"{value / pd.Timedelta(days=1):.4g} days" if value.days else str(value.round("s"))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _equation(exhibit: Exhibit, coefficients: pd.DataFrame) -> list[str]:
+    lines = [f"{'y' if exhibit.y_name is None else exhibit.y_name} ="]
+    for term, coef in zip(coefficients["term"][:_MOST_TERMS], coefficients["coef"], strict=False):
+        rounded = _LONG_DECIMAL.sub(lambda number: f"{float(number[0]):.7g}", term)
+        lines.append(f"  {'-' if coef < 0 else '+'} {abs(coef):.6g}{'' if term == '1' else ' * ' + rounded}")
+    if len(coefficients) > _MOST_TERMS:
+        lines.append(f"  ... and {len(coefficients) - _MOST_TERMS} more terms")
+    if origins := exhibit.binding.origins():
+        lines.append("with " + ", ".join(f"{name} {value}" for name, value in origins.items()))
+    return lines if len(coefficients) else []

@@ -1,0 +1,81 @@
+"""Send each kind of data, and each kind of query, down the eager or the lazy path.
+
+The lazy modules are imported on use, because importing dask takes about a second.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from .containers.blocks import Recipe
+from .containers.cube import Cube, open_cube
+from .containers.dataset import Cubes, open_dataset
+from .containers.frame import Frame, open_frame
+from .containers.groups import GroupBy
+from .containers.source import Roles, Source
+from .containers.variables import smoothed_dims
+from .engine.query import Query
+from .smoothers.base import Smoother
+
+
+def is_lazy(value: Any) -> bool:
+    if isinstance(value, xr.DataArray):
+        return value.chunks is not None
+    if isinstance(value, Mapping):
+        return any(map(is_lazy, value.values()))
+    return type(value).__module__.startswith("dask.")
+
+
+def open_source(obj: Any, smoother: Smoother, roles: Roles) -> Source:
+    """Join data with a smoother, checking both."""
+    if isinstance(obj, xr.DataArray):
+        if roles.y is not None:
+            raise TypeError(f"A DataArray is its own y; got y={roles.y!r}. Leave it out.")
+        return open_cube(obj, smoothed_dims(obj, roles.dim), smoother, roles, _blocks)
+    if isinstance(obj, xr.Dataset):
+        return open_dataset(obj, smoothed_dims(obj, roles.dim), smoother, roles, _blocks)
+    if roles.dim is not None:
+        raise TypeError(
+            f"dim={roles.dim!r} is for xarray. On pandas and dask frames, name the predictor with x=."
+        )
+    if isinstance(obj, pd.DataFrame | pd.Series | GroupBy):
+        return open_frame(obj, smoother, roles).pooled()
+    from .lazy.frames import open_lazy_frame
+
+    return open_lazy_frame(obj, smoother, roles)
+
+
+def predict(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
+    if chunks is None and (at is None or not is_lazy(at)):
+        return source.predict(at, query)
+    if isinstance(source, Cubes):
+        return source.assemble(lambda cube: predict(cube, at, query, chunks), keeps_dims=at is None)
+    if isinstance(source, Cube):
+        from .lazy import cubes
+
+        return cubes.predict_lazily(source, at, query, chunks)
+    if isinstance(source, Frame):
+        from .lazy import queries
+
+        return queries.predict_lazily(source, at, query, chunks)
+    return source.predict(at, query, chunks)
+
+
+def settle(source: Any, step: Callable[[Any], Any]) -> Source:
+    """Compute or persist whatever is lazy in a source."""
+    if not source.is_lazy:
+        return source
+    if isinstance(source, Cubes):
+        return source.each(lambda cube: settle(cube, step))  # type: ignore[arg-type, return-value]
+    return replace(source, blocks=step(source.blocks)) if isinstance(source, Cube) else step(source)
+
+
+def _blocks(recipe: Recipe, *arrays: Any) -> Any:
+    if not any(map(is_lazy, arrays)):
+        return recipe.block(*arrays).pooled()
+    from .lazy.blocks import lazy_blocks
+
+    return lazy_blocks(recipe, *arrays)

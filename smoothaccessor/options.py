@@ -1,0 +1,108 @@
+"""The keyword options that every method shares."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, TypedDict
+
+from .engine.query import Extrapolation, Query
+from .smoothers.settings import Length, check_integer, suggestion
+
+
+class DataOptions(TypedDict, total=False):
+    y: Any
+    dim: Any
+    x: Any
+    by: Any
+    weights: Any
+    time_unit: Length
+    threads: int | None
+    progress: bool
+
+
+class QueryOptions(TypedDict, total=False):
+    chunks: int | None
+    derivative: int
+    interval: float | None
+    interval_kind: Literal["confidence", "prediction"]
+    noise: Literal["auto", "white"]
+    extrapolate: Extrapolation | None
+    max_gap: Length | None
+
+
+class Options(DataOptions, QueryOptions, total=False):
+    at: Any
+
+
+DEFAULTS = {
+    "x": None,
+    "by": None,
+    "weights": None,
+    "time_unit": "D",
+    "threads": None,
+    "progress": False,
+    "at": None,
+    "chunks": None,
+    **vars(Query()),
+}
+
+DATA_HELP = """\
+target
+    On a frame, `y`: a column, a list of them, or by default every numeric column not used otherwise. On
+    xarray, `dim`: the dimension to smooth along, or a list of them for a surface. A Series takes none.
+x
+    The predictor: a name, aligned values, or a list of names. By default the index, or `dim`'s coordinate.
+by
+    Keys, as for `groupby`. Each group is fitted on its own.
+weights
+    A name or aligned values, which multiply the squared residuals. Zero or missing leaves a row out.
+time_unit
+    On a time axis, the unit of x in derivatives, coefficients and penalties.
+threads
+    By default every core, or one inside a dask task. The result does not depend on it.
+progress
+    Show a progress bar during eager work.
+"""
+
+QUERY_HELP = """\
+at
+    Where to evaluate: the input's rows (the default), values of x, a frequency such as "1D", a `grid`, or a
+    frame of x and `by` columns. dask frames and arrays are evaluated lazily.
+chunks
+    Evaluate lazily, about this many points at a time.
+derivative
+    1 or 2 gives that derivative, per unit of x.
+interval
+    A level such as 0.95. The result then has a `fit`, `se`, `lower` and `upper` for each y.
+interval_kind
+    "confidence" bounds the curve, and "prediction" a new observation of average weight.
+noise
+    "auto" widens the band where neighbouring residuals are correlated; "white" gives the textbook band.
+extrapolate
+    Outside a series' observed range, False gives NaN, True continues the curve and "nearest" holds its last
+    value. By default False, or True with several predictors or a period.
+max_gap
+    Points inside a longer gap between observations are NaN.
+"""
+
+
+def check_names(
+    given: Mapping[str, Any], known: Collection[str], context: str, related: Collection[str] = ()
+) -> None:
+    for name in given:
+        if name not in known:
+            offered = [*related, *known]
+            hint = suggestion(name, offered) or f" It takes: {', '.join(offered)}."
+            raise TypeError(f"{context} has no option {name!r}.{hint}")
+
+
+def read_query(options: Mapping[str, Any]) -> tuple[Query, int | None]:
+    if (chunks := options.get("chunks")) is not None:
+        check_integer(
+            "chunks",
+            chunks := int(chunks) if isinstance(chunks, float) and chunks.is_integer() else chunks,
+            1,
+        )
+    given = {name: options[name] for name in options.keys() & vars(_USUAL)}
+    return Query(**given) if given else _USUAL, chunks
+
+
+_USUAL = Query()

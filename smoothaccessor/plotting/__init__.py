@@ -1,0 +1,1 @@
+"""Pictures of a model. They need matplotlib, which is imported on use."""

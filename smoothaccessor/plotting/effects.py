@@ -1,0 +1,81 @@
+"""A series with several predictors: its surface, or its partial dependence on each (Friedman 2001)."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..containers.source import Exhibit
+from ..engine.query import Query
+from ..smoothers.batch import Floats
+from .series import evaluate, label, label_axis, observations, positions, y_name
+
+_GRID = 80
+_ROWS_AVERAGED = 200
+
+
+class Effect(NamedTuple):
+    predictor: int
+    values: Floats
+    means: Floats
+    """The mean fit over the rows, with the predictor set to each value."""
+    limits: tuple[float, float]
+
+
+def draw_surface(exhibit: Exhibit, query: Query, ax: Axes) -> None:
+    x, _ = observations(exhibit)
+    across, up = np.linspace(x.min(axis=0), x.max(axis=0), _GRID).T
+    points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    (fit,) = evaluate(exhibit, points, replace(query, interval=None))
+    first, second = exhibit.binding.axes
+    mesh = ax.pcolormesh(
+        positions(first, across), positions(second, up), fit.reshape(_GRID, _GRID), rasterized=True
+    )
+    if len(x) <= 2000:
+        ax.plot(
+            positions(first, x[:, 0]),
+            positions(second, x[:, 1]),
+            ".",
+            color="white",
+            markersize=2.5,
+            markeredgewidth=0,
+            alpha=0.8,
+        )
+    label(ax.figure.colorbar(mesh, ax=ax).set_label, y_name(exhibit))
+    label_axis(ax.xaxis, first)
+    label_axis(ax.yaxis, second)
+
+
+def effects_of(exhibit: Exhibit) -> Iterator[Effect]:
+    """Yield the effects that are not flat, largest first, all with the same limits."""
+    x = observations(exhibit)[0]
+    x = x.reshape(len(x), -1)
+    rows = x[np.random.default_rng(0).permutation(len(x))[:_ROWS_AVERAGED]]
+    curves = []
+    for number, (predictor, column) in enumerate(zip(exhibit.binding.predictors, x.T, strict=True)):
+        values = np.unique(column) if predictor.levels else np.linspace(column.min(), column.max(), _GRID)
+        points = np.tile(rows, (len(values), 1))
+        points[:, number] = values.repeat(len(rows))
+        fit = evaluate(exhibit, points[:, 0] if x.shape[1] == 1 else points, Query()).reshape(len(values), -1)
+        curves.append((number, values, np.ma.masked_invalid(fit).mean(axis=1).filled(np.nan)))
+    curves.sort(key=lambda curve: np.nanmin(curve[2]) - np.nanmax(curve[2]))
+    everything = np.concatenate([means for _, _, means in curves])
+    low, high = np.nanmin(everything), np.nanmax(everything)
+    for rank, (number, values, means) in enumerate(curves):
+        if rank == 0 or np.nanmax(means) - np.nanmin(means) > 1e-9 * (high - low) > 0:
+            yield Effect(number, values, means, (low, high))
+
+
+def draw_dependence(exhibit: Exhibit, effect: Effect, ax: Axes) -> None:
+    axis = exhibit.binding.axes[effect.predictor]
+    if exhibit.binding.predictors[effect.predictor].levels:
+        ax.plot(effect.means, "o")
+        ax.set_xticks(range(len(effect.values)), axis.decode(effect.values), parse_math=False, usetex=False)
+        ax.set_xlim(-0.5, len(effect.values) - 0.5)
+    else:
+        ax.plot(positions(axis, effect.values), effect.means, linewidth=1.8)
+    ax.update_datalim([(0, limit) for limit in effect.limits], updatex=False)
+    label_axis(ax.xaxis, axis)
+    label(ax.set_ylabel, f"mean fitted {y_name(exhibit)}")

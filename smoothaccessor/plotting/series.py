@@ -1,0 +1,56 @@
+"""Read one series out of its fit, and label the axes that show it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axis import Axis as Spine
+
+from ..containers.axes import Axis
+from ..containers.source import Exhibit
+from ..engine.query import Query
+from ..engine.rows import arrange
+from ..smoothers.batch import Floats
+
+
+def observations(exhibit: Exhibit) -> tuple[Floats, Floats]:
+    batch = exhibit.fit.curves.batch
+    rows = slice(*batch.offsets[exhibit.series : exhibit.series + 2])
+    observed = batch.w[rows] > 0
+    return batch.x[rows][observed], batch.y[rows][observed]
+
+
+def evaluate(exhibit: Exhibit, x: Floats, query: Query) -> Floats:
+    """Return a row for each of the query's outputs."""
+    rows = arrange(x, np.full(len(x), exhibit.series, np.int64), exhibit.fit.curves.batch.n_series)
+    outputs = np.empty((len(query.outputs), len(x)))
+    outputs[:, rows.positions] = exhibit.fit.predict(rows.points, query)
+    return outputs
+
+
+def positions(axis: Axis, x: Floats) -> Any:
+    """Return x as matplotlib can draw it: times as the local clock shows them, and timedeltas as days."""
+    labels = axis.decode(x)
+    if isinstance(labels, pd.TimedeltaIndex):
+        return labels / pd.Timedelta(days=1)
+    return labels.tz_localize(None).to_numpy() if isinstance(labels, pd.DatetimeIndex) else labels
+
+
+def label_axis(spine: Spine, axis: Axis) -> None:
+    example = axis.decode(np.zeros(1))
+    name = "x" if axis.name is None else str(axis.name)
+    label(spine.set_label_text, f"{name} (days)" if isinstance(example, pd.TimedeltaIndex) else name)
+    if isinstance(example, pd.DatetimeIndex):
+        spine.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        spine.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def y_name(exhibit: Exhibit) -> str:
+    return "y" if exhibit.y_name is None else str(exhibit.y_name)
+
+
+def label(setter: Callable[..., Any], text: str, **style: Any) -> None:
+    """Write users' text as it is: "$5 to $10" is no formula."""
+    setter(text, parse_math=False, usetex=False, **style)

@@ -1,0 +1,96 @@
+"""Any smoother as a scikit-learn regressor."""
+
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from .accessors.methods import Smooth
+from .options import check_names
+from .smoothers.base import Smoother
+from .smoothers.mars.mars import Mars
+
+_PREFIX = "smoother__"
+
+
+class SmoothRegressor(RegressorMixin, BaseEstimator):
+    """A smoother with scikit-learn's `fit` and `predict`, for pipelines and searches.
+
+    Unlike the accessor, it predicts beyond the range of the data, as scikit-learn expects. A DataFrame keeps
+    its dtypes, so times and factors work as they do there.
+
+    Parameters
+    ----------
+    smoother
+        By default `Mars()`. Its settings are the parameters `smoother__<name>`.
+
+    Attributes
+    ----------
+    model_
+        The fitted `Model`.
+
+    Examples
+    --------
+    >>> from smoothaccessor.sklearn import SmoothRegressor
+    >>> regressor = SmoothRegressor(sa.Polynomial()).set_params(smoother__degree=2)
+    >>> regressor.fit([[0], [1], [2], [3]], [0, 1, 4, 9]).predict([[5]]).round(6).tolist()
+    [25.0]
+    """
+
+    def __init__(self, smoother: Smoother | None = None) -> None:
+        self.smoother = smoother
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        predictors = self._predictors(X, reset=True)
+        if y is None:
+            raise ValueError("SmoothRegressor requires y to be passed, but the target y is None.")
+        target = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        if sample_weight is not None:
+            sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            if not sample_weight.any():
+                raise ValueError("sample_weight is all zero. Give at least one sample a positive weight.")
+        if len(target) != len(predictors):
+            raise ValueError(
+                f"X has {len(predictors)} rows, but y has {len(target)}. Give one y for each row."
+            )
+        self.model_ = Smooth(pd.Series(target, name="y")).fit(
+            self._smoother, x=predictors, weights=sample_weight
+        )
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        return self.model_.predict(self._predictors(X, reset=False), extrapolate=True).to_numpy(copy=True)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        settings = fields(self._smoother) if deep and isinstance(self._smoother, Smoother) else ()
+        return {"smoother": self.smoother} | {
+            _PREFIX + each.name: getattr(self._smoother, each.name) for each in settings
+        }
+
+    def set_params(self, **params: Any) -> Self:
+        self.smoother = params.pop("smoother", self.smoother)
+        current = self.get_params()
+        check_names(params, current, "SmoothRegressor")
+        if changes := {
+            name.removeprefix(_PREFIX): value for name, value in params.items() if value is not current[name]
+        }:
+            self.smoother = replace(self._smoother, **changes)
+        return self
+
+    @property
+    def _smoother(self) -> Smoother:
+        return Mars() if self.smoother is None else self.smoother
+
+    def _predictors(self, X: Any, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame = X.reset_index(drop=True)
+        else:
+            frame = pd.DataFrame(validate_data(self, X, reset=reset, dtype=np.float64))
+        names = getattr(self, "feature_names_in_", [f"x{number}" for number in range(self.n_features_in_)])
+        return frame.set_axis(names, axis=1)

@@ -1,0 +1,171 @@
+"""Lazy pandas-side results equal eager ones, however the rows are partitioned."""
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import smoothaccessor as sa
+import smoothaccessor.dask
+from tests.support import computing_nothing, over, partitioned, readings
+
+SPLINE = sa.Spline(cutoff="20h")
+ROLES = {"x": "time", "by": "meter"}
+
+
+def assert_same_rows(lazy, expected, keys):
+    got = lazy.compute()
+    assert got.dtypes.astype(str).to_dict() == lazy.dtypes.astype(str).to_dict()
+    assert_frame_equal(
+        *(each.sort_values(keys, ignore_index=True) for each in (got, expected)),
+        check_dtype=False,
+        check_categorical=False,
+        atol=1e-8,
+    )
+
+
+@pytest.mark.parametrize("key", [str, "category", float])
+@pytest.mark.parametrize("shuffle", ["disk", "tasks"])
+def test_whole_rows_come_back_in_one_order(key, shuffle):
+    frame = readings().astype({"meter": key})
+    frame.loc[::50, "meter"] = None
+    with computing_nothing():
+        lazy = partitioned(frame, seed=1).smooth("load", method=SPLINE, interval=0.9, **ROLES)
+    with dask.config.set({"dataframe.shuffle.method": shuffle}):
+        assert_same_rows(lazy, frame.join(frame.smooth("load", method=SPLINE, interval=0.9, **ROLES)), "id")
+        assert_frame_equal(lazy.compute(), lazy.compute())
+        assert lazy.compute().sort_values("id").index.equals(partitioned(frame, seed=1).compute().index)
+
+
+def test_no_shuffle_where_divisions_separate_the_keys():
+    frame = readings().set_index("meter").sort_index()
+    data = dd.from_pandas(frame, npartitions=4)
+    lazy = data.smooth("load", method=SPLINE, **ROLES)
+    assert lazy.divisions == data.divisions
+    assert len(lazy.optimize().dask) <= 2 * data.npartitions
+    assert_allclose(lazy.compute()["load_fit"], frame.smooth("load", method=SPLINE, **ROLES))
+    queries = frame.reset_index()[["id", "meter", "time"]]
+    expected = queries.assign(load_fit=frame.smooth("load", method=SPLINE, at=queries, **ROLES))
+    assert_same_rows(data.smooth("load", method=SPLINE, at=queries, **ROLES), expected, "id")
+
+
+AT = ["7h", "1D", sa.grid(11), pd.to_datetime(["2021-01-05", "2021-01-03", "2030-01-01"])]
+
+
+@pytest.mark.parametrize("at", AT, ids=["7h", "1D", "grid", "values"])
+def test_grids(at):
+    frame = readings()
+    expected = frame.smooth("load", method=SPLINE, at=at, **ROLES).rename("load_fit").reset_index()
+    with computing_nothing():
+        from_memory = frame.smooth("load", method=SPLINE, at=at, chunks=10, **ROLES)
+        from_partitions = partitioned(frame).smooth("load", method=SPLINE, at=at, **ROLES)
+    persisted = partitioned(frame).smooth.fit(SPLINE, "load", **ROLES).persist().predict(at, chunks=10)
+    for lazy in from_memory, from_partitions, persisted:
+        assert_same_rows(lazy, expected, ["meter", "time"])
+    assert (
+        from_memory.map_partitions(len).compute().max() <= 10 >= persisted.map_partitions(len).compute().max()
+    )
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_lazy_queries(is_lazy):
+    frame, queries = readings(), readings(seed=5).drop(columns="load").eval("meter = meter + 2.0")
+    model = (partitioned(frame) if is_lazy else frame).smooth.fit(SPLINE, "load", **ROLES)
+    eager, times = frame.smooth.fit(SPLINE, "load", **ROLES), AT[-1].to_numpy()
+    with computing_nothing():
+        at_rows, at_values = (
+            model.predict(partitioned(queries, seed=2)),
+            model.predict(da.from_array(times, 2)),
+        )
+    assert_same_rows(at_rows, queries.assign(load_fit=eager.predict(queries)), "id")
+    assert_same_rows(at_values, eager.predict(times).rename("load_fit").reset_index(), ["meter", "time"])
+
+
+def test_chunks_without_at_gives_the_rows_lazily():
+    frame = readings()
+    lazy = frame.smooth("load", method=SPLINE, chunks=100, **ROLES)
+    assert_frame_equal(lazy.compute(), frame.assign(load_fit=frame.smooth("load", method=SPLINE, **ROLES)))
+
+
+def test_the_model_is_in_the_graph_once_and_tasks_have_names():
+    lazy = readings().smooth("load", method=SPLINE, at="1min", chunks=1000, **ROLES)
+    names = [dask.utils.key_split(key) for key in lazy.dask]
+    assert names.count("smooth-model") == 2  # The fits, and the description of the grid.
+    assert names.count("smooth-grid") == lazy.npartitions > 20
+
+
+@pytest.mark.parametrize("by", ["meter", None])
+@pytest.mark.parametrize("smoother", [sa.Spline(pooled=True), sa.Polynomial(degree=2)], ids=repr)
+def test_a_lazy_model(by, smoother):
+    frame = readings()
+    eager = frame.smooth.fit(smoother, "load", x="time", by=by)
+    with computing_nothing():
+        model = partitioned(frame).smooth.fit(smoother, "load", x="time", by=by)
+        model.summary(), model.predict(), model.residuals(), repr(model)
+    for lazy in model, model.persist():
+        assert_frame_equal(lazy.summary().compute(), eager.summary())
+        assert_same_rows(lazy.predict(), frame.assign(load_fit=eager.predict()), "id")
+        assert_same_rows(lazy.residuals(), frame.assign(load_residual=eager.residuals()), "id")
+        assert_allclose(lazy.compute().predict(), eager.predict())
+
+
+def test_series_groupbys_and_lazy_options():
+    frame = readings()
+    data = dd.from_pandas(frame, npartitions=3)
+    expected = frame.smooth("load", method=SPLINE, **ROLES)
+    for lazy in (
+        data.groupby("meter").smooth("load", x="time", method=SPLINE),
+        data.groupby(data["meter"] * 2)[["time", "load"]].smooth("load", x="time", method=SPLINE),
+        data["load"].smooth(x=data["time"], by=data["meter"], weights=data["id"] * 0 + 1, method=SPLINE),
+    ):
+        assert_allclose(lazy.compute()["load_fit"].sort_index(), expected)
+    assert list(lazy.columns) == ["load", "load_fit"]
+    assert list(data["load"].rename(None).smooth.polynomial().columns) == ["value", "fit"]
+
+
+PIECED = [
+    SPLINE,
+    sa.Spline(lam=1e-4),
+    sa.Kernel(bandwidth="2h"),
+    sa.Kernel(bandwidth="4D", kernel="epanechnikov", degree=2),
+    sa.Kernel(bandwidth="9h", causal=True),
+    sa.Polynomial(degree=4),
+    sa.RegressionSpline(knots=["2021-01-04", "2021-01-07"]),
+    sa.PSpline(segments=15, lam=3),
+]
+
+
+@over([*PIECED, sa.Spline(), sa.Lowess(span=0.2)])
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_one_series_over_many_partitions(smoother, is_sorted):
+    frame = readings().assign(other=lambda rows: rows["load"] ** 2, w=lambda rows: 1 + rows["id"] % 3)
+    frame = frame.sort_values("time", ignore_index=True) if is_sorted else frame
+    frame.loc[:40, "load"] = frame.loc[200:420, "load"] = np.nan
+    data, options = partitioned(frame, seed=3, cuts=12), {"x": "time", "weights": "w", "method": smoother}
+    with computing_nothing():
+        at_rows = data.smooth(["load", "other"], max_gap="30h", **options)
+        slopes = [data.smooth("load", at=at, derivative=1, extrapolate=True, **options) for at in AT[::3]]
+    assert any("smooth-piece" in str(key) for key in at_rows.dask) == (smoother in PIECED)
+    expected = frame.smooth(["load", "other"], max_gap="30h", **options).add_suffix("_fit")
+    assert_allclose(at_rows.compute()[list(expected)], expected, atol=1e-7)
+    for at, lazy in zip(AT[::3], slopes, strict=True):
+        expected = frame.smooth("load", at=at, derivative=1, extrapolate=True, **options)
+        assert_frame_equal(
+            lazy.compute(), expected.rename("load_fit").reset_index(), check_index_type=False, atol=1e-6
+        )
+
+
+def test_a_series_too_short_for_its_method_in_many_partitions():
+    frame = pd.DataFrame({"x": [0.0, 0, 1, 2, 2], "y": [1, 3, np.nan, 5, 7]})
+    assert_allclose(
+        partitioned(frame, cuts=4).smooth.spline("y", x="x", lam=1).compute()["y_fit"], [2, 2, 4, 6, 6]
+    )
+
+
+def test_a_result_never_overwrites_a_column():
+    with pytest.raises(ValueError, match="'load_fit' would overwrite"):
+        partitioned(readings().assign(load_fit=0)).smooth("load", **ROLES)
