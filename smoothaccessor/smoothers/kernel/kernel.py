@@ -1,0 +1,211 @@
+"""Kernel regression: local polynomials in windows of a fixed width."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from ..base import Fit, Kind, Poolable, Table
+from ..batch import Batch, Floats, Predictor
+from ..settings import Length, check_choice, check_integer, check_length
+from .choose import choose, pooled_scores
+from .criteria import RULES
+from .local import Design, LocalFit, check_derivative
+from .plugin import plugin_bandwidths
+from .shapes import GAUSSIAN, GAUSSIAN_REACH, KERNELS
+from .surface import fit as surface
+from .windows import EDGE, Fixed, extents
+
+# The bandwidths at which the kernels smooth alike, the Gaussian's being 1 (Marron and Nolan 1988).
+_EQUIVALENT_WIDTHS = (1.0, 2.2138, 2.6097, 2.6226, 2.4320, 1.7401)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Kernel(Poolable):
+    """Kernel regression: a polynomial fitted around each point, with weights that fall with distance.
+
+    The value at x0 is p(x0), where the polynomial p minimises the sum of
+    ``w * K((x - x0) / bandwidth) * (y - p(x))**2``. With several predictors K is a product of kernels, and p has
+    every term up to its degree. Nothing is binned or interpolated, and with one predictor the time is linear in
+    the number of rows, whatever the bandwidth.
+
+    Parameters
+    ----------
+    bandwidth : length, list of lengths, "aicc", "cv" or "plugin", default "aicc"
+        The standard deviation of the Gaussian kernel, and the half-width of the others; a list has one for each
+        predictor. "aicc" minimises the corrected Akaike criterion and "cv" the leave-one-out error. "plugin" is
+        the rule of Ruppert, Sheather and Wand, for one predictor and a degree of at most 1.
+    degree : int, default 1
+        From 0, the Nadaraya-Watson weighted mean, to 3. A derivative needs at least its own order.
+    kernel : str, default "gaussian"
+        "gaussian", "epanechnikov", "tricube", "biweight", "triangular" or "uniform".
+    period : length, optional
+        Treat x as a circle of this length, on which distances are measured the shorter way round.
+    causal : bool, default False
+        Use only the observations at or before each point. It needs a given bandwidth.
+    robust : bool or int, default False
+        Reweight to resist outliers: three bisquare passes, or this many.
+    pooled : bool, default False
+        Choose one bandwidth for all series together, by "aicc" or "cv".
+
+    Notes
+    -----
+    A window with too few distinct x drops in degree, and an empty one gives NaN. A Gaussian window is never
+    empty: far from the data it tends to the polynomial through the nearest points. The rules that choose a
+    bandwidth assume independent noise, and smooth too little if it is correlated.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> s = pd.Series([10.0, 20, 60, 40, 50], index=[1, 2, 3, 4, 5])
+    >>> s.smooth.kernel(bandwidth=1, kernel="uniform", degree=0).round(1).tolist()
+    [15.0, 30.0, 40.0, 50.0, 45.0]
+    """
+
+    bandwidth: Length | Sequence[Length] = "aicc"
+    degree: int = 1
+    kernel: str = "gaussian"
+    period: Length | None = None
+    causal: bool = False
+    robust: bool | int = False
+    pooled: bool = False
+
+    lengths = ("bandwidth", "period")
+    rules = (*RULES, "plugin")
+    reports: ClassVar[Mapping[str, Kind]] = {"bandwidth": Kind.LENGTH}
+    takes_several_predictors = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.bandwidth, list | tuple) or np.ndim(cast(Any, self.bandwidth)) == 1:
+            widths = tuple(cast(Sequence[Length], self.bandwidth))
+            object.__setattr__(self, "bandwidth", widths)
+            for width in widths:
+                if isinstance(width, str) and width in self.rules:
+                    raise ValueError(
+                        f"A rule chooses every bandwidth at once; write bandwidth={width!r}, not a list."
+                    )
+                check_length("bandwidth", width)
+        else:
+            check_length("bandwidth", self.bandwidth, self.rules)
+        check_integer("degree", self.degree, 0, 3)
+        check_choice("kernel", self.kernel, KERNELS)
+        if self.causal and self._rule:
+            raise ValueError(
+                f"causal=True needs a given bandwidth, since choosing one by {self._rule!r} looks ahead. "
+                "Give a length, such as bandwidth=5 or bandwidth='3D'."
+            )
+        if self.pooled and self._rule not in RULES:
+            raise ValueError(f"pooled=True needs bandwidth='aicc' or 'cv'; got bandwidth={self.bandwidth!r}.")
+        if self._rule == "plugin" and self.degree > 1:
+            raise ValueError(
+                f"bandwidth='plugin' is a rule for degree 0 or 1; got degree={self.degree}. Use 'aicc' or 'cv'."
+            )
+
+    @property
+    def _rule(self) -> str | None:
+        return self.bandwidth if isinstance(self.bandwidth, str) and self.bandwidth in self.rules else None
+
+    @property
+    def _code(self) -> int:
+        return KERNELS.index(self.kernel)
+
+    def _given_bandwidths(self, n_predictors: int) -> tuple[float, ...]:
+        widths: Any = (
+            self.bandwidth if isinstance(self.bandwidth, tuple) else (self.bandwidth,) * n_predictors
+        )
+        return tuple(map(float, widths))
+
+    @property
+    def reach(self) -> float | None:
+        """How far from a point an observation can matter, if the settings alone limit that.
+
+        For the Gaussian this holds where `degree + 1` distinct x lie within a few bandwidths of the point.
+        """
+        if self._rule or self.robust_passes or self.period is not None:
+            return None
+        return max(self._given_bandwidths(1)) * (
+            GAUSSIAN_REACH + 3 if self._code == GAUSSIAN else 1 + 1e3 * EDGE
+        )
+
+    def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        count = len(predictors)
+        if isinstance(self.bandwidth, tuple) and len(self.bandwidth) != count:
+            raise ValueError(
+                f"bandwidth has {len(self.bandwidth)} values but x has {count}; give one for each predictor, or one for all."
+            )
+        check_derivative(derivative, self.degree, count)
+        one_only = {
+            "period": self.period is not None,
+            "causal": self.causal,
+            "bandwidth='plugin'": self._rule == "plugin",
+        }
+        for name, is_given in one_only.items():
+            if is_given and count > 1:
+                raise ValueError(
+                    f"{name} needs a single predictor, but x has {count}. Leave it out, or give one x."
+                )
+
+    def fit(self, batch: Batch) -> Fit:
+        if batch.x.ndim == 2:
+            bandwidth = self._rule or self._given_bandwidths(batch.x.shape[1])
+            return surface.fit_kernel_surface(
+                batch, kernel=self.kernel, degree=self.degree, bandwidth=bandwidth
+            )
+        return KernelFit(batch, self._design(self._bandwidths(batch)))
+
+    def _bandwidths(self, batch: Batch) -> Floats:
+        if self._rule is None:
+            return np.full(batch.n_series, self._given_bandwidths(1)[0])
+        lower, upper = self._limits(batch)
+        if self._rule == "plugin":
+            factor = _EQUIVALENT_WIDTHS[self._code]
+            return factor * plugin_bandwidths(batch, np.exp(lower) / factor, np.exp(upper) / factor)
+        return np.exp(
+            choose(batch, self._design_at, self._rule, lower, upper, is_smooth=self._code == GAUSSIAN)
+        )
+
+    def _design(self, bandwidths: Floats) -> Design:
+        period = math.inf if self.period is None else float(cast(float, self.period))
+        return Design(self._code, self.degree, Fixed(bandwidths, bool(self.causal), period))
+
+    def _design_at(self, batch: Batch, log_bandwidths: Floats) -> Design:
+        return self._design(np.exp(log_bandwidths))
+
+    def _limits(self, batch: Batch) -> tuple[Floats, Floats]:
+        """Return log bandwidths from one that all but interpolates to one that all but fits a single polynomial."""
+        extent = extents(batch)
+        extent[extent == 0] = 1
+        gaps = np.diff(batch.x, prepend=0) / batch.per_row(extent)
+        gaps[batch.offsets[:-1]] = 0
+        is_gap = gaps > 1e-12
+        # The geometric mean, since one huge gap would rule the plain one.
+        typical = batch.total(np.log(np.where(is_gap, gaps, 1))) / np.maximum(batch.total(is_gap), 1)
+        narrowest = 0.25 if self._code == GAUSSIAN else 1.01
+        return np.log(narrowest * extent) + typical, np.log(10 * extent)
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        if batch.x.ndim == 2:
+            return surface.kernel_surface_box(batch)
+        lower, upper = self._limits(batch)
+        return lower.min(keepdims=True), upper.max(keepdims=True)
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        rule = str(self.bandwidth)
+        if batch.x.ndim == 2:
+            return surface.kernel_surface_score(
+                batch, choices, kernel=self.kernel, degree=self.degree, rule=rule
+            )
+        return pooled_scores(batch, self._design_at, rule, choices)
+
+    def at_choice(self, choice: Floats) -> "Kernel":
+        widths = np.exp(choice).tolist()
+        return replace(self, bandwidth=widths if len(widths) > 1 else widths[0], pooled=False)
+
+
+class KernelFit(LocalFit):
+    def report(self) -> Table:
+        return {"bandwidth": cast(Fixed, self.design.width).bandwidths}

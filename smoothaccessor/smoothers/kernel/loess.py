@@ -1,0 +1,186 @@
+"""LOESS and LOWESS: local polynomials in windows that hold a fixed share of the rows (Cleveland 1979)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ..base import Fit, Kind, Poolable, Smoother, Table
+from ..batch import Batch, Floats, Predictor
+from ..settings import check_integer, check_number
+from .choose import choose, pooled_scores
+from .criteria import RULES, neighbour_count, pseudo_values, residual_scale
+from .local import Design, LocalFit, check_derivative
+from .shapes import TRICUBE
+from .surface import fit as surface
+from .windows import Nearest
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Loess(Poolable):
+    """LOESS: a polynomial fitted around each point to its nearest neighbours.
+
+    The value at x0 is p(x0), where the polynomial p minimises the sum of
+    ``w * (1 - (d / radius)**3)**3 * (y - p(x))**2``. Here d is the distance from x0, and the radius is that of the
+    farthest neighbour. It equals R's ``loess(surface="direct")``. With one predictor the time is linear in the
+    number of rows, whatever the span.
+
+    Parameters
+    ----------
+    span : float, "aicc" or "cv", default 0.75
+        The share of the rows that are neighbours. Above 1, all are, and the radius grows with its square root.
+        "aicc" chooses it by the corrected Akaike criterion, and "cv" by the leave-one-out error.
+    degree : int, default 2
+        0, 1 or 2. A derivative needs at least its own order.
+    robust : bool or int, default False
+        Reweight to resist outliers: three bisquare passes, or this many.
+    pooled : bool, default False
+        Choose one span for all series together.
+
+    Notes
+    -----
+    Several predictors are each divided by their trimmed standard deviation. A window with too few distinct x drops
+    in degree, and one in which no row has any weight takes the nearest rows that have some.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> s = pd.Series([1.0, 4, 9, 16, 25, 36, 49, 64], index=range(1, 9))
+    >>> s.smooth.loess(at=[2.5, 6.5]).round(2).tolist()
+    [6.25, 42.25]
+    """
+
+    span: float | str = 0.75
+    degree: int = 2
+    robust: bool | int = False
+    pooled: bool = False
+
+    reports: ClassVar[Mapping[str, Kind]] = {"span": Kind.NUMBER}
+    takes_several_predictors = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("span", self.span, above=0, rules=RULES)
+        check_integer("degree", self.degree, 0, 2)
+        if self.pooled and not isinstance(self.span, str):
+            raise ValueError(f"pooled=True needs span='aicc' or 'cv'; got span={self.span!r}.")
+
+    def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        check_derivative(derivative, self.degree, len(predictors))
+
+    def fit(self, batch: Batch) -> Fit:
+        if batch.x.ndim == 2:
+            return surface.fit_loess_surface(batch, degree=self.degree, span=self.span)
+        if isinstance(self.span, str):
+            lower, upper = self._narrowest(batch), np.zeros(batch.n_series)
+            log_spans = choose(batch, self._design_at, self.span, lower, upper, is_smooth=False)
+            return LoessFit(batch, self._design_at(batch, log_spans), spans=np.exp(log_spans))
+        width = Nearest(neighbour_count(self.span, batch.sizes), stretch=max(float(self.span), 1.0) ** 0.5)
+        fit = LoessFit(
+            batch, Design(TRICUBE, self.degree, width), spans=np.full(batch.n_series, float(self.span))
+        )
+        return fit.keeping_windows() if self.robust_passes else fit
+
+    def refit(self, batch: Batch, previous: Fit) -> Fit:
+        if isinstance(previous, LoessFit) and not isinstance(self.span, str):
+            return replace(previous, batch=batch)
+        return self.fit(batch)
+
+    def _design_at(self, batch: Batch, log_spans: Floats) -> Design:
+        return Design(TRICUBE, self.degree, Nearest(neighbour_count(np.exp(log_spans), batch.sizes)))
+
+    def _narrowest(self, batch: Batch) -> Floats:
+        """Return the log span below which the fit interpolates."""
+        return np.log(np.minimum((self.degree + 3) / batch.sizes, 1))
+
+    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
+        return self._narrowest(batch).min(keepdims=True), np.zeros(1)
+
+    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
+        if batch.x.ndim == 2:
+            return surface.loess_surface_score(
+                batch, np.exp(choices[:, 0]), degree=self.degree, rule=str(self.span)
+            )
+        return pooled_scores(batch, self._design_at, str(self.span), choices)
+
+    def at_choice(self, choice: Floats) -> "Loess":
+        return replace(self, span=float(np.exp(choice[0])), pooled=False)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Lowess(Smoother):
+    """LOWESS: robust local lines through each point's nearest neighbours.
+
+    This is `Loess` with degree 1 and bisquare passes, in the form of R's ``lowess(delta=0)``. Every point gets its
+    own fit, and the time is linear in the number of rows, whatever the span.
+
+    Parameters
+    ----------
+    span : float, default 2/3
+        The share of the rows that are neighbours; statsmodels calls it ``frac``.
+    iterations : int, default 3
+        How many times to reweight against outliers.
+
+    Notes
+    -----
+    As in R, a window whose weighted standard deviation of x is at most 0.001 of the range of x gets a constant,
+    not a line; its derivative is still the line's. Unlike in R, a window that the reweighting leaves without any
+    weight takes the nearest rows that have some, and so never hands back the outlier.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import smoothaccessor
+    >>> s = pd.Series([1.1, 1.9, 3.1, 3.9, 50.0, 5.9, 7.1, 7.9, 9.1, 9.9, 11.1, 11.9])
+    >>> s.smooth.lowess().round().tolist()[3:6]
+    [4.0, 5.0, 6.0]
+    """
+
+    span: float = 2 / 3
+    iterations: int = 3
+
+    reports: ClassVar[Mapping[str, Kind]] = {"span": Kind.NUMBER}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.span, str) and self.span in RULES:
+            raise ValueError(
+                f"lowess needs a number for span. To choose one, use loess(span={self.span!r}, degree=1, robust=True)."
+            )
+        check_number("span", self.span, above=0)
+        check_integer("iterations", self.iterations, 0)
+
+    @property
+    def robust_passes(self) -> int:
+        return int(self.iterations)
+
+    def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        check_derivative(derivative, 1, len(predictors))
+
+    def fit(self, batch: Batch) -> Fit:
+        sizes = batch.sizes
+        counts = np.minimum(np.maximum(min(self.span, 1) * sizes + 1e-7, 2), sizes).astype(np.int64)
+        design = Design(TRICUBE, 1, Nearest(counts), flat_share=0.001)
+        fit = LoessFit(batch, design, spans=np.full(batch.n_series, float(self.span)))
+        return fit.keeping_windows() if self.iterations else fit
+
+    def refit(self, batch: Batch, previous: Fit) -> Fit:
+        return replace(previous, batch=batch) if isinstance(previous, LoessFit) else self.fit(batch)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoessFit(LocalFit):
+    spans: Floats
+
+    def report(self) -> Table:
+        """Measure the noise as R's loess does: by the plain fit, of the pseudo-values if this one is robust."""
+        batch, plain = self.batch, self
+        if batch.w is not batch.given_w:
+            plain = replace(
+                self, batch=replace(batch, y=pseudo_values(batch, self.fitted()), w=batch.given_w)
+            )
+        residual_df = plain.residual_df()
+        sigma = residual_scale(batch, plain.batch.y - plain.fitted(), residual_df)
+        return {"span": self.spans, "sigma": sigma, "residual_df": residual_df}

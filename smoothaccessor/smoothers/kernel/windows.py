@@ -1,0 +1,171 @@
+"""Which rows each query sees: those within a fixed distance, or its nearest neighbours.
+
+Both ends of a window only move forward as the query does, so each is found by a cursor.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Floats, Ints, Points, frozen
+from ..compiled import compiled, inlined
+from .rows import Rows
+from .shapes import GAUSSIAN, GAUSSIAN_REACH, UNIFORM
+
+ROUNDING = 1e-15
+"""Positions that differ by this share of their size are the same."""
+EDGE = 1e-9
+"""A row within this share of the radius from a window's edge lies on it."""
+
+
+class Windows(NamedTuple):
+    """For each query the rows `start:stop`, of which those from `middle` on lie beyond it."""
+
+    start: Ints
+    middle: Ints
+    stop: Ints
+    radius: Floats
+
+    def take(self, queries: slice | Ints) -> "Windows":
+        return Windows(*(frozen(column[queries]) for column in self))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """Windows of one bandwidth in each series."""
+
+    bandwidths: Floats
+    causal: bool = False
+    period: float = math.inf
+    """A window spans one period at most, so that it sees each row once."""
+
+    def radii(self, rows: Rows, points: Points) -> Floats:
+        return points.per_row(self.bandwidths)
+
+    def typical_sizes(self, rows: Rows) -> Ints:
+        """Estimate how many rows lie within one bandwidth of a point."""
+        return (np.diff(rows.offsets) / np.maximum(extents(rows) / self.bandwidths / 2, 1)).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest:
+    """Windows that end at the farthest of so many neighbours, stretched by a factor."""
+
+    counts: Ints
+    stretch: float = 1.0
+    causal = False
+    period = math.inf
+
+    def radii(self, rows: Rows, points: Points) -> Floats:
+        radii = np.empty(len(points.x))
+        _neighbour_radii(
+            rows.x, rows.offsets, points.x, points.offsets, frozen(self.counts), self.stretch, radii
+        )
+        return radii
+
+    def typical_sizes(self, rows: Rows) -> Ints:
+        return self.counts
+
+
+def extents(rows: Rows | Points) -> Floats:
+    """Return the range of x in each series."""
+    return rows.x.take(rows.offsets[1:] - 1, mode="clip") - rows.x.take(rows.offsets[:-1], mode="clip")
+
+
+def find_windows(
+    rows: Rows, points: Points, width: Fixed | Nearest, kernel: int, gaussian_reach: float = GAUSSIAN_REACH
+) -> Windows:
+    radii = frozen(width.radii(rows, points))
+    ends = np.empty((3, len(radii)), np.int64)
+    reach = gaussian_reach if kernel == GAUSSIAN else 1.0
+    # Only the uniform kernel has weight on its edge. The others must not get any there by rounding.
+    edge_side = 1.0 if kernel == UNIFORM else -1.0
+    _find_ends(
+        rows.x,
+        rows.offsets,
+        points.x,
+        points.offsets,
+        radii,
+        reach,
+        edge_side,
+        width.causal,
+        width.period,
+        ends,
+    )
+    ends.setflags(write=False)
+    return Windows(ends[0], ends[1], ends[2], radii)
+
+
+@compiled
+def gallop(x: Floats, row: int, stop: int, edge: float, partner: int) -> int:
+    """Return the first row from `row` on whose midpoint with the row `partner` further on exceeds `edge`."""
+    step = 1
+    while row + step <= stop and x[row + step - 1] + x[row + step - 1 + partner] <= 2 * edge:
+        row += step
+        step *= 2
+    while step > 1:
+        step //= 2
+        if row + step <= stop and x[row + step - 1] + x[row + step - 1 + partner] <= 2 * edge:
+            row += step
+    return row
+
+
+@inlined
+def _step(x: Floats, row: int, stop: int, edge: float, partner: int) -> int:
+    """Gallop, but take the usual move of a few rows without a branch that could be mispredicted."""
+    moves = 4
+    if row + 4 <= stop:
+        moves = 0
+        for ahead in range(4):
+            moves += x[np.uint64(row + ahead)] + x[np.uint64(row + ahead + partner)] <= 2 * edge
+    return row + moves if moves < 4 else gallop(x, row, stop, edge, partner)
+
+
+@compiled
+def _neighbour_radii(
+    x: Floats,
+    offsets: Ints,
+    queries: Floats,
+    query_offsets: Ints,
+    counts: Ints,
+    stretch: float,
+    radii: Floats,
+) -> None:
+    for series in range(len(counts)):
+        first, count = offsets[series], counts[series]
+        for query in range(query_offsets[series], query_offsets[series + 1]):
+            position = queries[query]
+            first = _step(x, first, offsets[series + 1] - count, position, count)
+            radius = stretch * max(position - x[first], x[first + count - 1] - position)
+            # Where ties fill the window, it holds all of them and nothing else.
+            rounding = ROUNDING * abs(position) + 1e-300
+            radii[query] = radius if radius > rounding else 2 * rounding
+
+
+@compiled
+def _find_ends(
+    x: Floats,
+    offsets: Ints,
+    queries: Floats,
+    query_offsets: Ints,
+    radii: Floats,
+    reach: float,
+    edge_side: float,
+    causal: bool,
+    period: float,
+    ends: Ints,
+) -> None:
+    for series in range(len(offsets) - 1):
+        start = middle = stop = offsets[series]
+        end = offsets[series + 1]
+        for query in range(query_offsets[series], query_offsets[series + 1]):
+            position, radius = queries[query], radii[query]
+            rounding = ROUNDING * abs(position)
+            extent = reach * radius + edge_side * min(EDGE * radius + rounding, radius / 8)
+            # The row opposite on the circle counts as behind, however it is rounded.
+            start = _step(x, start, end, position - min(extent, period * (0.5 + EDGE)), 0)
+            middle = _step(x, middle, end, position + (rounding if causal else 0.0), 0)
+            stop = middle if causal else _step(x, stop, end, position + min(extent, period * (0.5 - EDGE)), 0)
+            ends[0, query], ends[1, query], ends[2, query] = min(start, middle), middle, stop
