@@ -77,9 +77,7 @@ class Knots(Forgetful):
         """Return the criterion, and the log determinant whose slope gives the df."""
         cost, log_det = Criteria(correlated.problem).likelihood(log_lam)
         known_cost, spare = self.evidence
-        score = reml_score(
-            cost + known_cost[:, None], log_det + correlated.log_det[:, None], spare[:, None], log_lam
-        )
+        score = reml_score(cost + known_cost[:, None], log_det + correlated.log_det[:, None], spare, log_lam)
         return score, log_det
 
     @remembered

@@ -8,13 +8,14 @@ One forward pass gives the least penalised cost S and the log determinant L of t
 So GCV (Craven and Wahba 1979) needs no backward pass either. Scores are on the scale of -2 log-likelihood.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..batch import Floats
-from ..compiled import compiled_sum
+from ..compiled import compiled, compiled_sum
 from . import scan
 from .curve import Curve, PeriodicCurve
 from .passes import TASK_ROWS, likelihood
@@ -44,7 +45,7 @@ class Criteria:
 
     def reml(self, log_lam: Floats) -> Floats:
         cost, log_det = self.likelihood(log_lam)
-        return reml_score(cost, log_det, self._n - self._unpenalised, log_lam)
+        return reml_score(cost, log_det, self.problem.units.n - self._unpenalised, log_lam)
 
     def gcv(self, log_lam: Floats) -> Floats:
         rss, df = self._rss_and_df(log_lam)
@@ -100,9 +101,16 @@ class Criteria:
         return [_left_out_squares(problem, *self.curve(log_lam).values_and_variances())]
 
 
+@compiled
 def reml_score(cost: Floats, log_det: Floats, spare: Floats, log_lam: Floats) -> Floats:
     """Return the REML criterion of series that have `spare` more observations than unpenalised functions."""
-    return spare * np.log(cost + ROUNDING * np.maximum(spare, 1)) + log_det - TILT * log_lam
+    scores = np.empty(cost.shape)
+    for series in range(len(scores)):
+        rounding = ROUNDING * max(spare[series], 1.0)
+        for index in range(scores.shape[1]):
+            misfit = spare[series] * math.log(cost[series, index] + rounding)
+            scores[series, index] = misfit + log_det[series, index] - TILT * log_lam[series, index]
+    return scores
 
 
 @compiled_sum
