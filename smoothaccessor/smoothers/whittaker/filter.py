@@ -1,17 +1,17 @@
 """The Whittaker smoother as a square-root information filter, run in SIMD lanes.
 
-Minimising sum w (y - f)^2 + lam sum (D^d f)^2 (Whittaker 1923; Eilers 2003) gives the posterior mean of a series
-whose d-th differences, the *innovations*, are independent with precision lam. Solving the banded normal
-equations loses digits in proportion to lam. This filter does not.
+Minimising sum w (y - f)^2 + lam sum (D^d f)^2 (Whittaker 1923; Eilers 2003) gives the posterior mean of a
+series whose d-th differences, the *innovations*, are independent with precision lam. Solving the banded
+normal equations loses digits in proportion to lam. This filter does not.
 
-The *state* at a node is s = (f, Df, ..., D^(d-1) f), in backward differences. What the nodes so far say about it
-is d rows `weight * (U . s - target)^2`, with U unit upper triangular. Going forward, Givens rotations without
-square roots (Gentleman 1973) eliminate each innovation and take in each observation. They leave the
-innovation's regression on the previous differences, its *gains*, from which a backward pass recovers means and
-covariances (Rauch, Tung and Striebel 1965).
+The *state* at a node is s = (f, Df, ..., D^(d-1) f), in backward differences. What the nodes so far say about
+it is d rows `weight * (U . s - target)^2`, with U unit upper triangular. Going forward, Givens rotations
+without square roots (Gentleman 1973) eliminate each innovation and take in each observation. They leave the
+innovation's regression on the previous differences, its *gains*, from which a backward pass recovers means
+and covariances (Rauch, Tung and Striebel 1965).
 
-Each node waits for the one before, so the speed comes from lanes. The order d comes as the length of the tuple
-`state`, which is known when compiling, so that the small loops unroll.
+Each node waits for the one before, so the speed comes from lanes. The order d comes as the length of the
+tuple `state`, which is known when compiling, so that the small loops unroll.
 """
 
 import numpy as np
@@ -119,7 +119,7 @@ def _observe(rows: Floats, order: int, y: Lanes, w: Lanes) -> Lanes:
 
 @compiled
 def solve_last_state(rows: Floats) -> tuple[Floats, Floats]:
-    """Return the mean, and the covariance U^-1 diag(1 / weight) U^-T as the rows of U^-1 and then the diagonal."""
+    """Return the mean, and the covariance U^-1 diag(1 / weight) U^-T as U^-1 above that diagonal."""
     order = len(rows) - 1
     mean, factor = np.zeros((order, 1, LANES)), np.zeros((order + 1, order, LANES))
     for row in range(order - 1, -1, -1):
@@ -150,9 +150,9 @@ def recover_means(state: State, tape: Floats, mean: Floats) -> None:
 
 @compiled
 def recover_covariances(state: State, tape: Floats, factor: Floats) -> None:
-    """Carry the covariance of the state back along the tape, as a factor, which stays accurate at a tiny lam."""
+    """Carry the state's covariance back along the tape as a factor, which stays accurate at a tiny lam."""
     order = len(state)
-    # A row for each difference, one for the innovation, whose own noise is a further column, and the diagonal.
+    # Rows for the differences, the innovation and the diagonal. The innovation's noise is a further column.
     wide = np.empty((order + 2, order + 1, LANES))
     for node in range(len(tape) - 1, -1, -1):
         _widen(factor, order, tape, node, wide)

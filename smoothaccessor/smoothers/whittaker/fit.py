@@ -60,8 +60,9 @@ class WhittakerFit(Fit):
         return self.grid.nodes.total(readings.w * variances[0])
 
     def report(self) -> Table:
-        readings = gather(self.batch, self.grid)
-        problem = Problem(self.batch, self.grid, readings, self.order)
+        given = self.batch.reweighted(self.batch.given_w)
+        readings = gather(given, self.grid)
+        problem = Problem(given, self.grid, readings, self.order)
         cutoff = problem.cutoff_for_lam(relative_lam(self.lam, readings))
         status = np.where(self.grid.forced, "x snapped to a grid", "ok").astype(object)
         return {"lam": self.lam, "cutoff": cutoff, "step": self.grid.step, "status": status}
@@ -77,7 +78,7 @@ class WhittakerFit(Fit):
 
 
 def _add_second_differences(covariances: Floats) -> None:
-    """Complete the covariances of order 1, in which an earlier difference matters only through its node's f."""
+    """Complete the covariances of order 1, where an earlier difference matters only through its node's f."""
     level, cross, slope = covariances[:3]
     regression = cross[:-1] / level[:-1]
     with_level, with_slope = regression * (level - cross)[1:], regression * (cross - slope)[1:]
@@ -126,7 +127,8 @@ def _stencil(place: float, last: int, order: int, derivative: int) -> tuple[int,
     """Return the anchor, and the weights of f, Df and D^2 f there.
 
     Between nodes the curve is a line. At a node the slope, and everywhere the curvature, are those of the
-    parabola through the three nearest nodes. Beyond the ends the curve goes on as a polynomial of degree d - 1.
+    parabola through the three nearest nodes. Beyond the ends the curve goes on as a polynomial of degree d -
+    1.
     """
     if place < -ON_NODE or place > last + ON_NODE:
         degree = min(order - 1, last)
@@ -194,8 +196,8 @@ def _stencil_variances(
 def _drift(steps: float, summations: int) -> float:
     """Return the variance that unit innovations build up over some steps, in a quantity that sums them.
 
-    It is the sum of C(i + summations, summations)^2 for i below `steps`. With -1 the quantity is an innovation,
-    and with -2 the difference of two.
+    It is the sum of C(i + summations, summations)^2 for i below `steps`. With -1 the quantity is an
+    innovation, and with -2 the difference of two.
     """
     if summations == 2:
         return steps * (steps + 1) * (steps + 2) * (3 * steps**2 + 6 * steps + 1) / 60

@@ -1,8 +1,8 @@
 """The grid of equal steps that each series lies on.
 
-Each gap in x counts as a whole number of steps. Counting gap by gap, not from the first x, is what makes months,
-years and days of 23 hours even. The step is the median gap or, where most rows are absent, the largest whole
-fraction of it that fits.
+Each gap in x counts as a whole number of steps. Counting gap by gap, not from the first x, is what makes
+months, years and days of 23 hours even. The step is the median gap or, where most rows are absent, the
+largest whole fraction of it that fits.
 """
 
 import math
@@ -52,8 +52,9 @@ def lay_grid(rows: Points, given_step: float | None) -> Grid:
         return Grid(Points(rows.x, rows.offsets), step, None, forced)
     if (layouts == OFF_GRID).any():
         raise ValueError(
-            "whittaker needs x on a grid of equal steps, of which some may be absent, but the gaps in x are far "
-            "from whole multiples of any step. Give step= to snap x to a grid, or use spline, which takes any x."
+            "whittaker needs x on a grid of equal steps, of which some may be absent, but the gaps in x "
+            "are far from whole multiples of any step. Give step= to snap x to a grid, or use spline, "
+            "which takes any x."
         )
     if sizes.sum() - len(rows.x) > MOST_ABSENT_STEPS:
         longest = sizes.argmax()
@@ -149,7 +150,8 @@ def _count_steps(
 ) -> tuple[float, float, int, float, float]:
     """Measure the gaps up to `longest` in steps.
 
-    Return the steps, the length that they cover, the rows that start a node, the mean misfit and the share of strays.
+    Return the steps, the length that they cover, the rows that start a node, the mean misfit and the share of
+    strays.
     """
     n_steps = length = total_misfit = 0.0
     n_gaps = n_moves = n_strays = 0

@@ -1,7 +1,7 @@
 """Runs of the filter over a batch: with a series in each lane to fit, or a lam in each lane to score.
 
-A long series goes in segments, each filtered again from a checkpoint on the way back, which bounds the memory.
-Compiled code takes lam in units of a series' mean weight.
+A long series goes in segments, each filtered again from a checkpoint on the way back, which bounds the
+memory. Compiled code takes lam in units of a series' mean weight.
 """
 
 import math
@@ -59,7 +59,7 @@ def smooth(readings: Readings, order: int, lam: Floats, n_covariances: int = 0) 
 def _smooth_series(
     state: State, readings: Readings, lams: Floats, queue: Ints, values: Floats, covariances: Floats | None
 ) -> None:
-    """Write the values of the series in `queue`, which ascend in length, and a covariance for each row given."""
+    """Write the values of the series in `queue`, shortest first, and a covariance for each row given."""
     offsets, order = readings.offsets, len(state)
     whole_tape, checkpoints = _workspace(order, offsets)
     mean, factor = solve_last_state(checkpoints[0])
@@ -79,7 +79,7 @@ def _smooth_series(
             if to_end == len(tape):
                 mean, factor = solve_last_state(checkpoints[segment + 1])
             recover_means(state, tape, mean)
-            _unload(readings, members, to_end, tape, np.int64(Y), values)
+            _unload(readings, members, to_end, tape, Y, values)
             if covariances is not None:
                 recover_covariances(state, tape, factor)
                 for entry in range(len(covariances)):
@@ -173,7 +173,7 @@ def _count_segments(length: int) -> int:
 
 @formula
 def _visit(visit: int, length: int) -> tuple[int, int, bool]:
-    """Go out through the segments and back. Return the segment, the nodes from its start on, and the direction."""
+    """Go out through the segments and back. Return one, the nodes from its start on, and the direction."""
     last = _count_segments(length) - 1
     segment = last - abs(last - visit)
     return segment, length - segment * SEGMENT, visit >= last

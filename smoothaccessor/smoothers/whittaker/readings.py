@@ -11,7 +11,7 @@ from .grid import Grid
 
 
 class Readings(NamedTuple):
-    """What the filter reads. It works on `(y - centre) / spread` and `w / mean_weight`, so no scale matters."""
+    """What the filter reads, as `(y - centre) / spread` and `w / mean_weight` so that no scale matters."""
 
     offsets: Ints
     y: Floats

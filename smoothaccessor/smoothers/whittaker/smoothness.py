@@ -1,8 +1,8 @@
 """Choose lam by a criterion, or find it from a df or a cutoff. Here lam is in units of a series' mean weight.
 
-With n rows, REML is (n - d) log(penalised RSS) + log det(W + lam D'D) - rank log(lam) (Wahba 1985). GCV is that
-of Craven and Wahba (1979). Far from the ends, a wave of P steps is damped by 1 / (1 + lam (2 sin(pi / P))^2d / density),
-where the density is the share of the nodes that are observed.
+With n rows, REML is (n - d) log(penalised RSS) + log det(W + lam D'D) - rank log(lam) (Wahba 1985). GCV is
+that of Craven and Wahba (1979). Far from the ends, a wave of P steps is damped by 1 / (1 + lam (2 sin(pi /
+P))^2d / density), where the density is the share of the nodes that are observed.
 """
 
 from collections.abc import Callable

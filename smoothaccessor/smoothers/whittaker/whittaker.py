@@ -20,15 +20,15 @@ from .smoothness import RULES, Problem
 class Whittaker(Poolable):
     """The Whittaker smoother, for x on a grid of equal steps with any number of holes.
 
-    It minimises ``sum w (y - f)**2 + lam * sum diff(f, order)**2`` over the values f at every step, observed or
-    not. With ``order=2`` it is the Hodrick-Prescott filter. The curve is linear between steps, and goes on
+    It minimises ``sum w (y - f)**2 + lam * sum diff(f, order)**2`` over the values f at every step, observed
+    or not. With ``order=2`` it is the Hodrick-Prescott filter. The curve is linear between steps, and goes on
     beyond the data as a polynomial of degree ``order - 1``.
 
     Parameters
     ----------
     lam : float or {"reml", "gcv", "cv"}, default "reml"
-        The weight of the penalty, with differences taken per step and not per unit of x; or the criterion that
-        chooses it for each series. Give at most one of `lam`, `df` and `cutoff`.
+        The weight of the penalty, with differences taken per step and not per unit of x; or the criterion
+        that chooses it for each series. Give at most one of `lam`, `df` and `cutoff`.
     df : float, optional
         The degrees of freedom of the curve, at least `order`.
     cutoff : length, optional
@@ -36,9 +36,9 @@ class Whittaker(Poolable):
     order : {1, 2, 3}, default 2
         The order of the differences. A huge `lam` leaves the mean, a line or a parabola.
     step : length, optional
-        The step of the grid, to which x is snapped. By default it is the median gap between a series' distinct
-        x or, if most rows are absent, the whole fraction of it that fits. Each gap counts as a whole number of
-        steps, so months and years are even, and an absent date is a missing value.
+        The step of the grid, to which x is snapped. By default it is the median gap between a series'
+        distinct x or, if most rows are absent, the whole fraction of it that fits. Each gap counts as a whole
+        number of steps, so months and years are even, and an absent date is a missing value.
     robust : bool or int, default False
         Resist outliers by bisquare reweighting: three passes, or this many.
     quantile : float, optional
@@ -49,8 +49,8 @@ class Whittaker(Poolable):
     Notes
     -----
     Without `step`, x that is far from any grid raises ValueError; `spline` takes any x. A series of at most
-    seven distinct x is snapped to its median gap instead, and its ``status`` says so. A grid with more than 20
-    million absent steps is refused.
+    seven distinct x is snapped to its median gap instead, and its ``status`` says so. A grid with more than
+    20 million absent steps is refused.
 
     Examples
     --------
@@ -58,7 +58,7 @@ class Whittaker(Poolable):
     >>> months = pd.date_range("2024-01", periods=6, freq="MS")
     >>> sales = pd.Series([1.0, 3.0, 2.0, None, 6.0, 5.0], index=months)
     >>> sales.smooth.whittaker(lam=10).round(2).tolist()
-    [1.22, 2.09, 2.94, 3.85, 4.73, 5.52]
+    [1.27, 2.17, 3.05, 3.96, 4.85, 5.67]
     """
 
     lam: float | str = "reml"
@@ -85,6 +85,12 @@ class Whittaker(Poolable):
         if self.step is not None:
             check_length("step", self.step)
         check_at_most_one(lam=self.lam != "reml", df=self.df is not None, cutoff=self.cutoff is not None)
+        check_at_most_one(
+            pooled=self.pooled,
+            lam=not isinstance(self.lam, str),
+            df=self.df is not None,
+            cutoff=self.cutoff is not None,
+        )
 
     @property
     def least_distinct_x(self) -> int:
@@ -97,7 +103,8 @@ class Whittaker(Poolable):
     def refit(self, batch: Batch, previous: Fit) -> Fit:
         assert isinstance(previous, WhittakerFit)
         problem = self._pose(batch, previous.grid)
-        return self._solve(problem, self._choose_lam(problem) if self.quantile is None else previous.lam)
+        keeps_lam = self.quantile is not None or self.cutoff is not None
+        return self._solve(problem, previous.lam if keeps_lam else self._choose_lam(problem))
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
         problem = self._pose(batch)

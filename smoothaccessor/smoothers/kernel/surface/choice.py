@@ -1,4 +1,4 @@
-"""Choose bandwidths or a span by AICc or leave-one-out cross-validation. One regression gives either score."""
+"""Choose bandwidths or a span by AICc or leave-one-out cross-validation."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .monomials import list_monomials
 from .regression import Regression
 from .scales import bandwidth_limits, trimmed_deviations
 
-SPAN_ROUNDS = (24, 12)
+SPAN_ROUNDS = (32, 16)
 
 
 class Choice:
@@ -32,7 +32,8 @@ class Choice:
             alone = np.flatnonzero(leverage > 1 - 1e-5)
             residuals /= np.maximum(1 - leverage, 1e-5)
             if len(alone):
-                residuals[alone] = batch.y[alone] - regression.without_own_row(alone)
+                # With no other row in reach it gets the mean, 0, so one stray cannot dictate the width.
+                residuals[alone] = batch.y[alone] - np.nan_to_num(regression.without_own_row(alone))
         return criteria.score(self.rule, batch.total(w * residuals**2), batch.total(leverage), self.n)
 
 
@@ -59,10 +60,19 @@ class SpanChoice(Choice):
     def best(self) -> Floats:
         fewest = list_monomials(self.scale.shape[1], self.degree).n_terms + 2
         lower = np.log(np.minimum(fewest / self.cloud.batch.sizes, 1))
-        return np.exp(minimise(lambda log_span: self.scores(np.exp(log_span)), lower, 0 * lower, SPAN_ROUNDS))
+        tried = []
+
+        def score(log_spans: Floats) -> Floats:
+            tried.append((log_spans, np.nan_to_num(self.scores(np.exp(log_spans)), nan=np.inf)))
+            return tried[-1][1]
+
+        minimise(score, lower, np.zeros_like(lower), SPAN_ROUNDS)
+        # The criterion jumps as rows enter the windows, so take a span that was scored, not a vertex.
+        log_spans, scores = np.concatenate(tried, axis=2)
+        return np.exp(np.where(scores == scores.min(axis=1, keepdims=True), log_spans, -np.inf).max(axis=1))
 
     def scores(self, spans: Floats) -> Floats:
-        """Score a row of spans for each series. The last go first, so that hours of work are refused at once."""
+        """Score a row of spans for each series, widest first so that hours of work are refused at once."""
         regressions = (
             Regression(self.cloud, LOESS, self.degree, self.scale, span, repeats=SPAN_ROUNDS[1])
             for span in spans.T[::-1]

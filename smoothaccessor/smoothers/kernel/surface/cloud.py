@@ -7,7 +7,7 @@ from .lattice import Column, to_columns
 from .strips import Strips, cut_strips
 
 NO_NOISE, VARIANCE, SQUARED_WEIGHTS = 0, 2, 3
-"""What to find besides a value: its variance, or the sum of its squared weights. Each is a row of `quantities`."""
+"""What to find besides a value: its variance, or its summed squared weights. Each indexes `quantities`."""
 
 
 class Cloud:

@@ -1,7 +1,7 @@
 """The search for a smoothness with several coordinates, for all the series of a batch at once.
 
-Points spread evenly through the box find the basins. A descent starts in each of the best few, and the winner is
-followed to its floor. Coordinates are logarithmic, which makes the search blind to the units of x.
+Points spread evenly through the box find the basins. A descent starts in each of the best few, and the winner
+is followed to its floor. Coordinates are logarithmic, which makes the search blind to the units of x.
 """
 
 from collections.abc import Callable
@@ -27,11 +27,11 @@ class Walker(NamedTuple):
 
 def count_scores(n_axes: int) -> int:
     """Say about how many scores a search takes."""
-    return DIAGONAL_SAMPLES + n_axes * SAMPLES_PER_AXIS + 12 * (2 * n_axes + 1)
+    return DIAGONAL_SAMPLES + n_axes * SAMPLES_PER_AXIS + 6 * (n_axes + 1) * (n_axes + 2)
 
 
 def minimise_in_box(score: Score, lower: Floats, upper: Floats) -> Floats:
-    """Return each series' best point. Of equal scores the highest corner wins, so let that be the smoothest."""
+    """Return each series' best point. Of equal scores the highest corner, the smoothest, wins."""
 
     def usable(point: Floats) -> Floats:
         return np.nan_to_num(score(point), nan=np.inf)
@@ -63,25 +63,34 @@ def _spread_evenly(n_axes: int) -> Floats:
 
 
 def _descend(score: Score, walker: Walker, lower: Floats, upper: Floats, last_step: float) -> Walker:
-    """Try a step either way along each axis, and the vertex of the parabolas; take the best, or a shorter step."""
+    """Move to the best of the neighbours and the floor of the bowl through them; slow down once near."""
     point, lowest, step = walker
-    series = np.arange(len(point))
+    series, axes = np.arange(len(point)), np.eye(point.shape[1])
+    first, second = np.triu_indices(len(axes), 1)
+    directions = np.concatenate([-axes, axes, axes[first] + axes[second]])
     for _ in range(MOST_MOVES):
         moving = step > last_step
         if not moving.any():
             break
-        strides = np.eye(point.shape[1])[:, None] * step[:, None]
-        tried = np.clip(np.concatenate([point - strides, point + strides]), lower, upper)
+        tried = np.clip(point + directions[:, None] * step[:, None], lower, upper)
         scores = np.array([lowest if (each == point).all() else score(each) for each in tried])
-        with np.errstate(all="ignore"):  # A neighbour may be unusable.
-            below, above = np.split(scores - lowest, 2)
-            downhill = np.where(np.minimum(below, above) < 0, 2 * np.sign(below - above), 0)
-            is_bowl = (below + above > 0) & (below + above < np.inf)
-            shift = np.where(is_bowl, (below - above) / (below + above) / 2, downhill).clip(-2, 2)
-        vertex = np.clip(point + shift.T * step[:, None], lower, upper)
-        tried, scores = np.array([point, vertex, *tried]), np.array([lowest, score(vertex), *scores])
+        floor = np.clip(point + _newton_move(scores.T, lowest, len(axes)) * step[:, None], lower, upper)
+        tried, scores = np.array([point, floor, *tried]), np.array([lowest, score(floor), *scores])
         best = scores.argmin(axis=0) * moving
         went_far = np.abs(tried[best, series] - point).max(axis=1) > 0.75 * step
         point, lowest = tried[best, series], scores[best, series]
-        step = np.where(went_far | ~moving, step, 0.4 * step)
+        step = np.where(went_far | ~moving, step, 0.35 * step)
     return Walker(point, lowest, step)
+
+
+def _newton_move(around: Floats, centre: Floats, n_axes: int) -> Floats:
+    """Return the way downhill, in steps: to the floor of the quadratic, and two steps where it has none."""
+    known = np.isfinite(around) & np.isfinite(centre[:, None])
+    rises = np.subtract(around, centre[:, None], out=np.zeros(around.shape), where=known)
+    below, above, across = np.split(rises, [n_axes, 2 * n_axes], axis=1)
+    first, second = np.triu_indices(n_axes, 1)
+    hessian = (below + above)[:, None] * np.eye(n_axes)
+    hessian[:, second, first] = across - above[:, first] - above[:, second]
+    curvatures, bases = np.linalg.eigh(hessian)
+    slopes = np.einsum("sa,sab->sb", (above - below) / 2, bases)
+    return np.einsum("sab,sb->sa", bases, -slopes / np.maximum(curvatures, np.abs(slopes) / 2 + 1e-300))

@@ -49,7 +49,7 @@ def edged_weight(code: int, u: float) -> float:
 def direct_sums(
     strips: Strips, windows: Windows, code: int, monomials: Monomials, noise: int, capacity: int
 ) -> Floats:
-    """Return the sums, with those for variances unless `noise`, a row of the table after the predictors, is 0."""
+    """Return a row of sums for each query. `noise` picks the quantity for variances; 0 asks for none."""
     n_queries, n_predictors = windows.x.shape
     n_monomials, n_terms = len(monomials.parent), len(monomials.product)
     sums = np.zeros((n_queries, n_monomials + n_terms + (n_monomials if noise else 0)))

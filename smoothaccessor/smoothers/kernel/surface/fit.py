@@ -138,7 +138,8 @@ class LoessSurface(Surface):
     def report(self) -> Table:
         """With S the hat matrix of the plain fit, sigma^2 is its RSS over trace((I - S)'(I - S))."""
         batch = self.batch
-        y = batch.y if batch.w is batch.given_w else criteria.pseudo_values(batch, self.fitted())
+        is_robust = not np.array_equal(batch.w, batch.given_w)
+        y = criteria.pseudo_values(batch, self.fitted()) if is_robust else batch.y
         plain = LoessSurface(replace(batch, y=y, w=batch.given_w), self.degree, self.span)
         at_rows = plain._estimate(plain.batch, SQUARED_WEIGHTS)
         residual_df = batch.total(1 - 2 * plain._leverage(at_rows) + at_rows.variance)

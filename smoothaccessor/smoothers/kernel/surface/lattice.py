@@ -1,9 +1,9 @@
 """The sums of a product kernel's windows, by one pass along each predictor of a lattice.
 
-The *nodes* along a predictor are its distinct values, which suits an image, masked or not. Scattered values will
-do as well for the Gaussian: over a cell two bandwidths wide, it equals to rounding its polynomial through 20
-Chebyshev points. So rows are spread onto those points, and the sums are interpolated back from them (Fong and
-Darve 2009). Either way the cost is linear in the rows.
+The *nodes* along a predictor are its distinct values, which suits an image, masked or not. Scattered values
+will do as well for the Gaussian: over a cell two bandwidths wide, it equals to rounding its polynomial
+through 20 Chebyshev points. So rows are spread onto those points, and the sums are interpolated back from
+them (Fong and Darve 2009). Either way the cost is linear in the rows.
 """
 
 import math
@@ -30,7 +30,8 @@ class Column(NamedTuple):
     """The values of one predictor."""
 
     distinct: Floats
-    index: Ints
+    rank: Ints
+    """Which of them each point has."""
 
 
 class Axis(NamedTuple):
@@ -44,7 +45,7 @@ class Axis(NamedTuple):
 
 
 class Band(NamedTuple):
-    """For each target node, its window's first source node and size, and the weights there times powers of u."""
+    """Each target node's window of source nodes, and the weights there times each power of u."""
 
     first: Ints
     size: Ints
@@ -82,8 +83,8 @@ def lay_axis(column: Column, origin: float, unit: float, code: int) -> Axis:
 
 def place(columns: Sequence[Column], axes: Sequence[Axis]) -> Placement:
     pairs = list(zip(columns, axes, strict=True))
-    cell = np.ravel_multi_index([axis.cell[column.index] for column, axis in pairs], count_cells(axes))
-    within = [axis.within[column.index] for column, axis in pairs if axis.cell_size > 1]
+    cell = np.ravel_multi_index([axis.cell[column.rank] for column, axis in pairs], count_cells(axes))
+    within = [axis.within[column.rank] for column, axis in pairs if axis.cell_size > 1]
     return Placement(cell, np.reshape(within, (len(within), len(cell))))
 
 
@@ -97,7 +98,7 @@ def patch_size(axes: Sequence[Axis]) -> int:
 
 
 def spread(axes: Sequence[Axis], placement: Placement, quantities: Floats) -> Floats:
-    """Share each row of quantities out among the nodes, giving an array with an axis for each predictor too."""
+    """Share each row of quantities out among the nodes, which get an axis for each predictor."""
     cells, sizes = count_cells(axes), [axis.cell_size for axis in axes]
     patches = np.zeros((len(quantities), math.prod(cells), patch_size(axes)))
     for start in range(0, len(placement.cell), step := max(10**8 // patch_size(axes), 1)):
@@ -143,7 +144,8 @@ def find_windows(sources: Floats, targets: Floats, half_width: float) -> tuple[I
 def convolve(field: Floats, bands: Sequence[Band], degree: int) -> Iterator[tuple[tuple[int, ...], Floats]]:
     """Yield the powers of each monomial up to a degree, and its sums at the target nodes.
 
-    A pass works along the first axis and moves it to the end. Monomials share the passes that they begin with.
+    A pass works along the first axis and moves it to the end. Monomials share the passes that they begin
+    with.
     """
     if not bands:
         yield (), field

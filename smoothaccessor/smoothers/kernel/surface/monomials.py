@@ -1,8 +1,8 @@
 """The terms of a local polynomial in several predictors, and the solution of its normal equations.
 
-A window is summed up by its *sums*: with k the kernel's weight, of k w times each monomial up to twice the degree,
-of k w y times each term, and for variances of (k w)^2 var(y) times each monomial. They lie in that order along
-the first axis of an array that has a column for each query.
+A window is summed up by its *sums*: with k the kernel's weight, of k w times each monomial up to twice the
+degree, of k w y times each term, and for variances of (k w)^2 var(y) times each monomial. They lie in that
+order along the first axis of an array that has a column for each query.
 """
 
 import math
@@ -22,7 +22,7 @@ MOST_MONOMIALS = 20_000
 
 
 class Monomials(NamedTuple):
-    """The monomials up to twice a degree, lowest degree first. Each is its `parent` times the predictor `axis`."""
+    """The monomials up to twice a degree, lowest first. Each is its `parent` times the predictor `axis`."""
 
     parent: Ints
     axis: Ints

@@ -1,7 +1,7 @@
-"""Local regression in several predictors at a given smoothness (Cleveland and Devlin 1988; Ruppert and Wand 1994).
+"""Local regression in several predictors (Cleveland and Devlin 1988; Ruppert and Wand 1994).
 
-Each query needs the sums of its window and one small solve. The sums are added up directly or, for a large series
-if that is quicker, on a lattice. Whatever the lattice cannot vouch for is added up directly too.
+Each query needs the sums of its window and one small solve. The sums are added up directly or, for a large
+series if that is quicker, on a lattice. Whatever the lattice cannot vouch for is added up directly too.
 """
 
 from dataclasses import dataclass, field, replace
@@ -87,7 +87,7 @@ class Regression:
         return replace(self, span=2 * np.maximum(self.span, 1 / self.cloud.batch.sizes))
 
     def _reach(self, series: int | Ints) -> Floats:
-        """Return how many bandwidths off a row can matter: the heaviest is then 3e-20 of the lightest nearby."""
+        """Return how many bandwidths off the heaviest row falls to 3e-20 of the lightest one nearby."""
         lightest = self.cloud.lightest[series]
         return np.sqrt(90 - 2 * np.log(lightest)) if self.code == GAUSSIAN else np.full_like(lightest, SLACK)
 
@@ -125,9 +125,9 @@ class Regression:
         if nanoseconds * self.repeats > MOST_NANOSECONDS:
             setting = "bandwidth" if self.span is None else "span"
             raise ValueError(
-                f"An exact local regression of {self.cloud.batch.sizes.max():,} rows in several predictors would take "
-                f"about {nanoseconds * self.repeats / 3600e9:.0f} hours, as each window holds so many of them. Give a "
-                f"small {setting}= or fewer points in at=, or use a Gaussian kernel in two predictors, or mars."
+                f"An exact local regression of {self.cloud.batch.sizes.max():,} rows in several predictors "
+                f"would take about {nanoseconds * self.repeats / 3600e9:.0f} hours, as each window holds so "
+                f"many. Give a small {setting}=, fit a sample of the rows, or use mars."
             )
 
     def _directly(self, x: Floats, series: Ints, skipped: Ints, noise: int, window_rows: Floats) -> Floats:

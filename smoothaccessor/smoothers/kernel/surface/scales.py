@@ -9,7 +9,7 @@ UNBOUNDED = 1e100
 
 
 def trimmed_deviations(rows: Points) -> Floats:
-    """Return loess's scales: standard deviations without a tenth at each end, or with it if the rest are equal."""
+    """Return loess's scales: standard deviations without a tenth at each end, unless that leaves 0."""
     ranks, sizes = np.arange(len(rows.x)) - rows.per_row(rows.offsets[:-1]), rows.per_row(rows.sizes)
     is_central = np.minimum(ranks, sizes - 1 - ranks) >= -(-sizes // 10)
     scales = []

@@ -53,7 +53,7 @@ class Separable:
     def estimate(
         self, columns: Sequence[Column], targets: Sequence[Axis], noise: int, results: Floats
     ) -> Flags:
-        """Write the value, influence and variance at each query. Return which of them are not to be trusted."""
+        """Write the value, influence and variance at each query. Return which are not to be trusted."""
         fields, heaviest_cell = self._spread_rows(noise)
         placement = lattice.place(columns, targets)
         order = placement.cell.argsort(kind="stable")
@@ -104,10 +104,13 @@ class Separable:
 
     def _bands(self, axis: int, target: Axis, noise: int) -> list[Band]:
         """Return the band of each field along one predictor."""
-        nodes = frozen(self.sources[axis].nodes), frozen(target.nodes)
-        window = self.code, self.bandwidth[axis], self.reach, self.unit[axis], int(self.monomials.degree[-1])
-        plain = lattice.lay_band(*nodes, *window, power=1)
-        return [plain, plain, lattice.lay_band(*nodes, *window, power=2)] if noise else [plain, plain]
+        sources, targets = frozen(self.sources[axis].nodes), frozen(target.nodes)
+        bandwidth, unit, degree = self.bandwidth[axis], self.unit[axis], int(self.monomials.degree[-1])
+        plain, *squared = (
+            lattice.lay_band(sources, targets, self.code, bandwidth, self.reach, unit, degree, power)
+            for power in ((1, 2) if noise else (1,))
+        )
+        return [plain, plain, *squared]
 
     def _sum_at_nodes(self, fields: Floats, bands: Sequence[Sequence[Band]]) -> list[Floats]:
         sums, monomials = [], self.monomials

@@ -1,7 +1,8 @@
 """Find the rows near a point, among rows scattered in several predictors.
 
-Each series is cut along the first predictor into strips of equally many rows, and each strip is sorted along the
-second. A window is then one run of rows in each strip that it meets, whatever its size and however the rows cluster.
+Each series is cut along the first predictor into strips of equally many rows, and each strip is sorted along
+the second. A window is then one run of rows in each strip that it meets, whatever its size and however the
+rows cluster.
 """
 
 import math
@@ -36,7 +37,7 @@ def strip_order(x: Floats, series: Ints) -> tuple[Ints, Ints]:
     across = np.lexsort((x[:, 0], series))
     ranks = np.arange(len(x)) - offsets_of(sizes)[series]
     strip = offsets_of(n_strips)[series] + ranks * n_strips[series] // sizes[series]
-    return across[np.lexsort((x[across, 1], strip))], strip
+    return across[np.lexsort((x[across, 1], strip))], strip.astype(np.int64, copy=False)
 
 
 def cut_strips(rows: Points, further: list[Floats]) -> Strips:
@@ -115,7 +116,8 @@ def neighbour_distances(
 ) -> Floats:
     """Return the squared distance from each point to the `ranks[series]`-th nearest row.
 
-    It differs from the previous point's by no more than the distance between the two, so few rows are in doubt.
+    It differs from the previous point's by no more than the distance between the two, so few rows are in
+    doubt.
     """
     results = np.empty(len(x))
     found, squares = np.empty((x.shape[1], capacity)), np.empty(capacity)
@@ -130,7 +132,7 @@ def neighbour_distances(
             most = radius * SLACK + move
             least = max(radius / SLACK - move, 0.0) if skipped[query] < 0 else 0.0
         while True:
-            count = gather(strips, own, point, scale, most, np.bool_(True), skipped[query], found)
+            count = gather(strips, own, point, scale, most, most > 0, skipped[query], found)
             square_distances(found, count, point, scale, squares)
             results[query] = _select(squares, count, ranks[own], least * least, most * most)
             if results[query] < math.inf or most == math.inf:
