@@ -133,6 +133,7 @@ def test_basis_leaves_open_what_repeated_or_idle_functions_leave_open():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
+        (lambda x: x if x > 0 else 0, "np.where"),
         (lambda x: 1.0, "one number for each x"),
         (lambda x: x.astype(str), "real numbers"),
         (lambda x: x - x.mean(), "each x on its own"),

@@ -211,3 +211,16 @@ def test_a_quantile_keeps_lam_and_has_its_share_below(quantile):
 def test_wrong_settings_are_refused(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sa.PSpline(**settings)
+
+
+@pytest.mark.parametrize("rule", ["reml", "gcv", "cv"])
+def test_three_points_cannot_choose_and_get_the_line(rule):
+    s = pd.Series([0.0, 5, 1], [0.0, 1, 3])
+    # The search stops at a lam that leaves 1e-5 of the slowest bend.
+    assert_allclose(s.smooth.pspline(lam=rule), s.smooth.polynomial(), atol=1e-4)
+
+
+def test_df_counts_only_what_too_few_x_determine():
+    s = pd.Series([0.0, 5, 1, 2, 4, 3], [0.0, 0, 1, 1, 2, 2])
+    model = s.smooth.fit(sa.PSpline(segments=8, degree=1, order=4, lam=1, bounds=(-1e3, 1e3)))
+    assert_allclose(model.summary().df, 3, atol=1e-5)  # Rounding leaks a little from the free direction.

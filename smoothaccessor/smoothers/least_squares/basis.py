@@ -54,6 +54,7 @@ class Basis(Smoother):
     robust: bool | int = False
 
     tables: ClassVar = powers.TABLES
+    tile_rows: ClassVar = 1 << 17
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,8 +155,14 @@ class BasisFit(LeastSquaresFit):
 
 
 def _call(function: Function, position: int, x: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        values = np.asarray(function(x.copy()))
+    try:
+        with np.errstate(all="ignore"):
+            values = np.asarray(function(x.copy()))
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{_label(function, position)} failed on an array of floats: {error}. It gets many x at "
+            "once, so use np.sin rather than math.sin, and np.where rather than if."
+        ) from error
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{_label(function, position)} must return real numbers; it gave {values.dtype}.")
     if values.shape != x.shape:

@@ -19,8 +19,8 @@ from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
 from .record import Record
 
 RIDGE = 1e-20
-NO_WEIGHT = 1e-60
-"""Stands in for the weight on a coefficient that no observation touches."""
+NO_LOAD = 1e-6
+"""Stands in where no observation touches a coefficient. With less, rounding would leak from its variance."""
 LEAST_SAVING = 12
 """A run must be this much longer than the width for Gram-Schmidt to beat rotating its rows one by one."""
 
@@ -78,8 +78,9 @@ def condense(batch: Batch, design: Design, scaling: Scaling | None = None) -> Co
     for _, series, block_rss in blocks:
         rss[series] += block_rss
     equations = Equations.stack([block[0] for block in blocks])
-    load = np.full(design.columns[-1], NO_WEIGHT)
+    load = np.zeros(design.columns[-1])
     _add_loads(equations.entries, equations.first, equations.weight, design.sums_to_one, load)
+    load[load < 1e-250] = NO_LOAD
     factor = factorise(equations, design.columns, rss, frozen(follows), RIDGE * load)
     return Condensed(design, units, factor, load)
 

@@ -72,7 +72,9 @@ def map_blocks(
     work: Callable[[Block], Result], design: Design, points: Points, alike: Flags, derivative: int = 0
 ) -> list[Result]:
     """Do some work on each block of points, on threads."""
-    cuts = spans(len(points.x), BLOCK_ENTRIES // max(design.width, 4))
+    # Series that are alike add no values, so a block can take more of them.
+    stretch = min(len(alike) // (len(alike) - np.count_nonzero(alike)), 8)
+    cuts = spans(len(points.x), int(stretch) * BLOCK_ENTRIES // max(design.width, 4))
     return parallel_map(lambda rows: work(_block(design, points, alike, rows, derivative)), cuts)
 
 

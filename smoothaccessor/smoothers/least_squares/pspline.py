@@ -135,7 +135,7 @@ class PSpline(Poolable):
         data = condense(batch, self._splines(batch))
         lower, upper = self._log_lam_limits(self._segments(batch.sizes))[:, :, None]
         log_lams = np.clip(choices.T - np.log(data.scaling.total_weight)[:, None], lower, upper)
-        scores = self._criteria(batch, data).named(str(self.lam))(log_lams)
+        scores = self._criteria(batch, data).score(str(self.lam), log_lams)
         # A series that cannot judge every candidate has no say.
         return scores[np.isfinite(scores).all(axis=1)].sum(axis=0)
 
@@ -187,7 +187,7 @@ class PSpline(Poolable):
         criteria = self._criteria(batch, data, n)
         lower, upper = self._log_lam_limits(data.design.sizes - self._overhang)
         if self.df is None:
-            log_lam = minimise(criteria.named(self.lam), lower, upper)
+            log_lam = minimise(partial(criteria.score, self.lam), lower, upper)
         else:
             log_lam = solve_decreasing(criteria.df, self.df, lower, upper)
         return np.exp(log_lam) * data.scaling.total_weight

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
-from ..batch import Batch, Floats, Ints, Points
+from ..batch import Batch, Floats, Ints, Points, offsets_of
 from ..settings import check_at_most_one, check_flag, check_integer, check_number, is_number
 from ..threads import parallel_map
 from . import powers
@@ -74,6 +74,7 @@ class RegressionSpline(Poolable):
     positions: ClassVar = ("knots",)
     reports: ClassVar = {"knots": Kind.COUNT}
     tables: ClassVar = powers.TABLES
+    tile_rows: ClassVar = 1 << 17
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -194,33 +195,25 @@ class RegressionSplineFit(LeastSquaresFit):
     def table(self, name: str) -> Table:
         """Restate the spline as its first piece, plus at each knot the change from one piece to the next."""
         design, variable = self.design, self.batch.predictors[0].name
-        breaks, degree, series = design.breaks, design.degree, np.arange(self.batch.n_series)
-        starts = Points(
-            np.insert(breaks.x, breaks.offsets[:-1], design.low), breaks.offsets + np.r_[series, len(series)]
-        )
-        pieces, heads = powers.taylor(self, starts, degree), starts.offsets[:-1]
-        followers = np.delete(np.arange(len(starts.x)), heads)
-        changes = pieces[followers] - powers.shifted(
-            pieces[followers - 1], breaks.x - starts.x[followers - 1]
-        )
-        power = np.arange(degree + 1)
-        knot_terms = [(breaks.per_row(series), breaks.x, changes)]
-        leading, leading_degree = pieces[heads], degree
-        if design.is_straight_outside:
-            knot_terms = [
-                (series, design.low, leading),
-                *knot_terms,
-                (series, design.high, -pieces[starts.offsets[1:] - 1]),
-            ]
-            leading, leading_degree = leading[:, :2], 1
-        first_end = np.where(breaks.sizes > 0, starts.x.take(heads + 1, mode="clip"), design.high)
-        origin = powers.origins(design.low, first_end, leading_degree)
+        breaks, series = design.breaks, np.arange(self.batch.n_series)
+        starts = Points(np.insert(breaks.x, breaks.offsets[:-1], design.low), offsets_of(breaks.sizes + 1))
+        pieces = powers.taylor(self, starts, design.degree)
+        first, last = starts.offsets[:-1], starts.offsets[1:] - 1
+
+        before = np.delete(np.arange(len(pieces)), last)
+        changes = pieces[before + 1] - powers.shifted(pieces[before], breaks.x - starts.x[before])
+        leading, hinges = pieces[first], [(breaks.per_row(series), breaks.x, changes)]
+        if design.is_straight_outside:  # The curve starts as a line; its ends switch the cubic on and off.
+            hinges = [(series, design.low, leading), *hinges, (series, design.high, -pieces[last])]
+            leading = leading[:, :2]
+
+        first_end = np.where(last > first, starts.x[np.minimum(first + 1, last)], design.high)
+        origin = powers.origins(design.low, first_end, leading.shape[1] - 1)
         leading = powers.shifted(leading, origin - design.low)
-        is_free = power > degree - self.multiplicity
-        return powers.merged([
-            powers.table_of(powers.power_term, variable, series, origin, leading, np.array(True)),
-            *(powers.table_of(powers.truncated_term, variable, *each, is_free) for each in knot_terms),
-        ])  # fmt: skip
+        may_change = np.arange(design.degree + 1) > design.degree - self.multiplicity
+        tables = [powers.table_of(powers.power_term, variable, series, origin, leading, np.array(True))]
+        tables += [powers.table_of(powers.truncated_term, variable, *each, may_change) for each in hinges]
+        return powers.merged(tables)
 
 
 def _count_at(choice: Floats) -> int:

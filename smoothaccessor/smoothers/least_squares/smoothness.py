@@ -11,7 +11,6 @@ side, in SIMD lanes.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,13 +43,15 @@ class Criteria:
     """At lam = 1."""
     n_unpenalised: int
 
-    def named(self, rule: str) -> Callable[[Floats], Floats]:
-        return {"reml": self.reml, "gcv": self.gcv, "cv": self.cv}[rule]
+    def score(self, rule: str, log_lams: Floats) -> Floats:
+        scores = {"reml": self.reml, "gcv": self.gcv, "cv": self.cv}[rule](log_lams)
+        # With a single observation to spare every lam scores the same, and rounding would choose.
+        return np.where(self.n > self.n_unpenalised + 1, scores, np.nan)
 
     def reml(self, log_lams: Floats) -> Floats:
         log_det, penalised_rss = self._sweep(np.exp(log_lams))
         rank = self.data.design.sizes[:, None] - self.n_unpenalised
-        spare = np.maximum(self.n - self.n_unpenalised, 0)
+        spare = self.n - self.n_unpenalised
         return spare * np.log(np.maximum(penalised_rss, EXACT_FIT)) + log_det - rank * log_lams
 
     def gcv(self, log_lams: Floats) -> Floats:
