@@ -231,7 +231,7 @@ def test_pooled_gcv_takes_the_best_number_for_all():
 
 
 def test_a_series_of_many_blocks_equals_scipy():
-    data = sample(200_000)
+    data = sample(200_000).assign(x=np.linspace(0, 10, 200_000))
     sequence = np.r_[[data.x.min()] * 4, KNOTS, [data.x.max()] * 4]
     expected = make_lsq_spline(data.x, data.y, sequence, w=np.sqrt(data.w))(data.x)
     assert_allclose(fit(sa.RegressionSpline(knots=KNOTS), data).predict(), expected, atol=DENSE)

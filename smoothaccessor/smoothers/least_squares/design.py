@@ -73,8 +73,8 @@ def map_blocks(
 ) -> list[Result]:
     """Do some work on each block of points, on threads."""
     # Series that are alike add no values, so a block can take more of them.
-    stretch = min(len(alike) // (len(alike) - np.count_nonzero(alike)), 8)
-    cuts = spans(len(points.x), int(stretch) * BLOCK_ENTRIES // max(design.width, 4))
+    stretch = min(len(alike) // (len(alike) - int(np.count_nonzero(alike))), 8)
+    cuts = spans(len(points.x), stretch * BLOCK_ENTRIES // max(design.width, 4))
     return parallel_map(lambda rows: work(_block(design, points, alike, rows, derivative)), cuts)
 
 
