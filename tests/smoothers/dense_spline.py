@@ -41,7 +41,7 @@ class DenseSpline:
 
     def variance(self, lam, at, derivative=0):
         basis = self.basis(at, derivative)
-        return np.einsum("ij,jk,ik->i", basis, self.covariance(lam), basis)
+        return np.sum(basis @ self.covariance(lam) * basis, axis=1)
 
     def cost(self, lam):
         return self.y @ self.precision @ (self.y - self.curve(lam))

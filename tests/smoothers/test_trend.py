@@ -69,7 +69,7 @@ def test_curve_and_band_equal_dense_generalised_least_squares(monkeypatch, longe
     monkeypatch.setattr(scan, "LONGEST_WHOLE", longest_whole)
     monkeypatch.setattr(scan, "PIECE_ROWS", 7)
     frame = sample()
-    model, points = fit(frame), frame.x if at is None else at
+    model, points = fit(frame, pooled=True), frame.x if at is None else at
     chosen = model.summary().iloc[0]
     oracle = dense(frame, chosen.phi)
     got = model.predict(at, derivative=derivative, interval=0.95, extrapolate=True)
@@ -81,6 +81,29 @@ def test_curve_and_band_equal_dense_generalised_least_squares(monkeypatch, longe
         got.y_se**2, noise * oracle.variance(chosen.lam, points, derivative), rtol=1e-6, atol=1e-15
     )
     assert_allclose([chosen.df, chosen.sigma**2], [np.trace(oracle.hat(chosen.lam)), noise], rtol=1e-6)
+
+
+def test_the_band_widens_by_the_error_averaged_over_phi():
+    frame = sample()
+    model = fit(frame)
+    chosen = model.summary().iloc[0]
+    curve = model.predict().to_numpy()
+
+    def judge(oracle, lam):
+        variance = oracle.cost(lam) / (len(frame) - 2) * oracle.variance(lam, frame.x)
+        score = oracle.score("reml", lam) - REWARD_FOR_BENDING * np.log(np.trace(oracle.hat(lam)) - 2)
+        return score, variance + (oracle.curve(lam) - curve) ** 2
+
+    plain = judge(dense(frame, chosen.phi), chosen.lam)[1]
+    oracles, lams = (
+        [dense(frame, np.tanh(each)) for each in np.arange(0.3, 1.4, 0.15)],
+        np.geomspace(5, 5e4, 10),
+    )
+    best = [min((judge(oracle, lam) for lam in lams), key=lambda each: each[0]) for oracle in oracles]
+    scores, errors = map(np.array, zip(*best, strict=True))
+    expected = np.average(errors, axis=0, weights=np.exp((scores.min() - scores) / 2)) / plain
+    # Both averages are over coarse grids.
+    assert_allclose(model.predict(interval=0.95).y_se ** 2 / plain - 1, expected.mean() - 1, rtol=0.3)
 
 
 @pytest.mark.parametrize("pooled", [False, True])
@@ -158,7 +181,7 @@ def test_correlated_noise_halves_the_error_of_the_spline():
     assert error(y.smooth.trend("t"), truth) < 0.5 * error(y.smooth.spline("t"), truth)
 
 
-@pytest.mark.parametrize(("phi", "n"), [(0, 365), (0.5, 365), (0.9, 1000)])
+@pytest.mark.parametrize(("phi", "n"), [(0, 365), (0.5, 365), (0.9, 365), (0.9, 1000)])
 def test_bands_cover_the_signal(phi, n):
     truth, y = simulation(phi, n)
     band = y.smooth.trend("t", interval=0.95)

@@ -76,12 +76,17 @@ class Knots(Forgetful):
     def reml(self, correlated: Correlated, log_lam: Floats) -> tuple[Floats, Floats]:
         """Return the criterion, and the log determinant whose slope gives the df."""
         cost, log_det = Criteria(correlated.problem).likelihood(log_lam)
-        known_cost, spare = self.evidence
+        known_cost, spare = self._evidence
         score = reml_score(cost + known_cost[:, None], log_det + correlated.log_det[:, None], spare, log_lam)
         return score, log_det
 
+    def noise_variance(self, problem: Problem, log_lam: Floats) -> Floats:
+        """Return REML's estimate for one of the `correlated` problems, in its units."""
+        known_cost, spare = self._evidence
+        return (least_cost(problem, log_lam) + known_cost) / np.where(spare > 0, spare, np.nan)
+
     @remembered
-    def evidence(self) -> tuple[Floats, Floats]:
+    def _evidence(self) -> tuple[Floats, Floats]:
         """The cost that no curve removes, and the degrees of freedom, from which the noise is judged.
 
         Tied rows may share much of their noise, as neighbouring stations do, so their scatter understates
@@ -102,6 +107,10 @@ class Knots(Forgetful):
     def _noise_ratios(self) -> Floats:
         root = np.sqrt(self.problem.w)
         return np.roll(root, 1) / root
+
+
+def least_cost(problem: Problem, log_lam: Floats) -> Floats:
+    return Criteria(problem).likelihood(log_lam[:, None])[0][:, 0]
 
 
 @compiled

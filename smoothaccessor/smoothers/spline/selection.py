@@ -95,7 +95,7 @@ class Search:
 
     def independent(self) -> Choice:
         zeros = np.zeros(len(self.lower))
-        return self._best_near(zeros, self._best_of_all(zeros, 0.0).log_lam, 0.5, 0.0)
+        return self._best_near(zeros, self.best_of_all(zeros, 0.0).log_lam, 0.5, 0.0)
 
     def correlated(self) -> Choice:
         """Its score is plain REML, without the reward."""
@@ -104,7 +104,7 @@ class Search:
         step = most / count
         coarse = [step * np.minimum(index + 1, count) for index in range(int(count.max()))]
         best = reduce(
-            Choice.or_better, self._each(lambda at: self._best_of_all(at, REWARD_FOR_BENDING), coarse)
+            Choice.or_better, self._each(lambda at: self.best_of_all(at, REWARD_FOR_BENDING), coarse)
         )
         for _ in range(HALVINGS):
             step = step / 2
@@ -115,16 +115,16 @@ class Search:
         log_lam = self._lowest(correlated, best.log_lam - 0.5, best.log_lam + 0.5, REWARD_FOR_BENDING)[1]
         return Choice(self.knots.reml(correlated, log_lam[:, None].copy())[0][:, 0], best.atanh_phi, log_lam)
 
-    def _each(self, choose: Callable[[Floats], Choice], atanh_phis: list[Floats]) -> list[Choice]:
-        is_long = len(self.knots.problem.x) > TASK_ROWS // 8
-        return parallel_map(choose, atanh_phis) if is_long else list(map(choose, atanh_phis))
-
-    def _best_of_all(self, atanh_phi: Floats, reward: float) -> Choice:
+    def best_of_all(self, atanh_phi: Floats, reward: float) -> Choice:
         correlated = self.knots.correlated(np.tanh(atanh_phi))
         rough = self._lowest(correlated, self.lower, self.upper, reward)[1]
         reach = (self.upper - self.lower) / (LANES - 1)
         score, log_lam = self._lowest(correlated, rough - reach, rough + reach, reward)
         return Choice(score, atanh_phi, log_lam)
+
+    def _each(self, choose: Callable[[Floats], Choice], atanh_phis: list[Floats]) -> list[Choice]:
+        is_long = len(self.knots.problem.x) > TASK_ROWS // 8
+        return parallel_map(choose, atanh_phis) if is_long else list(map(choose, atanh_phis))
 
     def _best_near(self, atanh_phi: Floats, log_lam: Floats, reach: float, reward: float) -> Choice:
         correlated = self.knots.correlated(np.tanh(atanh_phi))

@@ -10,12 +10,13 @@ import numpy as np
 from ..base import Fit, Kind, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Points
 from ..settings import check_number
-from .correlated import Knots, effective_n
+from .correlated import Knots, effective_n, least_cost
 from .criteria import Criteria
 from .curve import Curve, remembered
 from .fit import CurveFit, Uncertainty, cutoff_at_log_lam, log_density
 from .problem import within_reach
 from .selection import is_at_limit, most_atanh_phi, most_df, select
+from .widening import widening
 
 LEAST_ROBUST_WEIGHT = 0.1
 """The bisquare weight at about 3.3 standard deviations."""
@@ -107,9 +108,7 @@ class Trend(Poolable):
     def _fit(self, batch: Batch, knots: Knots) -> Fit:
         phi, log_lam = self._choose(knots)
         # A copy of the knots leaves behind what the search remembered.
-        return TrendFit(
-            batch, Curve(knots.correlated(phi).problem, log_lam), replace(knots), phi, self.max_df
-        )
+        return TrendFit(batch, Curve(knots.correlated(phi).problem, log_lam), replace(knots), phi, self)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -138,16 +137,14 @@ def _read_choices(knots: Knots, coordinates: Floats, atanh_phi: float) -> tuple[
 class TrendFit(CurveFit):
     knots: Knots
     phi: Floats
-    max_df: float
+    trend: Trend
 
     def df(self) -> Floats:
         return self._df
 
     def correlated_variance(self, points: Points, derivative: int = 0) -> Floats:
-        cost, spare = self.knots.evidence
-        with np.errstate(all="ignore"):
-            noise = (self._cost + cost) / spare * self._unit_variance
-            return super().variance(points, derivative) * points.per_row(noise)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return super().variance(points, derivative) * points.per_row(self._noise_for_band)
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
         """That of the spline with the same cutoff."""
@@ -156,15 +153,16 @@ class TrendFit(CurveFit):
     def report(self) -> Table:
         knots, units = self.knots, self.knots.problem.units
         n = units.n + knots.tied_count
+        cost = least_cost(self.curve.problem, self.curve.log_lam) + knots.tied_cost
         effective_df = np.maximum(effective_n(units.n, self.phi) - self._df, LEAST_RESIDUAL_DF)
         with np.errstate(all="ignore"):
             return {
                 "lam": np.exp(self.curve.log_lam + units.log_lam()),
                 "cutoff": cutoff_at_log_lam(self._equivalent_log_lam() + units.log_lam(), log_density(units)),
                 "phi": self.phi,
-                "sigma": np.sqrt((self._cost + knots.tied_cost) / (n - 2) * units.w) * units.y,
+                "sigma": np.sqrt(cost / (n - 2) * units.w) * units.y,
                 "residual_df": np.where(self.phi > 0, effective_df, n - self._df),
-                "status": np.where(is_at_limit(self._df, self.max_df), "max_df reached", "ok"),
+                "status": np.where(is_at_limit(self._df, self.trend.max_df), "max_df reached", "ok"),
             }
 
     @remembered
@@ -172,13 +170,12 @@ class TrendFit(CurveFit):
         return Criteria(self.curve.problem).df(self.curve.log_lam[:, None])[:, 0]
 
     @remembered
-    def _cost(self) -> Floats:
-        return Criteria(self.curve.problem).likelihood(self.curve.log_lam[:, None])[0][:, 0]
-
-    @property
-    def _unit_variance(self) -> Floats:
-        units = self.knots.problem.units
-        return units.w * units.y**2
+    def _noise_for_band(self) -> Floats:
+        problem, log_lam = self.curve.problem, self.curve.log_lam
+        noise = self.knots.noise_variance(problem, log_lam) * problem.units.w * problem.units.y**2
+        if not isinstance(self.trend, PooledTrend):  # All series together leave little doubt about phi.
+            noise *= widening(replace(self.knots), self.phi, log_lam, self.trend.max_df)
+        return noise
 
     @remembered
     def _textbook_uncertainty(self) -> Uncertainty:
