@@ -69,7 +69,7 @@ def test_chosen_fit_df_and_errors_follow_the_hat_matrix(kernel, center, shape):
     chosen = kernel, summary["gamma"], summary["alpha"], center
     rows = hat(frame, names, at.to_numpy(), *chosen)
     band = model.predict(at, interval=0.9, noise="white", extrapolate=True)
-    loose = 1e-5  # A chosen alpha can be 1e-11 of the trace, and the dense solve then keeps five digits.
+    loose = 1e-5  # A chosen alpha can be 1e-10 of the trace, and the dense solve then keeps five digits.
     assert_allclose(band["y_fit"], rows @ frame["y"], rtol=loose)
     assert_allclose(band["y_se"], summary["sigma"] * np.sqrt(rows**2 @ (1 / frame["w"])), rtol=loose)
     assert_allclose(summary["df"], np.trace(hat(frame, names, frame[names].to_numpy(), *chosen)), rtol=loose)
@@ -137,7 +137,7 @@ def test_groups_equal_separate_fits(settings, share_x):
     query = {"at": np.r_[-1:2:9j], "extrapolate": True, "interval": 0.9}
     together = fit(pd.concat(parts), "x0", by="group", **settings).predict(**query)
     apart = pd.concat(fit(part, "x0", **settings).predict(**query) for part in parts)
-    # Rounding, magnified by extrapolation at an alpha down to 1e-11 of the trace.
+    # Rounding, magnified by extrapolation at an alpha down to 1e-10 of the trace.
     assert_allclose(together, apart, rtol=1e-3)
 
 

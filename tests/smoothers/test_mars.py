@@ -76,7 +76,7 @@ def test_each_forward_step_is_the_best_pair_of_all():
                 continue
             x, margin = frame[name].to_numpy(), 2 if term == "1" else 4
             inside = np.sort(x[parent > 0])
-            for knot in x[(x > inside[margin - 1]) & (x < inside[-margin])]:
+            for knot in inside[(inside > inside[margin - 1]) & (inside < inside[-margin])]:
                 pair = parent * np.maximum([x - knot, knot - x], 0)
                 options.append(least_rss(np.c_[columns, pair.T], frame))
         assert_allclose(added["rss"].iloc[size + 1], min(options), rtol=ROUNDING)

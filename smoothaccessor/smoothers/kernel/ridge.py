@@ -188,9 +188,9 @@ class KernelRidge(Poolable):
         rank = min(n_rows, problem.most_landmarks, problem.formula.n_monomials(problem.n_predictors))
         if self.rank is not None and (rank > MOST_RANK or n_rows * rank**2 > MOST_STEPS):
             raise ValueError(
-                f"rank={self.rank} on {n_rows:,} rows needs a kernel matrix of {8e-9 * n_rows * rank:.3g} GB, which "
-                f"is too much for memory or for time. Lower rank, or leave it out: beyond {EXACT_ROWS:,} rows "
-                f"it is then {USUAL_RANK}."
+                f"rank={self.rank} on {n_rows:,} rows means a matrix of {8e-9 * n_rows * rank:.3g} GB, "
+                "which takes too much memory or time. Lower rank, or leave it out: "
+                f"beyond {EXACT_ROWS:,} rows it is then {USUAL_RANK}."
             )
 
     def _check_range(self, gamma: float, largest_x: float) -> None:

@@ -76,7 +76,7 @@ class Bumps:
 
 @dataclass(frozen=True, eq=False)
 class Monomials:
-    """The multinomial expansion of a polynomial kernel. Far from x = 0 it keeps digits that the kernel loses."""
+    """A polynomial kernel multiplied out. Far from x = 0 this keeps digits that the kernel loses."""
 
     formula: Formula
     reach: Floats

@@ -1,7 +1,7 @@
 """A kernel ridge fit: for each stack of series, a basis and its coefficients.
 
-With centring the fit is the mean m of y plus the ridge fit of y - m. In the notation of `ridge_spectrum`, with
-a the axes at a point, D = diag(1 / (λ + alpha)) and p = P' W^½ 1, its variance is
+With centring the fit is the mean m of y plus the ridge fit of y - m. In the notation of `ridge_spectrum`,
+with a the axes at a point, D = diag(1 / (λ + alpha)) and p = P' W^½ 1, its variance is
 
     a' D diag(λ) D a + (1 - (a' D p)²) / Σw.
 """
@@ -42,7 +42,7 @@ class Solution:
 
 
 Measure = Callable[[Floats, Ints, Ints], Floats]
-"""Maps points, by piece, point and predictor, and each piece's design and member, to a value at each point."""
+"""Maps points, by piece, point and predictor, and each piece's design and member, to their values."""
 
 
 @dataclass(frozen=True, eq=False)

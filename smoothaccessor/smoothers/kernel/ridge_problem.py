@@ -73,7 +73,7 @@ class Problem:
     def log_alpha_limits(self, stack: Stack, reach: Floats) -> tuple[Floats, Floats]:
         """Return the range worth searching for each design, in the stack's unit."""
         log_trace = np.log(self._trace(stack, reach))
-        return log_trace + np.log(1e-24 if self.has_monomials else 1e-11), log_trace + np.log(1e2)
+        return log_trace + np.log(1e-24 if self.has_monomials else 1e-10), log_trace + np.log(1e2)
 
     def in_stack(self, log_alpha: Floats, stack: Stack, reach: Floats) -> Floats:
         """Return values of alpha in each design's unit, by design and value."""

@@ -59,7 +59,7 @@ def log_reach_limits(problem: Problem, sample: Batch) -> tuple[Floats, Floats]:
     usual = -np.log(unit) - np.log(np.where(mean_square > 0, mean_square, 1)) / 2
     if problem.formula.kind == POLYNOMIAL:
         return usual, usual
-    highest = usual + 4 * OCTAVE if x.shape[1] > 1 else -_log_spacing(sample)
+    highest = usual + 4 * OCTAVE if x.shape[1] > 1 else -_log_spacing(sample) - OCTAVE / 2
     return usual - 5 * OCTAVE, highest.clip(usual, usual + 14 * OCTAVE)
 
 
@@ -77,7 +77,7 @@ def per_series(
 
 
 def _log_spacing(sample: Batch) -> Floats:
-    """Return the typical distance between landmarks. Logarithms keep the gaps between clusters from swaying it."""
+    """Return the typical distance between landmarks. A geometric mean overlooks gaps between clusters."""
     gaps = np.diff(sample.x, prepend=0.0)
     gaps[sample.offsets[:-1]] = 0
     n_gaps = np.maximum(sample.total(gaps > 0), 1)

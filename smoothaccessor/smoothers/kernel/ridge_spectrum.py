@@ -9,13 +9,13 @@ Here alpha is in the stack's unit of weight.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..batch import Floats
 from ..compiled import compiled
-from ..threads import spans
+from ..threads import parallel_map, spans
 from .ridge_bases import Bumps, Formula, Monomials, pick_landmarks
 from .ridge_stacks import SAMPLE_ROWS, Stack, spread_places
 
@@ -105,9 +105,9 @@ def on_landmarks(stack: Stack, formula: Formula, reach: Floats, most: int, exact
         return None
 
     basis = Bumps(formula, reach, x[stack.designs[:, None], landmarks].swapaxes(1, 2).copy())
-    to_factor = _invert_triangles(np.take_along_axis(factor, landmarks[:, None], axis=2).copy())
+    to_factor = _invert_triangles(factor[stack.designs[:, None], :, landmarks].swapaxes(1, 2).copy())
     if n_candidates == stack.n_rows:
-        factor = factor * stack.root_w[:, None]
+        factor *= stack.root_w[:, None]
         values, rotation = np.linalg.eigh(factor @ factor.swapaxes(1, 2))
         whole = factor.swapaxes(1, 2) @ rotation
         return _spectrum(stack, basis, to_factor @ rotation, values.clip(0), _targets(stack) @ whole, whole)
@@ -122,7 +122,7 @@ def on_landmarks(stack: Stack, formula: Formula, reach: Floats, most: int, exact
 
 def on_all_rows(stack: Stack, formula: Formula, reach: Floats) -> Spectrum:
     basis = every_bump(stack, formula, reach)
-    values, vectors = np.linalg.eigh(weighted_matrix(stack, basis))
+    values, vectors = np.linalg.eigh(weighted_matrix(stack, basis), "U")
     values = np.maximum(values, EPSILON * values[:, -1:] + np.finfo(float).tiny)
     roots = np.sqrt(values)[:, None]
     transform, whole = vectors * stack.root_w[:, :, None] / roots, vectors * roots
@@ -134,10 +134,19 @@ def every_bump(stack: Stack, formula: Formula, reach: Floats) -> Bumps:
 
 
 def weighted_matrix(stack: Stack, basis: Bumps) -> Floats:
-    matrix = basis.at(stack.x, stack.designs)
-    if (stack.root_w != 1).any():
-        matrix *= stack.root_w[:, None]
-        matrix *= stack.root_w[:, :, None]
+    """Return W^½ K W^½. Of a lone matrix only the upper triangle is filled in."""
+    matrix = np.zeros((len(stack.x), stack.n_rows, stack.n_rows))
+    is_weighted = (stack.root_w != 1).any()
+
+    def fill(rows: slice) -> None:
+        columns = slice(rows.start, None)
+        block = replace(basis, centres=basis.centres[:, :, columns]).at(stack.x[:, rows], stack.designs)
+        if is_weighted:
+            block *= stack.root_w[:, None, columns]
+            block *= stack.root_w[:, rows, None]
+        matrix[:, rows, columns] = block
+
+    parallel_map(fill, spans(stack.n_rows, stack.n_rows if len(matrix) > 1 else 128))
     return matrix
 
 
@@ -205,7 +214,8 @@ def _invert_triangles(upper: Floats) -> Floats:
             solved, scale = inverse[design, row], 1 / upper[design, row, row]
             solved[row] = scale
             for later in range(row + 1, len(solved)):
-                share, known = upper[design, row, later] * scale, inverse[design, later]
-                for column in range(len(solved)):
-                    solved[column] -= share * known[column]
+                share, known = upper[design, row, later] * scale, inverse[design, later, later:]
+                tail = solved[later:]
+                for column in range(len(tail)):
+                    tail[column] -= share * known[column]
     return inverse

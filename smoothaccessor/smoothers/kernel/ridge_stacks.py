@@ -19,8 +19,8 @@ STACK_ENTRIES = 1 << 21
 class Stack:
     """Designs, each with its x, weights and gamma, and the series that share each of them.
 
-    Short designs are filled up with rows of zero weight. Weights are in `w_unit`, and `y` is the distance from
-    `mean` in `y_unit`.
+    Short designs are filled up with rows of zero weight. Weights are in `w_unit`, and `y` is the distance
+    from `mean` in `y_unit`.
     """
 
     series: Ints
@@ -100,7 +100,7 @@ def _share_a_design(batch: Batch, series: Ints) -> bool:
 
 
 def standard_order(batch: Batch) -> Ints:
-    """Order each series' rows by their values, so that landmarks and samples do not depend on the given order."""
+    """Order each series' rows by value, so that landmarks and samples do not depend on the given order."""
     series, x = batch.per_row(np.arange(batch.n_series)), as_columns(batch.x)
     order = np.arange(len(x)) if batch.x.ndim == 1 else np.lexsort((x[:, 0], series))
     first = x[order, 0]
@@ -109,7 +109,7 @@ def standard_order(batch: Batch) -> Ints:
 
 
 def spread_places(size: int | Ints, count: int | Ints, index: Ints) -> Ints:
-    """Pick one place from each of `count` equal parts of a range, unevenly, lest they keep step with a cycle."""
+    """Pick a place in each of `count` equal parts of a range, unevenly, lest they keep step with a cycle."""
     start, stop = index * size // count, (index + 1) * size // count
     return start + (index * GOLDEN % 1 * (stop - start)).astype(np.int64)
 

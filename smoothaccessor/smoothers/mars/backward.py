@@ -1,8 +1,8 @@
 """The backward pass of MARS (Friedman 1991, algorithm 3), which never touches the rows.
 
-For a model Q R with loadings z = Q'y, let S be the inverse of R. The coefficients are S z and their covariance
-is S S'. Removing term j adds (S_j.z)² / S_j.S_j to the residual sum of squares, and leaves the other rows of S
-without their part along S_j.
+For a model Q R with loadings z = Q'y, let S be the inverse of R. The coefficients are S z and their
+covariance is S S'. Removing term j adds (S_j.z)² / S_j.S_j to the residual sum of squares, and leaves the
+other rows of S without their part along S_j.
 """
 
 import math
@@ -55,7 +55,7 @@ def gcv(rss: Floats, n_terms: Ints, n_rows: Ints, penalty: float) -> Floats:
 
 @compiled
 def _remove(span: Span, pruned: Pruned, final_sizes: Ints) -> None:
-    """Shrink each whole model to its final size. A second run finds the columns in order, and leaves them so."""
+    """Shrink each whole model to its final size. A second run keeps the order that the first found."""
     for series in range(len(final_sizes)):
         n_columns, triangle, loadings = span.n_columns[series], span.triangle[series], span.loadings[series]
         root, coef, columns = pruned.root[series], pruned.coef[series], pruned.last_column[series]

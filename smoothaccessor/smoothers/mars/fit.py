@@ -20,7 +20,7 @@ TASK_POINTS = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class MarsFit(Fit):
-    """The passes see `(y - y_origin) / y_unit`, with weights `w / w_unit`; `forward_rss` and `pruned` do too."""
+    """`forward_rss` and `pruned` belong to `(y - y_origin) / y_unit`, with weights `w / w_unit`."""
 
     batch: Batch
     levels: Levels

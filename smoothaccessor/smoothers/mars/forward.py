@@ -1,4 +1,4 @@
-"""The forward pass of MARS (Friedman 1991, algorithm 2). All the series of a batch take each step together."""
+"""The forward pass of MARS (Friedman 1991, algorithm 2). A batch's series take each step together."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -31,7 +31,7 @@ KNOT_TOLL = 6
 
 WITH_SELF, WITH_LINE, WITH_Y = range(3)
 BY_Y, BY_PARENT, COUNT, ON_EDGE = 0, 2, 5, 6
-"""Where a bin keeps its sums of y b and of b b, each times rising powers of the excess, and its counts of rows."""
+"""Where a bin keeps its sums of y b and b b, times rising powers of the excess, and its counts of rows."""
 
 
 class Memory(NamedTuple):
@@ -108,15 +108,22 @@ def _start_products(
         _hinge_products(sums, BY_Y, widths, pivot, own[WITH_Y, first:])
         _start_lengths(sums, widths, pivot, own[WITH_SELF, first:], own[WITH_LINE, first:])
 
-        minspan, endspan = grid.minspan[series], grid.endspan[series] * (INTERACTION_MARGIN if parent else 1)
-        below, due = 0.0, float(endspan if bends[predictor] else size)
-        for edge in range(1, n_bins):
-            below += sums[edge - 1, COUNT]
-            up_to = below + sums[edge, ON_EDGE]
-            if endspan <= below and up_to <= size - endspan and due < max(up_to, below + 1):
-                due = max(due, below) + minspan
-            else:
-                own[WITH_SELF, first + edge] = math.inf
+        endspan = grid.endspan[series] * (INTERACTION_MARGIN if parent else 1)
+        spacing = grid.minspan[series]
+        _bar_knots(sums, size, spacing, endspan if bends[predictor] else size, own[WITH_SELF, first:])
+
+
+@compiled
+def _bar_knots(sums: Floats, n_rows: int, minspan: int, endspan: int, with_self: Floats) -> None:
+    """Rule out the knots that have too few of the parent's rows before or after them."""
+    below, due = 0.0, float(endspan)
+    for edge in range(1, len(sums)):
+        below += sums[edge - 1, COUNT]
+        up_to = below + sums[edge, ON_EDGE]
+        if endspan <= below and due < up_to <= n_rows - endspan:
+            due = max(due, min(below, up_to - 1)) + minspan
+        else:
+            with_self[edge] = math.inf
 
 
 @compiled
@@ -172,7 +179,7 @@ def _start_lengths(sums: Floats, widths: Floats, pivot: int, with_self: Floats, 
 
 @compiled
 def _hinge_products(sums: Floats, source: int, widths: Floats, pivot: int, products: Floats) -> None:
-    """Multiply a vector v by each candidate, given each bin's sum of v b at `source` and of v b excess after it."""
+    """Multiply a vector v by each candidate. From `source` on, a bin has its sums of v b and v b excess."""
     right = mass = 0.0
     for edge in range(len(widths) - 1, pivot - 1, -1):
         right += widths[edge] * mass + sums[edge, source + 1]

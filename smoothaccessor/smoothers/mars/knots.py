@@ -92,28 +92,30 @@ def _series_by_series(order: Ints, series_of_row: Ints, offsets: Ints) -> Ints:
 @compiled
 def _fill(grid: Grid, x: Floats, offsets: Ints, predictors: Ints, order: Ints) -> None:
     for index in range(len(predictors)):
-        predictor = predictors[index]
+        predictor, rows = predictors[index], order[index]
+        values, bins, excess = x[predictor], grid.bins[predictor], grid.excess[predictor]
         for series in range(len(offsets) - 1):
-            start, stop = offsets[series], offsets[series + 1]
-            first = grid.starts[series]
+            start, stop, first = offsets[series], offsets[series + 1], grid.starts[series]
             edges, widths = grid.edges[predictor, first:], grid.widths[predictor, first:]
-            edges[0] = x[predictor, order[index, start]]
-            extent = x[predictor, order[index, stop - 1]] - edges[0]
-            if extent == 0:
+            edges[0] = values[rows[start]]
+            if values[rows[stop - 1]] == edges[0]:
                 continue
 
+            scale = 1 / (values[rows[stop - 1]] - edges[0])
             minspan, endspan = grid.minspan[series], grid.endspan[series]
             margin = endspan + (stop - start - 2 * endspan - 1) % minspan // 2
-            scale, n_bins = 1 / extent, 1
+            current, unbinned = 0, start
             for rank in range(start + margin, stop - endspan, minspan):
-                edges[n_bins] = x[predictor, order[index, rank]]
-                widths[n_bins - 1] = (edges[n_bins] - edges[n_bins - 1]) * scale
-                n_bins += edges[n_bins] > edges[n_bins - 1]
-
-            current = 0
-            for rank in range(start, stop):
-                row = order[index, rank]
-                current += current + 1 < n_bins and x[predictor, row] >= edges[current + 1]
-                grid.bins[predictor, row] = current
-                grid.excess[predictor, row] = (x[predictor, row] - edges[current]) * scale
-            grid.n_bins[series, predictor], grid.scale[series, predictor] = n_bins, scale
+                knot, first_tie = values[rows[rank]], rank
+                if knot > edges[current]:
+                    while values[rows[first_tie - 1]] == knot:
+                        first_tie -= 1
+                    for earlier in range(unbinned, first_tie):
+                        bins[rows[earlier]] = current
+                    edges[current + 1], widths[current] = knot, (knot - edges[current]) * scale
+                    current, unbinned = current + 1, first_tie
+            for rank in range(unbinned, stop):
+                bins[rows[rank]] = current
+            for row in range(start, stop):
+                excess[row] = (values[row] - edges[bins[row]]) * scale
+            grid.n_bins[series, predictor], grid.scale[series, predictor] = current + 1, scale

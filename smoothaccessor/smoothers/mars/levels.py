@@ -1,4 +1,4 @@
-"""Number the levels that each series has seen, so that memory follows the rows and not series times levels."""
+"""Number the levels that each series has seen, so that memory follows rows, not series times levels."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Levels:
         )
 
     def encode(self, points: Points) -> tuple[Floats, Flags | None]:
-        """Return x with a column for each predictor and level numbers for factors, and the rows that have none."""
+        """Return x as columns, with level numbers for factors, and flags on the rows with an unseen level."""
         x = points.x if points.x.ndim == 2 else points.x[:, None]
         if not len(self.factors):
             return x, None

@@ -1,4 +1,4 @@
-"""What the passes of MARS work on. Arrays are indexed by series and then by term, unless they say otherwise."""
+"""What the passes of MARS work on. Arrays are by series and then by term, unless they say otherwise."""
 
 from typing import NamedTuple
 
@@ -34,11 +34,11 @@ class Terms(NamedTuple):
     members: Flags
     """By term and level number: whether a subset holds that level."""
     of_column: Ints
-    """The term behind each column of the model. A term that earlier ones span has none, but can be a parent."""
+    """The term behind each column of the model. One that earlier terms span has none, but is a parent."""
 
 
 class Supports(NamedTuple):
-    """Where each term is not zero. `rows` and `values` are by term, and a series' part starts at its offset."""
+    """Where each term is not zero. `rows` and `values` are by term, each series from its offset on."""
 
     offsets: Ints
     sizes: Ints

@@ -1,8 +1,8 @@
 """Find the best subset of each factor's levels (Friedman 1993).
 
 The candidate is c = b [level in subset], for a parent b. With r the residual and Q the model's orthonormal
-columns it gains (r.c)² / (c.c - |Q'c|²), and each of these is a sum over the levels. Trying every subset would
-take 2^levels steps, so levels are moved in and out one at a time for as long as the gain grows.
+columns it gains (r.c)² / (c.c - |Q'c|²), and each of these is a sum over the levels. Trying every subset
+would take 2^levels steps, so levels are moved in and out one at a time for as long as the gain grows.
 """
 
 import numpy as np
@@ -40,20 +40,30 @@ def propose_subsets(
 
             subset = np.zeros(n_levels, np.bool_)
             gain = _search(sums, subset)
-            n_present = n_members = 0
-            for level in range(n_levels):
-                n_present += sums[level, WITH_SELF] > 0
-                n_members += subset[level]
+            n_present = _prefer_shorter(sums, subset)
             # Some split of many levels always fits the noise, so take off what they would gain by chance.
             gain -= max(n_present - 2, 0) * noise
             if gain > proposals.gain[series, factor] * TIE:
                 at = series, factor
                 proposals.gain[at], proposals.parent[at], proposals.shape[at] = gain, parent, SUBSET
                 for level in range(n_levels):
-                    is_present = sums[level, WITH_SELF] > 0
-                    proposals.members[first + level] = is_present and subset[level] != (
-                        2 * n_members > n_present
-                    )
+                    proposals.members[first + level] = subset[level]
+
+
+@compiled
+def _prefer_shorter(sums: Floats, subset: Flags) -> int:
+    """Swap a subset for the parent's other levels if they are fewer, and return the parent's count of levels.
+
+    Of equal halves keep the one with the last level, so that a boolean reads `==True`.
+    """
+    n_present, n_members, has_last = 0, 0, False
+    for level in range(len(sums)):
+        if sums[level, WITH_SELF] > 0:
+            n_present, n_members, has_last = n_present + 1, n_members + subset[level], subset[level]
+    swaps = 2 * n_members - has_last >= n_present
+    for level in range(len(sums)):
+        subset[level] = sums[level, WITH_SELF] > 0 and subset[level] != swaps
+    return n_present
 
 
 @compiled

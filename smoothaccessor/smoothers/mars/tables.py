@@ -1,4 +1,4 @@
-"""Fitted MARS models written out: their terms, the worth of each predictor, and the steps that led to them."""
+"""Fitted MARS models written out: their terms, each predictor's worth, and the steps that led to them."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -64,7 +64,7 @@ def importance(fit: "MarsFit") -> Table:
 
 
 def path(fit: "MarsFit") -> Table:
-    """List each term as it was added and as it was removed, with the size and scores of the model after that."""
+    """List each term as it was added and removed, with the size and scores of the model after that."""
     series, steps = _places_below(2 * fit.n_columns - 1)
     n_columns = fit.n_columns[series]
     is_forward = steps < n_columns
@@ -98,7 +98,7 @@ def _places_below(counts: Ints) -> tuple[Ints, ...]:
 
 
 def _ancestors(fit: "MarsFit", series: Ints, terms: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Walk from terms to the intercept, giving the positions that are still on the way and the terms reached."""
+    """Walk from terms to the intercept, giving the positions still on the way and the terms reached."""
     links = np.arange(len(terms))
     while terms.any():
         links, terms = links[terms > 0], terms[terms > 0]
