@@ -44,21 +44,18 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     def __init__(self, smoother: Smoother | None = None) -> None:
         self.smoother = smoother
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Fit the smoother. `weights` are precisions; a `sample_weight` would have to count repeated rows."""
         predictors = self._predictors(X, reset=True)
         if y is None:
             raise ValueError("SmoothRegressor requires y to be passed, but the target y is None.")
         target = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
-        if sample_weight is not None:
-            sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-            if not sample_weight.any():
-                raise ValueError("sample_weight is all zero. Give at least one sample a positive weight.")
         if len(target) != len(predictors):
             raise ValueError(
                 f"X has {len(predictors)} rows, but y has {len(target)}. Give one y for each row."
             )
         self.model_ = Smooth(pd.Series(target, name="y")).fit(
-            self._smoother, x=predictors, weights=sample_weight
+            self._smoother, x=predictors, weights=None if weights is None else np.asarray(weights)
         )
         return self
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import smoothaccessor as sa
+import smoothaccessor.dask
 
 CHOSEN = [
     sa.Trend(),

@@ -15,7 +15,7 @@ import smoothaccessor as sa
 import smoothaccessor.dask
 from tests.support import readings
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 OPTIONS = {"x": "time", "cutoff": "20h"}
 
 

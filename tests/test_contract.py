@@ -11,7 +11,6 @@ from dask.base import tokenize
 from numpy.testing import assert_allclose, assert_array_equal
 
 import smoothaccessor as sa
-import smoothaccessor.dask
 from tests.support import EVERY_SMOOTHER, UNIT_FREE, computing_nothing, over, sites, wave
 
 # A chosen smoothness is the vertex of a parabola, which magnifies the rounding of the scores.

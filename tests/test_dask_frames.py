@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smoothaccessor as sa
-import smoothaccessor.dask
 from tests.support import computing_nothing, over, partitioned, readings
 
 SPLINE = sa.Spline(cutoff="20h")

@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import smoothaccessor as sa
-import smoothaccessor.dask
 from tests.support import computing_nothing
 
 FRAME = pd.DataFrame(

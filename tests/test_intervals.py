@@ -55,7 +55,7 @@ def test_the_band_of_a_line_is_that_of_least_squares():
 def test_correlation_widens_the_band_and_leaves_the_curve():
     model = replicates(0.7, count=1)[0].to_series().smooth.fit(sa.Spline(df=8))
     (phi,) = model.summary()["phi"]
-    assert phi == pytest.approx(sm.tsa.acf(model.residuals())[1], abs=1e-9)
+    assert 0 < phi - sm.tsa.acf(model.residuals())[1] < 0.04  # The fit absorbs a little of the noise.
     auto, white = model.predict(interval=0.9), model.predict(interval=0.9, noise="white")
     assert_allclose(auto["se"] / white["se"], np.sqrt((1 + phi) / (1 - phi)))
     pd.testing.assert_series_equal(auto["fit"], white["fit"])

@@ -31,6 +31,13 @@ def test_a_search_sets_the_smoothers_settings_inside_a_pipeline():
     assert_allclose(search.predict(frame[["x"]]), expected, atol=1e-9)
 
 
+def test_weights_reach_the_smoother():
+    regressor = SmoothRegressor(sa.Polynomial(degree=0)).fit(
+        [[0], [1]], [0, 4], weights=pd.Series([1, 3], [8, 9])
+    )
+    assert_allclose(regressor.predict([[7]]), 3)
+
+
 def test_frames_keep_their_times_and_factors():
     X = pd.DataFrame({"day": pd.date_range("2020", periods=60), "kind": list("ab") * 30}, index=[7] * 60)
     y = np.arange(60) + 5.0 * (X["kind"] == "b")

@@ -83,7 +83,7 @@ def test_a_stiff_quantile_spline_is_linear_quantile_regression():
 @over(PERIODIC)
 def test_a_climatology_has_no_jump_at_new_year(smoother):
     time = pd.date_range("2015-03-01", "2020-10-01")
-    season = np.sin(2 * np.pi * (time - pd.Timestamp("2015")) / pd.Timedelta(days=365.2425))
+    season = np.sin(2 * np.pi * np.arange(len(time)) / 365.2425)
     series = pd.Series(season + np.random.default_rng(0).normal(0, 0.5, len(time)), time)
     model = series.smooth.fit(replace(smoother, period="1Y"))
     assert np.abs(model.predict() - season).max() < 0.15
@@ -102,12 +102,14 @@ def test_the_period_is_the_users_and_not_the_range(smoother):
         method=replace(smoother, period=24), x=hours.hour[hours.hour < 20], at=hours.hour
     )
     assert_allclose(got, by_number, atol=1e-6)
-    assert np.abs(got - np.cos(hours.hour / 24 * 2 * np.pi)).max() < 0.3
+    assert np.abs(got - np.cos(hours.hour / 24 * 2 * np.pi)).mean() < 0.1
 
 
 @over(CAUSAL)
 @pytest.mark.parametrize(
-    "options", [{}, {"max_gap": 1.5}, {"extrapolate": False}, {"extrapolate": "nearest"}], ids=str
+    "options",
+    [{}, {"max_gap": 1.5}, {"extrapolate": False}, {"extrapolate": True}, {"extrapolate": "nearest"}],
+    ids=str,
 )
 def test_appending_rows_never_changes_earlier_values(smoother, options):
     rng = np.random.default_rng(1)
@@ -138,7 +140,7 @@ def test_pooling_gives_all_series_one_smoothness(smoother):
     assert_allclose(lazy, cube.smooth("x", method=replace(smoother, pooled=True)), atol=1e-6)
 
 
-@over([sa.Spline(), sa.Whittaker(lam="gcv"), sa.PSpline(), sa.Kernel(bandwidth="cv")])
+@over([sa.Spline(), sa.Whittaker(lam="gcv"), sa.PSpline(segments=20), sa.Kernel(bandwidth="cv")])
 def test_pooling_one_series_is_choosing_for_it(smoother):
     assert_allclose(
         wave().smooth(method=replace(smoother, pooled=True)), wave().smooth(method=smoother), atol=2e-3

@@ -89,14 +89,10 @@ class NumberAxis(RuledAxis):
         return distances(values.to_numpy(np.int64, na_value=MISSING_TICK), self.origin, 1.0)
 
     def conform(self, values: pd.Index) -> pd.Index:
-        as_numbers(values, "at")
-        if self.dtype.kind == "f" or (self.dtype.kind in "iu" and not values.hasnans):
-            with np.errstate(all="ignore"):
-                numbers = values.to_numpy(na_value=np.nan) if values.dtype.kind in "fiu" else np.empty(0)
-                own = numbers.astype(getattr(self.dtype, "numpy_dtype", self.dtype))
-            if len(own) == len(values) and np.array_equal(own, numbers, equal_nan=True):
-                return pd.Index(own, dtype=self.dtype)
-        return values
+        numbers = as_numbers(values, "at")
+        with np.errstate(all="ignore"):
+            own = numbers.astype(getattr(self.dtype, "numpy_dtype", self.dtype))
+        return pd.Index(own, dtype=self.dtype) if np.array_equal(own, numbers, equal_nan=True) else values
 
     def decode(self, x: Floats) -> Floats:
         return x + self.origin

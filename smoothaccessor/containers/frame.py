@@ -88,15 +88,11 @@ class Frame:
         return frame.set_axis(self._series_index().take(series)).reset_index(allow_duplicates=True)
 
     def exhibits(self) -> Iterator[Exhibit]:
-        keys = (
-            pd.DataFrame(index=[0])
-            if self.groups is None
-            else self.groups.keys.to_frame(allow_duplicates=True)
-        )
-        names = [] if self.groups is None else self.groups.keys.names
-        labels = product(self.targets.names, keys.to_numpy(object))
+        keys = pd.Index([None]) if self.groups is None else self.groups.keys
+        labels = product(self.targets.names, keys)
         for (y_name, key), (fit, series) in zip(labels, self.panel.each_series(), strict=True):
-            yield Exhibit(title_of(names, key), y_name, self.binding, fit, series)
+            title = "" if self.groups is None else title_of(keys.names, key if keys.nlevels > 1 else [key])
+            yield Exhibit(title, y_name, self.binding, fit, series)
 
     def mesh(self, at: Any, ends: pd.Index | None = None) -> Mesh:
         """Describe the points that `at` means. `ends` are those of the whole input, if this is a part."""

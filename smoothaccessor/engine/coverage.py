@@ -30,12 +30,11 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
     """Apply `extrapolate` and `max_gap` to the points."""
     extrapolate = query.extrapolate
     if extrapolate is None:
-        extrapolate = smoother.period is not None or not lie_on_a_line(batch.predictors)
+        # A causal curve cannot know whether more data follow, and is NaN before the first by itself.
+        extrapolate = smoother.causal or smoother.period is not None or not lie_on_a_line(batch.predictors)
     moved, unsupported, held = points, None, None
     if extrapolate == "nearest" or not extrapolate:
-        # A causal curve cannot know whether more data follow, so by default its range has no end.
-        open_ended = smoother.causal and query.extrapolate is None
-        outside, nearest = _beyond_range(batch, points, smoother.causal, open_ended, bool(extrapolate))
+        outside, nearest = _beyond_range(batch, points, smoother.causal, bool(extrapolate))
         if outside is not None and extrapolate:
             moved, held = Points(nearest, points.offsets), outside
         else:
@@ -51,7 +50,7 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
 
 
 def _beyond_range(
-    batch: Batch, points: Points, causal: bool, open_ended: bool, wants_nearest: bool
+    batch: Batch, points: Points, causal: bool, wants_nearest: bool
 ) -> tuple[Flags | None, Floats]:
     """Flag the points outside their series' range, if any are, and find the nearest points inside."""
     if points.x.ndim > 1:
@@ -59,10 +58,8 @@ def _beyond_range(
         return (nearest != points.x).any(axis=1), nearest
     outside = np.zeros(len(points.x), np.bool_)
     nearest = points.x.copy() if wants_nearest else np.empty(0)
-    arguments = batch.x, batch.w, batch.offsets, points.x, points.offsets
-    count = _mark_ends(*arguments, open_ended, outside, nearest)
-    if causal and not open_ended:
-        count += _mark_after_latest(*arguments, outside, nearest)
+    mark = _mark_after_latest if causal else _mark_ends
+    count = mark(batch.x, batch.w, batch.offsets, points.x, points.offsets, outside, nearest)
     return outside if count else None, nearest
 
 
@@ -93,7 +90,6 @@ def _mark_ends(
     offsets: Ints,
     at: Floats,
     at_offsets: Ints,
-    open_ended: bool,
     outside: Flags,
     nearest: Floats,
 ) -> int:
@@ -109,7 +105,7 @@ def _mark_ends(
             if len(nearest):
                 nearest[low] = x[first]
             low += 1
-        while low <= high and at[high] > x[last] + slack and not open_ended:
+        while low <= high and at[high] > x[last] + slack:
             outside[high], count = True, count + 1
             if len(nearest):
                 nearest[high] = x[last]

@@ -1,6 +1,5 @@
 """How well each series is fitted, and how sure its curve is. Nothing here is computed until asked for."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..smoothers.base import Kind, Smoother, Table
 from ..smoothers.batch import Floats, Ints, Points
 from .coverage import cover
 from .curves import Curves, Part
-from .noise import inflation, neighbour_correlation, pseudo_residuals, quantile_noise
+from .noise import allow_for_the_fit, neighbour_correlation, pseudo_residuals, quantile_noise
 from .query import Query, lie_on_a_line
 
 _MEASURES = dict.fromkeys(["df", "sigma", "rss", "gcv", "r2", "phi"], Kind.NUMBER)
@@ -33,10 +32,11 @@ class Appraisal:
 
     def __init__(self, curves: Curves) -> None:
         self.curves = curves
+        self._measures: Table | None = None  # Python 3.11's cached_property would make threads take turns.
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         # What was worked out on demand stays behind, so that a model's dask token never changes.
-        return {"curves": self.curves}
+        return Appraisal, (self.curves,)
 
     def predict(self, points: Points, query: Query) -> list[Floats]:
         """Return an array for each of `query.outputs`."""
@@ -45,7 +45,8 @@ class Appraisal:
         fit = coverage.apply(curves.evaluate(coverage.points, query.derivative), query.derivative)
         if query.interval is None:
             return [fit]
-        variance = coverage.apply(self._variance(coverage.points, query), query.derivative)
+        with np.errstate(over="ignore", invalid="ignore"):  # The variance of a slope may be out of range.
+            variance = coverage.apply(self._variance(coverage.points, query), query.derivative)
         se = np.where(np.isnan(fit), np.nan, np.sqrt(np.maximum(variance, 0)))
         t = scipy.special.stdtrit(self.measures["residual_df"], (1 + query.interval) / 2)
         margin = points.per_row(t) * se
@@ -68,11 +69,13 @@ class Appraisal:
             return of_curve
         return of_curve + points.per_row(measures["sigma"] ** 2 / measures["mean_weight"])
 
-    @cached_property
+    @property
     def measures(self) -> Table:
         """The columns of the summary, and what the bands need besides."""
-        with np.errstate(all="ignore"):  # Series without data, or without spare df, give NaN.
-            return self._measure()
+        if self._measures is None:
+            with np.errstate(all="ignore"):  # Series without data, or without spare df, give NaN.
+                self._measures = self._measure()
+        return self._measures
 
     def _measure(self) -> Table:
         curves, batch, smoother = self.curves, self.curves.batch, self.curves.smoother
@@ -116,8 +119,9 @@ class Appraisal:
             measures["curve_noise"] = sigma**2
         else:
             measures["curve_noise"] = quantile_noise(batch, residuals, smoother.quantile)
-        phi, count = self._correlation(noise)
-        measures["inflation"] = inflation(settle("phi", phi), count)
+        correlation, count = self._correlation(noise)
+        phi, measures["inflation"] = allow_for_the_fit(correlation, count, df / count)
+        settle("phi", phi)
         for name in smoother.reports:
             settle(name, measures[name])
         return measures

@@ -44,10 +44,16 @@ def neighbour_correlation(batch: Batch, residuals: Floats) -> tuple[Floats, Ints
     return phi, count
 
 
-def inflation(phi: Floats, count: Ints) -> Floats:
-    """Return the factor by which AR(1) noise raises the variance of a smooth, where it is clearly present."""
-    clear = phi * np.sqrt(count) > 2
-    return np.where(clear, (1 + phi) / (1 - phi), 1.0)
+def allow_for_the_fit(correlation: Floats, count: Ints, share: Floats) -> tuple[Floats, Floats]:
+    """Return the noise's phi, and the factor by which it raises the variance of a smooth, if it is clear.
+
+    A fit that uses this `share` of the degrees of freedom absorbs the slowest part of the noise: about
+    `share (1 + phi) / (1 - phi)` of its variance, but none of its steps from row to row.
+    """
+    phi = correlation
+    for _ in range(3):
+        phi = 1 - (1 - correlation) * (1 - np.minimum(share * (1 + phi) / (1 - phi), 0.5))
+    return phi, np.where(correlation * np.sqrt(count) > 2, (1 + phi) / (1 - phi), 1.0)
 
 
 @compiled

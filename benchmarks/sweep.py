@@ -1,0 +1,176 @@
+"""Nanoseconds a row for every method, across interfaces, options and shapes of data; growth; and start-up."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import smoothaccessor as sa
+
+from .harness import best_time
+
+SMOOTHERS = {name: kind() for name, kind in sa.Smooth.methods.items() if name != "basis"} | {
+    "basis": sa.Basis(functions=[np.sin, np.cos])
+}
+
+
+@cache
+def series(n: int, spacing: str = "even") -> pd.Series:
+    rng = np.random.default_rng(0)
+    x = {
+        "even": lambda: np.arange(n),
+        "clustered": lambda: np.cumsum(np.where(rng.random(n) < 10 / n, n // 5, 1)),
+        "tied": lambda: np.arange(n) // 100,
+        "shuffled": lambda: rng.permutation(n),
+    }[spacing]().astype(float)
+    return pd.Series(np.sin(9 * x / x.max()) + rng.normal(0, 0.3, n), x, name="y")
+
+
+@cache
+def frame(n_groups: int, length: int, lone: int = 0) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    x, group = np.divmod(np.arange(n_groups * length), n_groups)
+    rows = pd.DataFrame({"group": group, "x": x, "y": np.sin(9 * x / length) + rng.normal(0, 0.3, len(x))})
+    if lone:
+        rows = pd.concat(
+            [rows, series(lone).rename_axis("x").reset_index().assign(group=-1)], ignore_index=True
+        )
+    holed = rows["y"].mask(rng.random(len(rows)) < 0.2)
+    return rows.assign(text=rows["group"].astype(str), holed=holed, w=rng.uniform(0.5, 2, len(rows)))
+
+
+@cache
+def cube(first: str) -> xr.DataArray:
+    array = frame(GROUPS, LENGTH).set_index(["x", "group"])["holed"].to_xarray().transpose(first, ...)
+    return array.copy(data=np.ascontiguousarray(array))
+
+
+GROUPS, LENGTH = 1000, 200
+Call = Callable[[sa.Smoother], Any]
+
+
+def alone(n: int, spacing: str = "even") -> tuple[int, Call]:
+    return n, lambda smoother: series(n, spacing).smooth(method=smoother)
+
+
+def grouped(y: str = "y", by: str = "group", **options: Any) -> tuple[int, Call]:
+    return GROUPS * LENGTH, lambda smoother: frame(GROUPS, LENGTH).smooth(
+        y, x="x", by=by, method=smoother, **options
+    )
+
+
+def robustly(smoother: sa.Smoother) -> Any:
+    return grouped()[1](replace(smoother, robust=True) if "robust" in vars(smoother) else smoother)
+
+
+CASES: dict[str, tuple[int, Call]] = {
+    "100 rows": alone(100),
+    "1e4 rows": alone(10**4),
+    "1e5 rows": alone(10**5),
+    "1e6 rows": alone(10**6),
+    **{f"1e5 {spacing}": alone(10**5, spacing) for spacing in ("clustered", "tied", "shuffled")},
+    "1,000 groups x 200": grouped(),
+    "with text keys": grouped(by="text"),
+    "with holes": grouped("holed"),
+    "with weights": grouped(weights="w"),
+    "with a band": grouped(interval=0.95),
+    "with a grid": grouped(at=sa.grid(LENGTH)),
+    "robust": (GROUPS * LENGTH, robustly),
+    "groupby": (
+        GROUPS * LENGTH,
+        lambda s: frame(GROUPS, LENGTH).groupby("group").smooth("y", x="x", method=s),
+    ),
+    "Model": (
+        GROUPS * LENGTH,
+        lambda s: frame(GROUPS, LENGTH).smooth.fit(s, "y", x="x", by="group").predict(),
+    ),
+    "dask frame": (
+        GROUPS * LENGTH,
+        lambda s: dd.from_pandas(frame(GROUPS, LENGTH), 2).smooth("y", x="x", by="group", method=s).compute(),
+    ),
+    "cube, time first": (GROUPS * LENGTH, lambda s: cube("x").smooth("x", method=s)),
+    "cube, time last": (GROUPS * LENGTH, lambda s: cube("group").smooth("x", method=s)),
+    "25,000 groups x 8": (200_000, lambda s: frame(25_000, 8).smooth("y", x="x", by="group", method=s)),
+    "tiny groups and a huge one": (
+        200_000,
+        lambda s: frame(12_500, 8, 10**5).smooth("y", x="x", by="group", method=s),
+    ),
+}
+
+
+def cost(case: str, name: str) -> str:
+    n_rows, call = CASES[case]
+    return f"{best_time(partial(call, SMOOTHERS[name]), budget=0.15)[0] / n_rows * 1e9:,.0f}"
+
+
+def peak_memory(call: Callable[[], Any]) -> int:
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def growth(measure: Callable[[Callable[[], Any]], float], name: str) -> str:
+    small, large = (
+        measure(partial(series(n).smooth, method=SMOOTHERS[name])) for n in (2 * 10**5, 2 * 10**6)
+    )
+    return f"{large / small:.1f}"
+
+
+def working_memory(name: str) -> str:
+    rows = frame(20_000, LENGTH)
+    peak = peak_memory(lambda: rows.smooth("holed", x="x", by="group", method=SMOOTHERS[name]))
+    return f"{(peak - 8 * len(rows)) / (24 * len(rows)):.1f}"
+
+
+def first_calls(name: str) -> str:
+    settings = "functions=[np.sin]" if name == "basis" else ""
+    code = (
+        "import time, numpy as np, pandas as pd, smoothaccessor; s = pd.Series(np.sin(np.arange(300) ** 1.5))\n"
+        f"start = time.perf_counter(); s.smooth.{name}({settings}); print(f'{{time.perf_counter() - start:.1f}}')"
+    )
+    with tempfile.TemporaryDirectory() as cache_folder:
+        return " / ".join(_python(code, NUMBA_CACHE_DIR=cache_folder) for _ in range(2))
+
+
+def _python(code: str, **environment: str) -> str:
+    return subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | environment, text=True
+    ).strip()
+
+
+ROWS: dict[str, Callable[[str], str]] = {case: partial(cost, case) for case in CASES} | {
+    "growth of time, 2e5 to 2e6 rows": partial(growth, lambda call: best_time(call, 0.3)[0]),
+    "growth of memory": partial(growth, peak_memory),
+    "working memory over the columns' size": working_memory,
+    "first call ever / in a later process (s)": first_calls,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    parser.add_argument("--methods", nargs="+", default=list(SMOOTHERS), choices=list(SMOOTHERS))
+    parser.add_argument("--rows", nargs="+", default=[""], help="only the rows that contain one of these")
+    arguments = parser.parse_args()
+    print("| | " + " | ".join(arguments.methods) + " |\n|---" + "|--:" * len(arguments.methods) + "|")
+    for title, measure in ROWS.items():
+        if any(word in title for word in arguments.rows):
+            print(f"| {title} | " + " | ".join(map(measure, arguments.methods)) + " |", flush=True)
+    code = "import time, pandas, xarray; t = time.perf_counter(); import smoothaccessor; print(time.perf_counter() - t)"
+    print(f"\nImport, after pandas and xarray: {min(float(_python(code)) for _ in range(3)):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
