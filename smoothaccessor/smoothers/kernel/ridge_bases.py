@@ -95,11 +95,10 @@ class Monomials:
         for place, chosen in enumerate(combinations_with_replacement(range(len(parts)), degree)):
             powers = {part: chosen.count(part) for part in chosen}
             value = math.sqrt(math.factorial(degree) / math.prod(map(math.factorial, powers.values())))
-            if derivative:
-                value *= math.perm(powers.get(0, 0), derivative) * reach**derivative
+            value *= math.perm(powers.get(0, 0), derivative)
             # The first predictor comes first, so this lowers its power.
             values[:, place] = math.prod((parts[part] for part in chosen[derivative:]), start=value)
-        return values.swapaxes(1, 2)
+        return values.swapaxes(1, 2) * reach[:, None] ** derivative
 
 
 def pick_landmarks(

@@ -17,11 +17,8 @@ from ..batch import Batch, Floats, Ints, Points, offsets_of
 from ..threads import parallel_map, spans
 from .ridge_bases import Bumps, Monomials
 from .ridge_problem import Problem
-from .ridge_spectrum import Axes, every_bump, on_landmarks, weighted_matrix
+from .ridge_spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
 from .ridge_stacks import Stack, as_columns, stacked_series
-
-BLOCK_ENTRIES = 1 << 18
-"""Kernel values in one task of an evaluation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +114,7 @@ class RidgeFit(Fit):
             counts = sizes[solution.series.ravel()]
             if not counts.any():
                 return
-            measure, most_points = measure_for(solution), max(BLOCK_ENTRIES // solution.basis.size, 128)
+            measure, most_points = measure_for(solution), max(CACHE_ENTRIES // solution.basis.size, 128)
             length = min(-(-int(counts.sum()) // int(np.count_nonzero(counts))), most_points)
             owners, places = _pieces(counts, length)
 
@@ -148,6 +145,7 @@ def fit_ridge(problem: Problem, batch: Batch, order: Ints | None, reach: Floats,
 
     def solve(series: Ints) -> Solution:
         stack, own_reach = Stack.of(batch, series, problem.center, order), reach[series[:, 0]]
+        basis: Bumps | Monomials
         if problem.is_dual(stack):
             alpha, dual = _solve_dual(problem, stack, own_reach)
             _note_fitted(stack, alpha, dual, at_rows)
@@ -191,7 +189,7 @@ def _worth_trying(n_rows: int) -> int:
 def _solve_positive(matrices: Floats, targets: Floats) -> Floats:
     """Solve for each design's rows of `targets`. Only a lone matrix can have Cholesky's method, in place."""
     if len(matrices) > 1:
-        return np.linalg.solve(matrices, targets.swapaxes(1, 2)).swapaxes(1, 2)
+        return np.asarray(np.linalg.solve(matrices, targets.swapaxes(1, 2)), np.float64).swapaxes(1, 2)
     factor = scipy.linalg.cho_factor(matrices[0].T, lower=True, overwrite_a=True, check_finite=False)
     return scipy.linalg.cho_solve(factor, targets[0].T, check_finite=False).T[None]
 

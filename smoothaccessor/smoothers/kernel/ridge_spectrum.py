@@ -10,6 +10,7 @@ Here alpha is in the stack's unit of weight.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from .ridge_bases import Bumps, Formula, Monomials, pick_landmarks
 from .ridge_stacks import SAMPLE_ROWS, Stack, spread_places
 
 BLOCK_ENTRIES = 1 << 21
+CACHE_ENTRIES = 1 << 18
+"""Kernel values in one thread's task."""
 EPSILON = float(np.finfo(float).eps)
 
 
@@ -84,8 +87,8 @@ class Spectrum:
 def on_monomials(stack: Stack, formula: Formula, reach: Floats) -> Spectrum:
     """Monomials can be all but parallel, so they go through QR, and not through their Gram matrix."""
     basis = Monomials(formula, reach, stack.x.shape[2])
-    targets, products = _targets(stack), 0.0
-    triangle = np.empty((len(reach), 0, basis.size))
+    targets, products = _targets(stack), np.zeros(1)
+    triangle: Any = np.empty((len(reach), 0, basis.size))
     for rows, block in _weighted_blocks(stack, basis):
         triangle = np.linalg.qr(np.concatenate((triangle, block), axis=1), mode="r")
         products = products + targets[:, :, rows] @ block
@@ -112,7 +115,7 @@ def on_landmarks(stack: Stack, formula: Formula, reach: Floats, most: int, exact
         whole = factor.swapaxes(1, 2) @ rotation
         return _spectrum(stack, basis, to_factor @ rotation, values.clip(0), _targets(stack) @ whole, whole)
 
-    targets, products, gram = _targets(stack), 0.0, np.zeros(to_factor.shape)
+    targets, products, gram = _targets(stack), np.zeros(1), np.zeros(to_factor.shape)
     for rows, block in _weighted_blocks(stack, basis, to_factor):
         gram += block.swapaxes(1, 2) @ block
         products = products + targets[:, :, rows] @ block
@@ -146,7 +149,9 @@ def weighted_matrix(stack: Stack, basis: Bumps) -> Floats:
             block *= stack.root_w[:, rows, None]
         matrix[:, rows, columns] = block
 
-    parallel_map(fill, spans(stack.n_rows, stack.n_rows if len(matrix) > 1 else 128))
+    parallel_map(
+        fill, spans(stack.n_rows, stack.n_rows if len(matrix) > 1 else CACHE_ENTRIES // stack.n_rows)
+    )
     return matrix
 
 

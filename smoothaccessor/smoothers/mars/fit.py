@@ -70,7 +70,7 @@ class MarsFit(Fit):
         x, unseen = self.levels.encode(points)
         totals, factors = np.zeros(len(x)), np.ascontiguousarray(factors)
         # Pickling may have made these read-only, or not; one kind keeps to one compilation.
-        model = Terms(*map(frozen, self.terms)), frozen(self.ranked), frozen(self.pruned.size), factors
+        model = Terms._make(map(frozen, self.terms)), frozen(self.ranked), frozen(self.pruned.size), factors
 
         def fill(rows: slice) -> None:
             offsets = np.minimum(np.maximum(points.offsets - rows.start, 0), rows.stop - rows.start)

@@ -56,11 +56,12 @@ def forward_pass(
         searches.append(
             partial(propose_subsets, x[factor], level_offsets[factor], supports, span, proposals, factor)
         )
+    tasks = [searches[part] for part in spans(len(searches), len(searches) if x.size <= TASK_CELLS else 1)]
 
     stopped = np.zeros(n_series, np.int64)
     add_columns(terms, supports, span, np.zeros(n_series, np.int64))
     while stop_finished(supports, span, rules.penalty, rules.threshold, stopped):
-        parallel_map(lambda search: search(), searches)
+        parallel_map(lambda task: [search() for search in task], tasks)
         n_before = supports.n_terms.copy()
         add_terms(x, terms, supports, span, proposals, level_offsets, rules.degree, rules.threshold, stopped)
         add_columns(terms, supports, span, n_before)
