@@ -104,7 +104,7 @@ class Criteria:
 @compiled
 def reml_score(cost: Floats, log_det: Floats, spare: Floats, log_lam: Floats) -> Floats:
     """Return the REML criterion of series that have `spare` more observations than unpenalised functions."""
-    scores = np.empty(cost.shape)
+    scores = np.empty_like(cost)
     for series in range(len(scores)):
         rounding = ROUNDING * max(spare[series], 1.0)
         for index in range(scores.shape[1]):

@@ -32,8 +32,8 @@ from .curve import Curve
 from .lanes import LANES
 from .passes import TASK_ROWS
 
-LEAST_RESIDUAL_CORRELATION = 1.0
-"""In standard errors."""
+NEGLIGIBLE_CORRELATION = 0.02
+"""Residuals count as correlated above this, and above one standard error."""
 LEAST_EFFECTIVE_N = 12
 """The fewest independent observations, `n (1 - phi) / (1 + phi)`, that a series may be taken to hold."""
 LEAST_GAIN = 4.0
@@ -190,7 +190,7 @@ def _leaves_correlation(knots: Knots, log_lam: Floats, max_df: float) -> Flags:
     # A smoother takes out the slowest df of n frequencies, leaving even independent noise anticorrelated.
     share = df / n
     expected = -share / (1 + share * share / 3)
-    return ((found - expected) * np.sqrt(n) > LEAST_RESIDUAL_CORRELATION) | is_at_limit(df, max_df)
+    return (found - expected > np.maximum(n**-0.5, NEGLIGIBLE_CORRELATION)) | is_at_limit(df, max_df)
 
 
 @compiled_sum
