@@ -77,11 +77,9 @@ def main(folder: Path) -> None:
     filled.to_zarr(store, mode="w", consolidated=False)  # Only now is anything computed.
     filled = xr.open_zarr(store, consolidated=False)["ndvi"].load()
 
-    print(
-        f"Missing: {cube['ndvi'].isnull().mean().item():.0%} before, {filled.isnull().mean().item():.0%} after"
-    )
     for name, values in {"observed": cube["ndvi"], "filled": filled}.items():
-        print(f"RMS error, {name}: {((values - cube['truth']) ** 2).mean().item() ** 0.5:.3f}")
+        error = ((values - cube["truth"]) ** 2).mean().item() ** 0.5
+        print(f"{name}: {values.isnull().mean().item():.0%} missing, RMS error {error:.3f}")
     draw(cube, filled).savefig(folder / "vegetation_cube.png", dpi=110)
     print(f"Saved {store} and {folder / 'vegetation_cube.png'}")
 

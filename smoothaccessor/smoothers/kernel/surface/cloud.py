@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...batch import Batch, Floats
+from ...batch import Batch, Floats, Ints
 from .lattice import Column, to_columns
 from .strips import Strips, cut_strips
 
@@ -23,7 +23,8 @@ class Cloud:
         self.lightest: Floats = np.minimum.reduceat(np.where(w > 0, w, 1), starts)
         """The least weight above zero, as a share of the heaviest."""
         self.centre: Floats = batch.total(w * batch.y) / batch.total(w)
-        self.quantities = [w, batch.y - batch.per_row(self.centre), w * (batch.w / batch.given_w), w * w]
+        noise = w * (batch.w / np.where(w > 0, batch.given_w, 1))
+        self.quantities = [w, batch.y - batch.per_row(self.centre), noise, w * w]
         self._strips: Strips | None = None
         self._columns: dict[int, list[Column]] = {}
 
@@ -39,7 +40,7 @@ class Cloud:
             self._columns[series] = to_columns(self.batch.x[self.rows(series)])
         return self._columns[series]
 
-    def unit(self, scale: Floats, series: int | np.ndarray) -> Floats:
+    def unit(self, scale: Floats, series: int | Ints) -> Floats:
         """Return a length for the monomials in which neither the window nor the data are tiny."""
         extent = self.extent[series]
         return np.where(extent > 0, np.minimum(scale, extent), scale)

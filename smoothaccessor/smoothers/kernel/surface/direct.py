@@ -36,6 +36,10 @@ class Windows(NamedTuple):
     unit: Floats
     """The monomials are those of `(x - centre) / unit`."""
 
+    def offsets(self) -> Floats:
+        """Return the queries in those terms, a row for each predictor, and short of overflow."""
+        return ((self.x - self.centre) / self.unit).T.clip(-1e30, 1e30)
+
 
 @inlined
 def edged_weight(code: int, u: float) -> float:

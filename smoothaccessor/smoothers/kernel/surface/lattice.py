@@ -16,6 +16,7 @@ from ...batch import Floats, Ints
 from ...compiled import compiled, compiled_sum
 from ..shapes import GAUSSIAN, decay
 from .direct import edged_weight
+from .strips import first_not_below
 
 CELL_WIDTH, CELL_NODES = 2.0, 20
 MOST_CELLS = 1e5
@@ -64,8 +65,12 @@ class Placement(NamedTuple):
 
 
 def to_columns(x: Floats) -> list[Column]:
-    distinct = [np.unique(values) for values in x.T]
-    return [Column(each, each.searchsorted(values)) for each, values in zip(distinct, x.T, strict=True)]
+    columns = []
+    for strided in x.T:
+        values = strided.copy()
+        distinct = np.unique(values)
+        columns.append(Column(distinct, _rank(values, distinct)))
+    return columns
 
 
 def lay_axis(column: Column, origin: float, unit: float, code: int) -> Axis:
@@ -155,6 +160,18 @@ def convolve(field: Floats, bands: Sequence[Band], degree: int) -> Iterator[tupl
         passed = np.ascontiguousarray(_pass(flat, band.first, band.size, band.weights[power]).T)
         for powers, sums in convolve(passed.reshape(*field.shape[1:], -1), bands[1:], degree - power):
             yield (power, *powers), sums
+
+
+@compiled
+def _rank(values: Floats, distinct: Floats) -> Ints:
+    """Along the rows of a grid, the rank mostly stays or rises by one, which saves the search."""
+    ranks, rank = np.empty(len(values), np.int64), 0
+    for point, value in enumerate(values):
+        rank += distinct[rank] < value
+        if distinct[rank] != value:
+            rank = first_not_below(distinct, 0, len(distinct), value)
+        ranks[point] = rank
+    return ranks
 
 
 @compiled

@@ -159,20 +159,20 @@ class Regression:
             else:  # Where ties fill the window, it shrinks to hold just them.
                 radius = np.sqrt(squares * np.maximum(self.span[series], 1))
                 scale = scale * np.maximum(radius, 1e-100)[:, None]
-        return Windows(x, series, skipped, scale, reach, nearest, x, cloud.unit(scale, series))
+        centre = x.clip(cloud.origin[series], (cloud.origin + cloud.extent)[series])
+        return Windows(x, series, skipped, scale, reach, nearest, centre, cloud.unit(scale, series))
 
     def _solve_windows(self, windows: Windows, noise: int) -> Floats:
         sums = self._sums(windows, noise)
-        solution = solve(self.monomials, sums)
+        solution = solve(self.monomials, sums, windows.offsets())
         results = np.array(solution[:3])
         shaky = solution.is_shaky() & (sums[0] > 0)
         if self.degree and shaky.any():
             # Seen from a query off to one side of its rows, the terms look alike. Centre them on the rows.
             again = Windows(*(each[shaky] for each in windows))
             shift = (sums[1 : 1 + again.x.shape[1], shaky] / sums[0, shaky]).T
-            again = again._replace(centre=np.ascontiguousarray(again.x + shift * again.unit))
-            offsets = ((again.x - again.centre) / again.unit).T
-            results[:, shaky] = solve(self.monomials, self._sums(again, noise), offsets)[:3]
+            again = again._replace(centre=np.ascontiguousarray(again.centre + shift * again.unit))
+            results[:, shaky] = solve(self.monomials, self._sums(again, noise), again.offsets())[:3]
         return results
 
     def _sums(self, windows: Windows, noise: int) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...batch import Floats, Points
+from ...batch import Flags, Floats, Points
 
 UNBOUNDED = 1e100
 """The scale of a predictor that is constant, and so has no say in distances."""
@@ -47,7 +47,7 @@ def _extent(rows: Points, ascending: Floats) -> Floats:
     return np.where(extent > 0, extent, 1.0)
 
 
-def _deviation(rows: Points, ascending: Floats, counts: np.ndarray) -> Floats:
+def _deviation(rows: Points, ascending: Floats, counts: Flags) -> Floats:
     extent, n = _extent(rows, ascending), rows.total(counts)
     # Measured from the median, equal values leave exact zeros.
     offsets = (

@@ -66,7 +66,7 @@ def gather(
     """
     table, count, reach = strips.table, 0, reach * SLACK
     strip, stop_strip = strips.first_strip[series], strips.first_strip[series + 1]
-    strip = _first_not_below(strips.high, strip, stop_strip, point[0] - reach * scale[0])
+    strip = first_not_below(strips.high, strip, stop_strip, point[0] - reach * scale[0])
     along = table[1]
     while strip < stop_strip and strips.low[strip] <= point[0] + reach * scale[0]:
         apart = (
@@ -76,8 +76,8 @@ def gather(
         )
         half_width = math.sqrt(max(reach * reach - apart * apart, 0.0)) * scale[1]
         end = strips.first_row[strip + 1]
-        start = _first_not_below(along, strips.first_row[strip], end, point[1] - half_width)
-        stop = _first_not_below(along, start, end, np.nextafter(point[1] + half_width, math.inf))
+        start = first_not_below(along, strips.first_row[strip], end, point[1] - half_width)
+        stop = first_not_below(along, start, end, np.nextafter(point[1] + half_width, math.inf))
         for field in range(len(found)):
             for row in range(np.uint64(stop - start)):
                 found[field, np.uint64(count) + row] = table[field, np.uint64(start) + row]
@@ -91,7 +91,7 @@ def gather(
 
 
 @inlined
-def _first_not_below(values: Floats, start: int, stop: int, limit: float) -> int:
+def first_not_below(values: Floats, start: int, stop: int, limit: float) -> int:
     size = stop - start
     while size > 0:
         half = size >> 1
@@ -132,7 +132,7 @@ def neighbour_distances(
             most = radius * SLACK + move
             least = max(radius / SLACK - move, 0.0) if skipped[query] < 0 else 0.0
         while True:
-            count = gather(strips, own, point, scale, most, most > 0, skipped[query], found)
+            count = gather(strips, own, point, scale, most, True, skipped[query], found)
             square_distances(found, count, point, scale, squares)
             results[query] = _select(squares, count, ranks[own], least * least, most * most)
             if results[query] < math.inf or most == math.inf:
