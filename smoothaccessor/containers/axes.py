@@ -89,7 +89,8 @@ class NumberAxis(RuledAxis):
         return distances(values.to_numpy(np.int64, na_value=MISSING_TICK), self.origin, 1.0)
 
     def conform(self, values: pd.Index) -> pd.Index:
-        numbers = as_numbers(values, "at")
+        is_whole = values.dtype.kind in "iu" and not values.hasnans  # As floats, large ones would round.
+        numbers = values.to_numpy() if is_whole else as_numbers(values, "at")
         with np.errstate(all="ignore"):
             own = numbers.astype(getattr(self.dtype, "numpy_dtype", self.dtype))
         return pd.Index(own, dtype=self.dtype) if np.array_equal(own, numbers, equal_nan=True) else values

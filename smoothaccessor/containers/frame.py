@@ -1,8 +1,7 @@
 """A Series, a DataFrame or their groupby, as a panel: each y column is a layer."""
 
-import copy
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
@@ -17,9 +16,9 @@ from ..engine.rows import Layers, SharedRows, arrange
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Ints
 from .binding import Binding, bind
-from .columns import Labelled, column, is_name, named_column, predictor_columns
+from .columns import Labelled, column, named_column, predictor_columns
 from .grids import Mesh, is_regular, laid_out, listed, spread_over
-from .groups import GroupBy, Groups, as_list, group
+from .groups import GroupBy, Groups, group, groups_of
 from .source import Exhibit, Roles, title_of
 from .targets import Targets, read_targets
 from .values import as_index, as_numbers
@@ -57,9 +56,7 @@ class Frame:
         if self.panel.fits is not None:
             return self
         x = [values.copy(deep=True) for values in self.x]
-        return replace(
-            self, panel=self.panel.kept(), rows=self.rows.copy(deep=False), x=x, groups=copy.copy(self.groups)
-        )
+        return replace(self, panel=self.panel.kept(), rows=self.rows.copy(deep=False), x=x)
 
     def predict(self, at: Any, query: Query) -> Labelled:
         if at is None:
@@ -226,20 +223,18 @@ def open_frame(
     obj: Labelled | GroupBy, smoother: Smoother, roles: Roles, binding: Binding | None = None
 ) -> Frame:
     """Read and sort the data. Nothing is fitted yet."""
-    grouped = None
     if isinstance(obj, GroupBy):
         if roles.by is not None:
             raise TypeError("by= cannot be given to a groupby, which has its keys already. Leave it out.")
-        grouped, obj = obj, obj.obj
-    elif roles.by is not None:
-        grouped = group(obj, roles.by)
-    groups = None if grouped is None else Groups(grouped)
+        groups: Groups | None = groups_of(obj)
+        obj, selected = obj.obj, obj.head(0) if roles.y is None and obj.obj.ndim > 1 else obj.obj
+    else:
+        groups, selected = None if roles.by is None else group(obj, roles.by, roles.drops_missing_keys), obj
 
-    by_names = [] if grouped is None else _names_of_keys(grouped)
+    by_names = [] if groups is None else groups.names
     x = predictor_columns(obj, roles.x, by_names)
     weights = None if roles.weights is None else column(obj, roles.weights, "weights")
     used = [*by_names, *(values.name for values in x if roles.x is not None), getattr(weights, "name", None)]
-    selected = grouped.head(0) if grouped is not None and roles.by is None and roles.y is None else obj
     targets, y = read_targets(obj, roles.y, selected, used)
     w = None if weights is None else np.broadcast_to(as_numbers(weights, "weights")[:, None], y.shape)
 
@@ -253,18 +248,6 @@ def open_frame(
         _warn_of_lost_rows(x, rows)
     panel = Panel(binding.smoother, binding.predictors, rows, y, w)
     return Frame(binding, panel, targets, obj, x, groups, roles.x is None)
-
-
-def _names_of_keys(grouped: GroupBy) -> list[Hashable]:
-    index = grouped.obj.index
-    levels = [] if grouped.level is None else as_list(grouped.level)
-    names = [index.names[level] if isinstance(level, int) else level for level in levels]
-    for key in [] if grouped.keys is None else as_list(grouped.keys):
-        if isinstance(key, pd.Grouper):
-            names.append(key.level if key.key is None else key.key)
-        else:
-            names.append(key if is_name(key) else getattr(key, "name", None))
-    return [name for name in names if name is not None]
 
 
 def _warn_of_lost_rows(x: list[pd.Index], rows: SharedRows) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,86 +10,88 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from ..smoothers.batch import Ints
-from .columns import Labelled, missing_column, names_in
+from .columns import Labelled, missing_column, named_column, names_in
 
 GroupBy: TypeAlias = DataFrameGroupBy | SeriesGroupBy
 
 
+@dataclass(frozen=True, eq=False)
 class Groups:
-    """`codes` holds each row's group, or -1 if its key is missing."""
-
-    def __init__(self, grouped: GroupBy) -> None:
-        self._grouped: GroupBy | None = grouped
-        self._keys: pd.Index | None = None
-        self.recipe = [key if _can_be_reapplied(key) else None for key in as_list(grouped.keys)]
-        self.drops_missing = bool(grouped.dropna)
-        numbers = grouped.ngroup().to_numpy()
-        self.codes: Ints = (
-            numbers if numbers.dtype == np.int64 else np.nan_to_num(numbers, nan=-1).astype(np.int64)
-        )
-        self.count = int(self.codes.max(initial=-1)) + 1
-        if not grouped.sort:
-            order = pd.Series(np.arange(self.count), self.keys).sort_index()
-            self._keys = order.index
-            self.codes = np.append(order.to_numpy().argsort(), -1)[self.codes]
+    codes: Ints
+    """Each row's position among the keys, or -1 if its key is missing."""
+    keys: pd.Index
+    drops_missing: bool
+    rules: list[Any]
+    """For each level of the keys, how to find it in another frame: a name, a Grouper or a function."""
 
     @property
-    def keys(self) -> pd.Index:
-        """The groups' labels. Many calls never need them."""
-        if self._keys is None:
-            grouped: Any = copy.copy(self._grouped)
-            grouped.as_index = grouped.observed = True
-            sizes = grouped.size()
-            # Codes skip unobserved categories, but count empty bins of time.
-            filled = sizes.to_numpy() > 0
-            keys = sizes.index[: self.count] if filled.sum() < self.count else sizes.index[filled]
-            if keys.nlevels > 1:  # Rebuilt, since get_indexer misses a NaN that groupby put in a level.
-                keys = pd.MultiIndex.from_arrays([*map(keys.get_level_values, range(keys.nlevels))])
-            self._keys, self._grouped = keys, None
-        return self._keys
+    def count(self) -> int:
+        return len(self.keys)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_keys": self.keys, "_grouped": None}
+    @property
+    def names(self) -> list[Hashable]:
+        """The columns and index levels that the keys come from."""
+        names = [(rule.key or rule.level) if isinstance(rule, pd.Grouper) else rule for rule in self.rules]
+        return [name for name in names if name is not None and isinstance(name, Hashable)]
 
     def find(self, frame: pd.DataFrame) -> Ints:
         """Return the group of each row of a frame of queries, or -1 if it is unknown."""
-        theirs = Groups(group(frame, self.keys_for(frame), self.drops_missing))
+        theirs = group(frame, self.rules_for(frame), self.drops_missing)
         return np.append(self.keys.get_indexer(theirs.keys), -1)[theirs.codes]
 
-    def keys_for(self, frame: pd.DataFrame) -> list[Any]:
-        names = self.keys.names
-        recipe = self.recipe if len(self.recipe) == len(names) else [None] * len(names)
-        keys = [name if key is None else key for key, name in zip(recipe, names, strict=True)]
-        for key in keys:
-            if key is None:
+    def rules_for(self, frame: pd.DataFrame) -> list[Any]:
+        for rule in self.rules:
+            if rule is None:
                 raise ValueError("at= a frame finds its groups by name, but a key in by has none. Name it.")
-            if not _can_be_reapplied(key) and key not in names_in(frame):
-                raise missing_column("at must have the by column", key, frame)
-        return keys
+            if not _is_rule(rule) and rule not in names_in(frame):
+                raise missing_column("at must have the by column", rule, frame)
+        return self.rules
 
 
-def group(obj: Labelled, by: Any, drops_missing: bool = True) -> GroupBy:
+def group(obj: Labelled, by: Any, drops_missing: bool = True) -> Groups:
     keys = as_list(by)
     if len(keys) == len(obj) > 0 and all(np.isscalar(key) and key not in names_in(obj) for key in keys[:2]):
         keys = [np.asarray(keys)]
-    for key in keys:
-        if pd.api.types.is_scalar(key) and key not in names_in(obj):
-            raise missing_column("by names", key, obj)
-    # Always a list: on its own, a Grouper with a frequency would reorder the rows.
-    return obj.groupby(
-        [_column_first(obj, key) for key in keys], sort=True, observed=True, dropna=drops_missing
-    )
+    if len(keys) == 1 and pd.api.types.is_scalar(name := keys[0]):
+        # The usual case, at a tenth of what groupby takes on categories.
+        codes, labels = named_column(obj, name, "by names").factorize(
+            sort=True, use_na_sentinel=drops_missing
+        )
+        return Groups(codes.astype(np.int64, copy=False), labels.rename(name), drops_missing, keys)
+    # Columns are looked up here because pandas refuses a name that is the index's too. Always in a list,
+    # because a Grouper with a frequency on its own would reorder the rows.
+    found = [named_column(obj, key, "by names") if pd.api.types.is_scalar(key) else key for key in keys]
+    return _numbered(obj.groupby(found, sort=True, observed=True, dropna=drops_missing))
+
+
+def groups_of(grouped: GroupBy) -> Groups:
+    keys = as_list(grouped.keys)
+    if all(isinstance(key, str) and key in getattr(grouped.obj, "columns", ()) for key in keys):
+        return group(grouped.obj, keys, grouped.dropna)
+    return _numbered(grouped)
 
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _column_first(obj: Labelled, key: Any) -> Any:
-    """pandas refuses a name that is both a column and the index; here, as for x, the column wins."""
-    is_both = isinstance(obj, pd.DataFrame) and isinstance(key, str) and key in obj.index.names and key in obj
-    return obj[key] if is_both else key
+def _numbered(grouped: GroupBy) -> Groups:
+    codes = grouped.ngroup().fillna(-1).to_numpy(np.int64)
+    grouped = copy.copy(grouped)
+    grouped.as_index = grouped.observed = True
+    sizes, count = grouped.size(), codes.max(initial=-1) + 1
+    # Codes skip unobserved categories, but count empty bins of time.
+    filled = sizes.to_numpy() > 0
+    keys = sizes.index[:count] if filled.sum() < count else sizes.index[filled]
+    if keys.nlevels > 1:  # Rebuilt, since get_indexer misses a NaN that groupby put in a level.
+        keys = pd.MultiIndex.from_arrays([*map(keys.get_level_values, range(keys.nlevels))])
+    if not grouped.sort:
+        order = pd.Series(np.arange(count), keys).sort_index()
+        keys, codes = order.index, np.append(order.to_numpy().argsort(), -1)[codes]
+    given = as_list(grouped.keys) if grouped.level is None else keys.names
+    rules = [key if _is_rule(key) else name for key, name in zip(given, keys.names, strict=False)]
+    return Groups(codes, keys, bool(grouped.dropna), rules)
 
 
-def _can_be_reapplied(key: Hashable) -> bool:
+def _is_rule(key: Any) -> bool:
     return isinstance(key, pd.Grouper | dict) or callable(key)

@@ -19,6 +19,7 @@ class Roles:
     by: Any = None
     weights: Any = None
     time_unit: Any = "D"
+    drops_missing_keys: bool = True
 
 
 class Exhibit(NamedTuple):

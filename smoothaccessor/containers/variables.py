@@ -123,4 +123,4 @@ def groups_along(holder: Gridded, array: xr.DataArray, by: Any, dims: Dims) -> G
                 found.variable.set_dims({dim: array.sizes[dim] for dim in dims}), name=found.name
             )
         keys.append(pd.Series(labels_of(found), name="group" if found.name is None else found.name))
-    return Groups(group(keys[0], keys))
+    return group(keys[0], keys)

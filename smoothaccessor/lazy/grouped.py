@@ -48,7 +48,9 @@ class GroupedFrame(Sharded):
             shards = self._opened(
                 brought_together(self.reading.used(self.data), self.by, self.data.npartitions)
             )
-        queries = brought_together(queries, sample.groups.keys_for(make_meta(queries)), self.data.npartitions)
+        queries = brought_together(
+            queries, sample.groups.rules_for(make_meta(queries)), self.data.npartitions
+        )
         return mapped(smooth_rows, queries, shards, query, meta=meta)
 
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:

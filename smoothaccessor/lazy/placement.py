@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from ..containers.groups import Groups, group
+from ..containers.groups import group
 from ..containers.values import uncoded
 
 _PLACE, _INDEX = "__smooth_place__", "__smooth_index__"
@@ -42,7 +42,7 @@ def smooth_route(
     rows: pd.DataFrame, by: list[Any], n_partitions: int, n_sources: int, partition_info: Any = None
 ) -> pd.DataFrame:
     source = 0 if partition_info is None else partition_info["number"]
-    groups = Groups(group(rows, by, drops_missing=False))
+    groups = group(rows, by, drops_missing=False)
     destinations = np.append(_hashes(groups.keys) % np.uint64(n_partitions), 0).astype(np.int64)[groups.codes]
     places = ((destinations * n_sources + source) << _ROW_BITS) + np.arange(len(rows))
     return rows.assign(**{_PLACE: places, _INDEX: rows.index}).reset_index(drop=True)

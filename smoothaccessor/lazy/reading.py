@@ -8,12 +8,13 @@ import dask.dataframe as dd
 import pandas as pd
 from dask.base import tokenize
 from dask.dataframe.api import GroupBy
+from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.utils import make_meta
 
 from ..containers.binding import Binding
 from ..containers.columns import is_name
 from ..containers.frame import Frame, open_frame
-from ..containers.groups import as_list, group
+from ..containers.groups import as_list
 from ..containers.source import Roles
 from ..smoothers.base import Smoother
 
@@ -25,11 +26,9 @@ class Reading:
     added: tuple[Hashable, ...] = ()
     """Columns made of the dask Series that were given as options. Results leave them out."""
     is_unnamed: bool = False
-    drops_missing: bool = True
 
     def open(self, partition: pd.DataFrame, binding: Binding | None = None) -> Frame:
-        data = partition if self.roles.by is None else group(partition, self.roles.by, self.drops_missing)
-        frame = open_frame(data, self.smoother, replace(self.roles, by=None), binding)
+        frame = open_frame(partition, self.smoother, self.roles, binding)
         return replace(frame, targets=replace(frame.targets, names=[None])) if self.is_unnamed else frame
 
     def used(self, data: Any) -> Any:
@@ -44,17 +43,11 @@ class Reading:
 
 
 def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Reading]:
-    drops_missing = True
     if isinstance(obj, GroupBy):
         if roles.by is not None:
             raise TypeError("by= cannot be given to a groupby, which has its keys already. Leave it out.")
-        keys = [
-            key
-            if is_name(key) and isinstance(key, Hashable) and not hasattr(key, "npartitions")
-            else dd.dask_expr.new_collection(key)
-            for key in obj.by
-        ]
-        obj, roles, drops_missing = obj.obj, replace(roles, by=keys), obj.dropna is not False
+        keys = [new_collection(key) if hasattr(key, "npartitions") else key for key in obj.by]
+        obj, roles = obj.obj, replace(roles, by=keys, drops_missing_keys=obj.dropna is not False)
     is_unnamed = isinstance(obj, dd.Series) and obj.name is None
     if isinstance(obj, dd.Series):
         if roles.y is not None:
@@ -80,7 +73,7 @@ def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Read
 
     roles = replace(roles, **{role: as_name(role, getattr(roles, role)) for role in ("x", "by", "weights")})
     data = obj.assign(**added) if added else obj
-    reading = Reading(smoother, roles, tuple(added), is_unnamed, drops_missing)
+    reading = Reading(smoother, roles, tuple(added), is_unnamed)
     targets = reading.open(make_meta(data)).targets  # A wrong call fails here, and not in a task.
     if not targets.is_single:
         reading = replace(reading, roles=replace(roles, y=list(targets.names)))

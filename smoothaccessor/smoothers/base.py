@@ -124,7 +124,7 @@ class Smoother(ABC):
     takes_factors: ClassVar[bool] = False
     takes_holes: ClassVar[bool] = False
     """Whether rows without an observation stay in the batch, with `w = given_w = y = 0`."""
-    tile_rows: ClassVar[int] = 1 << 16
+    tile_rows: ClassVar[int] = 1 << 17
     """About how many rows a batch of short series should hold: a small fraction of a second's work."""
 
     def __post_init__(self) -> None:

@@ -54,7 +54,6 @@ class Basis(Smoother):
     robust: bool | int = False
 
     tables: ClassVar = powers.TABLES
-    tile_rows: ClassVar = 1 << 17
 
     def __post_init__(self) -> None:
         super().__post_init__()

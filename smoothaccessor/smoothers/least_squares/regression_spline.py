@@ -74,7 +74,6 @@ class RegressionSpline(Poolable):
     positions: ClassVar = ("knots",)
     reports: ClassVar = {"knots": Kind.COUNT}
     tables: ClassVar = powers.TABLES
-    tile_rows: ClassVar = 1 << 17
 
     def __post_init__(self) -> None:
         super().__post_init__()
