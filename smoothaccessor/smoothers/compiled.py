@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,3 +31,14 @@ def compiled_sum(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a small step into each loop that calls it."""
     return _compile(function, fastmath={"contract"}, inline="always")
+
+
+def subroutine(function: Function) -> Function:
+    """Like `compiled`, for what only compiled code calls. Having no entry from Python, it compiles sooner."""
+    return register_jitable(error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
+
+
+def subroutine_sum(function: Function) -> Function:
+    """Like `compiled_sum`, for what only compiled code calls."""
+    fastmath = {"contract", "reassoc", "nsz"}
+    return register_jitable(error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
