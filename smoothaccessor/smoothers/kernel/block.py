@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batch import Floats
-from ..compiled import compiled, compiled_sum, inlined
+from ..compiled import inlined, subroutine, subroutine_sum
 from .rows import Rows
 from .shapes import GAUSSIAN, compact_weight, decay
 
@@ -35,6 +35,7 @@ BLOCK = np.dtype(
         ("floors", float, (4, ROW)),
         ("place", float, ROW),
         ("scale", float, ROW),
+        ("envelope", float, ROW),
         ("value", float, ROW),
         ("leverage", float, ROW),
         ("polynomial", float, (4, ROW)),
@@ -69,7 +70,7 @@ class Answers(NamedTuple):
     """Four coefficients a query: the fit gives a row the weight mass * K * polynomial(t)."""
 
 
-@compiled_sum
+@subroutine_sum
 def sum_directly(block: Block, count: int, rows: Rows, task: Task) -> None:
     """Add up the windows of the lanes that ask for it, each about its own query."""
     x, mass, load = rows.x, rows.mass, rows.load
@@ -113,7 +114,7 @@ def sum_directly(block: Block, count: int, rows: Rows, task: Task) -> None:
             block.floors[2, lane], block.floors[3, lane] = TRUST * moment4, TRUST * moment6
 
 
-@compiled
+@subroutine
 def finish(
     block: Block, count: int, task: Task, level: float, extent: float, answers: Answers, first: int
 ) -> None:
@@ -141,7 +142,7 @@ def finish(
             polynomials[first + lane, power] = block.polynomial[power, lane]
 
 
-@compiled
+@subroutine
 def _solve(block: Block, count: int, task: Task, extent: float) -> None:
     """Factor each Hankel matrix as L D L'. Every degree is a cubic whose higher pivots are left out."""
     moments, loads, floors = block.moments, block.loads, block.floors

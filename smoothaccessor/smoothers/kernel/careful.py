@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen, offsets_of
-from ..compiled import compiled, compiled_sum
+from ..compiled import compiled, subroutine, subroutine_sum
 from ..threads import parallel_map, spans
 from .block import Task
 from .powers import Proxies, proxies, stretch_sums
@@ -130,12 +130,12 @@ def _solve_each(
         origin = x[left - 1] if is_behind else x[right]
         extent = x[rows.offsets[series[query] + 1] - 1] - x[rows.offsets[series[query]]]
         tie = ROUNDING * abs(origin) + EDGE * max(min(radius, extent), abs(position - origin))
-        place, found = (position - origin) / radius, 0
+        place = (position - origin) / radius
+        size = found = 0
         if task.kernel == GAUSSIAN:
             start, stop, found = _gaussian_window(
                 rows, start, left, right, stop, position, radius, tie, task, anchors
             )
-        size = 0
         for side in range(2):
             ends = (right, stop) if side else (start, left)
             size = _gather(rows, tree, ends[0], ends[1], origin, radius, place, task, work, size)
@@ -150,13 +150,13 @@ def _solve_each(
     return last
 
 
-@compiled
+@subroutine
 def _depth(t: float, place: float) -> float:
     """Return how much smaller the Gaussian's logarithm is at t than at 0, the nearest row."""
     return max(t * (t / 2 - place), 0.0)
 
 
-@compiled
+@subroutine
 def _gaussian_window(
     rows: Rows,
     start: int,
@@ -170,21 +170,21 @@ def _gaussian_window(
     anchors: Floats,
 ) -> tuple[int, int, int]:
     """Find as many of the nearest distinct x as the degree needs, and the rows that are not negligible beside them."""
-    x, found, lightest, alone = rows.x, 0, 1.0, np.int64(0)
+    x, found, lightest = rows.x, 0, 1.0
     while found <= task.degree and (left > start or right < stop):
         is_behind = left > start and (right >= stop or position - x[left - 1] <= x[right] - position)
         nearest = left - 1 if is_behind else right
         anchors[found], lightest = x[nearest], min(lightest, rows.mass[nearest])
         left, right = (
             _retreat(x, start, left, x[nearest] - tie),
-            gallop(x, right, stop, x[nearest] + tie, alone),
+            gallop(x, right, stop, x[nearest] + tie),
         )
         found += 1
     reach = math.hypot(anchors[found - 1] - position, radius * math.sqrt(100 - 2 * math.log(lightest)))
-    return _retreat(x, start, left, position - reach), gallop(x, right, stop, position + reach, alone), found
+    return _retreat(x, start, left, position - reach), gallop(x, right, stop, position + reach), found
 
 
-@compiled
+@subroutine
 def _retreat(x: Floats, start: int, row: int, edge: float) -> int:
     """Return the first of the rows `start:row` that is not below the edge, searching backwards."""
     step = 1
@@ -197,7 +197,7 @@ def _retreat(x: Floats, start: int, row: int, edge: float) -> int:
     return row
 
 
-@compiled
+@subroutine
 def _gather(
     rows: Rows,
     tree: Tree,
@@ -238,7 +238,7 @@ def _gather(
     return size
 
 
-@compiled
+@subroutine
 def _apply_kernel(work: Floats, size: int, place: float, task: Task, depths: Floats, found: int) -> None:
     for node in range(size):
         if task.kernel == GAUSSIAN:
@@ -254,7 +254,7 @@ def _apply_kernel(work: Floats, size: int, place: float, task: Task, depths: Flo
         work[_MASS, node] *= weight
 
 
-@compiled_sum
+@subroutine_sum
 def _fit(
     work: Floats, size: int, place: float, tie: float, flat: float, task: Task, small: Floats
 ) -> tuple[float, float]:
@@ -289,7 +289,7 @@ def _fit(
     return (total, leverage) if rank > task.derivative else (math.nan, math.nan)
 
 
-@compiled
+@subroutine
 def _spread(work: Floats, size: int) -> float:
     """Return the weighted sd of t."""
     mass = first = second = 0.0
@@ -299,7 +299,7 @@ def _spread(work: Floats, size: int) -> float:
     return math.sqrt(max(second / mass - (first / mass) ** 2, 0.0))
 
 
-@compiled
+@subroutine
 def _newton_basis(work: Floats, size: int, place: float, tie: float, task: Task, targets: Floats) -> int:
     """Build each basis function to vanish where the earlier ones weigh most, and return how many there are.
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from .block import BLOCK, LANES, TRUST, Answers, Block, Task, finish, sum_directly
 from .powers import SUMS, Proxies, Sums, add_powers, clear, proxies, stretch_sums
 from .rows import Rows
@@ -67,7 +67,7 @@ def _find_cells(rows: Rows, bandwidths: Floats, cells: Ints) -> int:
             if rows.mass[start] == 0 or x[start + _CELL_ROWS[0] - 1] > edge:
                 start += 1
                 continue
-            stop = gallop(x, start, min(end, start + _CELL_ROWS[1]), edge, np.int64(0))
+            stop = gallop(x, start, min(end, start + _CELL_ROWS[1]), edge)
             while rows.mass[stop - 1] == 0:
                 stop -= 1
             if stop - start >= _CELL_ROWS[0]:
@@ -127,17 +127,18 @@ def _transform(
     blocks: Any,
     scratch: Any,
 ) -> None:
-    block, sums, x, alone = blocks[0], scratch[0], rows.x, np.int64(0)
+    block, sums, x = blocks[0], scratch[0], rows.x
     for series in range(len(levels)):
         query, last_query = query_offsets[series], query_offsets[series + 1]
         start = stop = rows.offsets[series]
         end, origin, bandwidth = rows.offsets[series + 1], origins[series], bandwidths[series]
-        extent, scale, lane = x[end - 1] - x[start], 1 / bandwidth, alone
+        extent, scale, lane = x[end - 1] - x[start], 1 / bandwidth, 0
+        all_expand = True
         while query < last_query:
-            group_end = gallop(queries, query, last_query, queries[query] + bandwidth, alone)
+            group_end = gallop(queries, query, last_query, queries[query] + bandwidth)
             low, high = queries[query] - origin, queries[group_end - 1] - origin
-            start = gallop(x, start, end, low - GAUSSIAN_REACH * bandwidth, alone)
-            stop = gallop(x, stop, end, high + GAUSSIAN_REACH * bandwidth, alone)
+            start = gallop(x, start, end, low - GAUSSIAN_REACH * bandwidth)
+            stop = gallop(x, stop, end, high + GAUSSIAN_REACH * bandwidth)
             centre, expands = (low + high) / 2, group_end - query >= _FEWEST_QUERIES
             if expands:
                 clear(sums)
@@ -152,35 +153,41 @@ def _transform(
                     block.start[own], block.stop[own] = start, -1 if expands else stop
                 if expands:
                     _expand(block, lane, count, sums, task)
-                query, lane = query + count, lane + count
+                query, lane, all_expand = query + count, lane + count, all_expand and expands
                 if lane == LANES or query == last_query:
-                    sum_directly(block, lane, rows, task)
+                    if not all_expand:
+                        sum_directly(block, lane, rows, task)
                     finish(block, lane, task, levels[series], extent, answers, query - lane)
-                    lane = alone
+                    lane, all_expand = 0, True
 
 
-@compiled
+@subroutine
 def _expand(block: Block, first: int, count: int, sums: Sums, task: Task) -> None:
     """Sum the series for some lanes. It may run on to a whole vector, into lanes that are not yet in use."""
     sharpness = 2.0 if task.squared else 1.0
-    n_moments = 2 * task.degree + 1
+    n_moments, padded = 2 * task.degree + 1, (count + 7) & -8
+    for index in range(padded):
+        lane = np.uint64(first + index)
+        block.envelope[lane] = decay(0.5 * sharpness * block.place[lane] ** 2)
     for power in range(n_moments + (0 if task.squared else task.degree + 1)):
         is_moment = power < n_moments
-        coefficients = sums.mass[power:] if is_moment else sums.load[power - n_moments :]
+        source = sums.mass[power:] if is_moment else sums.load[power - n_moments :]
         totals = block.moments[power] if is_moment else block.loads[power - n_moments]
-        for index in range((count + 7) & -8):
+        for index in range(padded):
             lane = np.uint64(first + index)
-            place, total = block.place[lane], 0.0
-            for order in range(TERMS - 1, -1, -1):
-                total = total * (sharpness * place) + coefficients[order] * _RECIPROCALS[order]
-            totals[lane] = total * decay(0.5 * sharpness * place * place)
+            # Horner's rule on the even and the odd terms apart halves the chain of dependent steps.
+            place, even, odd = sharpness * block.place[lane], 0.0, 0.0
+            for order in range(TERMS - 2, -1, -2):
+                even = even * (place * place) + source[order] * _RECIPROCALS[order]
+                odd = odd * (place * place) + source[order + 1] * _RECIPROCALS[order + 1]
+            totals[lane] = (even + odd * place) * block.envelope[lane]
     for power in range(task.degree + 1):
         floor = gaussian_floor(sums, power, task.squared)
         for index in range(count):
             block.floors[power, np.uint64(first + index)] = floor
 
 
-@compiled
+@subroutine
 def gaussian_floor(sums: Sums, power: int, squared: bool) -> float:
     """Return the least pivot that dwarfs both the rounding of the series and its first neglected term."""
     truncation = _SQUARED_TRUNCATION if squared else _TRUNCATION

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, frozen
-from ..compiled import compiled, compiled_sum
+from ..compiled import compiled, subroutine, subroutine_sum
 from ..threads import parallel_map, spans
 from .rows import Rows
 from .shapes import decay
@@ -32,7 +32,7 @@ Sums = Any
 """A record of type `SUMS`: the sums of mass t^n and of load t^n, and room to work in."""
 
 
-@compiled_sum
+@subroutine_sum
 def add_powers(
     sums: Sums, n_powers: int, rows: Rows, start: int, stop: int, centre: float, scale: float, damping: float
 ) -> None:
@@ -63,7 +63,7 @@ def add_powers(
                 sums.load[power + step] += (load0, load1, load2, load3)[step]
 
 
-@compiled
+@subroutine
 def clear(sums: Sums) -> None:
     for power in range(MOST_POWERS):
         sums.mass[power] = sums.load[power] = 0.0
@@ -88,9 +88,7 @@ def _sum_stretches(rows: Rows, starts: Ints, stops: Ints, scratch: Any, totals: 
         first, last = rows.x[starts[stretch]], rows.x[stops[stretch] - 1]
         clear(sums)
         scale = 2 / (last - first) if last > first else 0.0
-        add_powers(
-            sums, n_powers, rows, starts[stretch], stops[stretch], (first + last) / 2, scale, 0.0 * scale
-        )
+        add_powers(sums, n_powers, rows, starts[stretch], stops[stretch], (first + last) / 2, scale, 0.0)
         for power in range(n_powers):
             totals[stretch, 0, power], totals[stretch, 1, power] = sums.mass[power], sums.load[power]
 

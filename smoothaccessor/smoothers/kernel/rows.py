@@ -1,5 +1,6 @@
 """The observations of a local regression, in the form that its sums take them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ class Rows(NamedTuple):
 
     x: Floats
     mass: Floats
-    """The weight, as a share of the largest in its series."""
+    """The weight, scaled so that the largest in its series is about 1."""
     load: Floats
     """`mass * (y - level)`. Taking out a typical y keeps a large offset from costing digits."""
     offsets: Ints
@@ -31,42 +32,31 @@ class Rows(NamedTuple):
 
 def weigh(batch: Batch, *, causal: bool = False) -> tuple[Rows, Floats]:
     """Return the rows of a batch, and each series' level."""
-    mass, load, levels = np.empty(len(batch.x)), np.empty(len(batch.x)), np.empty(batch.n_series)
     heaviest = np.maximum.reduceat(batch.w, batch.offsets[:-1])
-    _weigh(batch.y, batch.w, batch.offsets, heaviest, bool(causal), mass, load, levels)
-    return Rows(batch.x, frozen(mass), frozen(load), batch.offsets), frozen(levels)
+    is_scaled = ((heaviest > 0.5) & (heaviest <= 1)).all()
+    mass = batch.w if is_scaled else frozen(batch.w / batch.per_row(np.where(heaviest > 0, heaviest, 1)))
+    load, levels = np.empty(len(mass)), np.empty(batch.n_series)
+    _find_loads(batch.y, mass, batch.offsets, bool(causal), load, levels)
+    return Rows(batch.x, mass, frozen(load), batch.offsets), frozen(levels)
 
 
 @compiled
-def _weigh(
-    y: Floats,
-    w: Floats,
-    offsets: Ints,
-    heaviest: Floats,
-    causal: bool,
-    mass: Floats,
-    load: Floats,
-    levels: Floats,
-) -> None:
+def _find_loads(y: Floats, mass: Floats, offsets: Ints, causal: bool, load: Floats, levels: Floats) -> None:
     for series in range(len(levels)):
         start, stop = offsets[series], offsets[series + 1]
         first, middle, last = y[start], y[(start + stop) // 2], y[stop - 1]
         # The median of three, so that one wild value cannot become the level.
         level = levels[series] = first if causal else max(min(first, last), min(max(first, last), middle))
-        scale = 1 / heaviest[series] if heaviest[series] > 0 else 0.0
         for row in range(np.uint64(start), np.uint64(stop)):
-            mass[row] = share = w[row] * scale
-            load[row] = share * (y[row] - level)
+            load[row] = mass[row] * (y[row] - level)
 
 
-def wrapped(batch: Batch, period: float, reach: Floats) -> tuple[Batch, Ints]:
-    """Continue each folded series by its `reach` at both ends. Also return where its own rows now are."""
-    margin = batch.per_row(np.minimum(reach, period / 2)) + 1e-6 * period
-    turns = (batch.x > period - margin, np.ones(len(batch.x), bool), batch.x < margin)
-    turn, source = np.nonzero(turns)
+def wrapped(batch: Batch, period: float) -> tuple[Batch, Ints]:
+    """Continue each folded series by half a period at both ends. Also return where its own rows now are."""
+    turn, source = np.nonzero(
+        (batch.x > 0.499 * period, np.ones(len(batch.x), bool), batch.x < 0.501 * period)
+    )
     series = batch.per_row(np.arange(batch.n_series))[source]
     order = np.argsort(series, kind="stable")
     turn, longer = turn[order] - 1, batch.take(source[order], offsets_of(np.bincount(series)))
-    return Batch(
-        longer.x + period * turn, longer.offsets, longer.y, longer.w, longer.given_w
-    ), np.flatnonzero(turn == 0)
+    return replace(longer, x=longer.x + period * turn), np.flatnonzero(turn == 0)

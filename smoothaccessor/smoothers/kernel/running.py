@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from .block import BLOCK, LANES, ROW, TRUST, Answers, Block, Task, finish, sum_directly
 from .gaussian import TERMS, gaussian_floor
 from .powers import MOST_POWERS, SUMS, add_powers, clear
@@ -43,7 +43,6 @@ _RUN = np.dtype(
         ("centre", float),
         ("scale", float),
         ("end", np.int64),
-        ("padding", float, 2),
     ],
     align=True,
 )
@@ -104,7 +103,7 @@ def _sweep(
             finish(block, count, task, levels[series], extent, answers, first)
 
 
-@compiled
+@subroutine
 def _begin(run: Run, windows: Windows, queries: Floats, first: int, last_query: int) -> None:
     """Choose a centre for the queries from `first` on, unless too few of them could share it."""
     start, radius = windows.start[first], windows.radius[first]
@@ -121,7 +120,7 @@ def _begin(run: Run, windows: Windows, queries: Floats, first: int, last_query: 
         run.centre, run.scale, run.end = min(centre, (queries[first] + queries[end - 1]) / 2), 1 / radius, end
 
 
-@compiled
+@subroutine
 def _record_sums(
     block: Block,
     run: Run,
@@ -150,6 +149,12 @@ def _record_sums(
             for cursor in range(3):
                 clear(passed[cursor])
                 run.cursors[cursor] = block.start[lane]
+            if has_odd_terms:  # Two cursors have the rows up to the middle to pass; add them only once.
+                start, stop = block.start[lane], windows.middle[query]
+                add_powers(middle, n_powers, rows, start, stop, run.centre, run.scale, damping)
+                run.cursors[1] = run.cursors[2] = stop
+                for power in range(n_powers):
+                    ahead.mass[power], ahead.load[power] = middle.mass[power], middle.load[power]
         targets = block.start[lane], windows.middle[query], block.stop[lane]
         for cursor in range(0, 3, 1 if has_odd_terms else 2):
             sums, start, stop = passed[cursor], run.cursors[cursor], targets[cursor]
@@ -181,7 +186,7 @@ def _record_sums(
         block.place[lane], block.scale[lane], block.stop[lane] = distance * run.scale, run.scale, -1
 
 
-@compiled
+@subroutine
 def _combine(block: Block, run: Run, count: int, task: Task, terms: Any) -> None:
     """Turn each lane's power sums into its moments."""
     count = (count + 7) & -8

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
-from ..compiled import compiled, inlined
+from ..compiled import compiled, inlined, subroutine
 from .rows import Rows
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, UNIFORM
 
@@ -28,8 +28,12 @@ class Windows(NamedTuple):
     stop: Ints
     radius: Floats
 
-    def take(self, queries: slice | Ints) -> "Windows":
-        return Windows(*(frozen(column[queries]) for column in self))  # type: ignore[arg-type]
+    def take(self, queries: slice) -> "Windows":
+        return Windows(self.start[queries], self.middle[queries], self.stop[queries], self.radius[queries])
+
+    def renumbered(self, positions: Ints) -> "Windows":
+        start, middle, stop = frozen(positions[np.array([self.start, self.middle, self.stop])])
+        return Windows(start, middle, stop, self.radius)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,13 @@ def extents(rows: Rows | Points) -> Floats:
     return rows.x.take(rows.offsets[1:] - 1, mode="clip") - rows.x.take(rows.offsets[:-1], mode="clip")
 
 
+def window_extent(kernel: int, bandwidths: Floats) -> Floats:
+    """Return how far a window reaches, with its edge settled as in `find_windows`."""
+    return bandwidths * (
+        GAUSSIAN_REACH if kernel == GAUSSIAN else 1 + EDGE if kernel == UNIFORM else 1 - EDGE
+    )
+
+
 def find_windows(
     rows: Rows, points: Points, width: Fixed | Nearest, kernel: int, gaussian_reach: float = GAUSSIAN_REACH
 ) -> Windows:
@@ -98,9 +109,12 @@ def find_windows(
     return Windows(ends[0], ends[1], ends[2], radii)
 
 
-@compiled
-def gallop(x: Floats, row: int, stop: int, edge: float, partner: int) -> int:
-    """Return the first row from `row` on whose midpoint with the row `partner` further on exceeds `edge`."""
+@subroutine
+def gallop(x: Floats, row: int, stop: int, edge: float, partner: int = 0) -> int:
+    """Return the first of the rows `row:stop` beyond the edge, or `stop`.
+
+    With a `partner`, a row counts as lying midway between itself and the row that many further on.
+    """
     step = 1
     while row + step <= stop and x[row + step - 1] + x[row + step - 1 + partner] <= 2 * edge:
         row += step
@@ -137,6 +151,9 @@ def _neighbour_radii(
         first, count = offsets[series], counts[series]
         for query in range(query_offsets[series], query_offsets[series + 1]):
             position = queries[query]
+            if not count:
+                radii[query] = 1.0
+                continue
             first = _step(x, first, offsets[series + 1] - count, position, count)
             radius = stretch * max(position - x[first], x[first + count - 1] - position)
             # Where ties fill the window, it holds all of them and nothing else.
