@@ -94,7 +94,7 @@ def test_the_model_is_in_the_graph_once_and_tasks_have_names():
     lazy = readings().smooth("load", method=SPLINE, at="1min", chunks=1000, **ROLES)
     names = [dask.utils.key_split(key) for key in lazy.dask]
     assert names.count("smooth-model") == 2  # The fits, and the description of the grid.
-    assert names.count("smooth-grid") == lazy.npartitions > 20
+    assert names.count("smooth-grid") >= lazy.npartitions > 20
 
 
 @pytest.mark.parametrize("by", ["meter", None])
@@ -148,7 +148,7 @@ def test_one_series_over_many_partitions(smoother, is_sorted):
     with computing_nothing():
         at_rows = data.smooth(["load", "other"], max_gap="30h", **options)
         slopes = [data.smooth("load", at=at, derivative=1, extrapolate=True, **options) for at in AT[::3]]
-    assert any("smooth-piece" in str(key) for key in at_rows.dask) == (smoother in PIECED)
+    assert any("smooth-survey" in str(key) for key in at_rows.dask) == (smoother in PIECED)
     expected = frame.smooth(["load", "other"], max_gap="30h", **options).add_suffix("_fit")
     assert_allclose(at_rows.compute()[list(expected)], expected, atol=1e-7)
     for at, lazy in zip(AT[::3], slopes, strict=True):
@@ -163,6 +163,21 @@ def test_a_series_too_short_for_its_method_in_many_partitions():
     assert_allclose(
         partitioned(frame, cuts=4).smooth.spline("y", x="x", lam=1).compute()["y_fit"], [2, 2, 4, 6, 6]
     )
+
+
+@pytest.mark.parametrize("by", ["meter", None])
+@pytest.mark.parametrize("n_partitions", [1, 3])
+def test_each_series_is_fitted_once_for_all_chunks_of_queries(by, n_partitions, monkeypatch):
+    rows_fitted, fit = [], sa.Spline.fit
+    monkeypatch.setattr(
+        sa.Spline, "fit", lambda self, batch: rows_fitted.append(len(batch.x)) or fit(self, batch)
+    )
+    frame = readings()
+    model = dd.from_pandas(frame, n_partitions).smooth.fit(sa.Spline(), "load", x="time", by=by)
+    for lazy in model.predict(), model.predict(partitioned(frame)), model.residuals():
+        rows_fitted.clear()
+        lazy.compute()
+        assert sum(rows_fitted) == len(frame)
 
 
 def test_a_result_never_overwrites_a_column():

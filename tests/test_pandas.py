@@ -30,7 +30,6 @@ TIMES = {
     "periods": DAYS.to_period("D"),
     "timedeltas": DAYS - DAYS[0],
     "arrow durations": pd.Index(DAYS - DAYS[0], dtype="duration[s][pyarrow]"),
-    "year 1200": pd.DatetimeIndex(np.datetime64("1200-01-01", "s") + np.arange(30) * 86400),
 }
 
 
@@ -58,6 +57,11 @@ def test_every_kind_of_time(x):
 )
 def test_times_held_as_objects_or_categories(x):
     assert_allclose(line_on(x).smooth.polynomial(derivative=1, at="7D"), 2)
+
+
+def test_times_beyond_the_reach_of_nanoseconds():
+    series = line_on(pd.DatetimeIndex(np.datetime64("1200-01-01", "s") + np.arange(30) * 86400))
+    assert_series_equal(series.smooth.polynomial(at=sa.grid(step="2D")), series[::2])
 
 
 def test_nanoseconds_keep_their_precision_and_their_centuries():
@@ -231,7 +235,7 @@ def test_a_groupby_keeps_its_groups_and_they_come_sorted(keys, dropna, options):
     usual = frame.groupby(keys, dropna=dropna, observed=True)["y"]
     assert_allclose(model.predict(), usual.transform("mean"))
     assert_allclose(model.predict(frame, extrapolate=True), usual.transform("mean"))
-    assert_series_equal(model.summary()["n"], usual.size(), check_names=False)
+    assert_frame_equal(model.summary()["n"].reset_index(), usual.size().reset_index(name="n"))
 
 
 def test_x_defaults_to_the_level_that_by_leaves():

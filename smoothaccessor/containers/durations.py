@@ -33,7 +33,7 @@ def seconds_in(name: str, value: Any, year: float) -> float:
             seconds = np.nan
     else:
         seconds = np.nan
-    if not seconds > 0:
+    if not (seconds > 0 or (seconds == 0 and name == "max_gap")):
         raise ValueError(
             f"{name} must be a positive length of time, such as '90min', '3D', '6M' or '10Y'; got {value!r}."
         )

@@ -116,7 +116,7 @@ class Mesh:
 def is_regular(at: Any, axis: Axis) -> bool:
     """Say whether `at` describes a grid, and is not itself the points."""
     is_duration = isinstance(at, timedelta | np.timedelta64) and not isinstance(axis, TimedeltaAxis)
-    return is_duration or isinstance(at, Grid | str | pd.DateOffset)
+    return is_duration or isinstance(at, Grid | str | pd.offsets.BaseOffset)
 
 
 def listed(axis: Axis, values: Any, n_groups: int) -> Lattice:

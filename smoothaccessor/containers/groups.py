@@ -52,7 +52,7 @@ def group(obj: Labelled, by: Any, drops_missing: bool = True) -> Groups:
     keys = as_list(by)
     if len(keys) == len(obj) > 0 and all(np.isscalar(key) and key not in names_in(obj) for key in keys[:2]):
         keys = [np.asarray(keys)]
-    if len(keys) == 1 and pd.api.types.is_scalar(name := keys[0]):
+    if len(keys) == 1 and (isinstance(name := keys[0], tuple) or pd.api.types.is_scalar(name)):
         # The usual case, at a tenth of what groupby takes on categories.
         codes, labels = named_column(obj, name, "by names").factorize(
             sort=True, use_na_sentinel=drops_missing

@@ -55,7 +55,7 @@ def read_targets(obj: Labelled, y: Any, selected: Labelled, used: list[Hashable]
     if isinstance(obj, pd.Series):
         if y is not None:
             raise TypeError(
-                f"A Series is its own y, so it takes no target; got {y!r}. Give settings by keyword."
+                f"A Series is its own y, so it takes no target; got {y!r}. Give the rest by keyword."
             )
         return _one(obj)
     if y is None:

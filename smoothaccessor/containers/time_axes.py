@@ -49,7 +49,7 @@ class TimeAxis(RuledAxis):
         return distances(ticks, self.origin * per_second, self.unit * per_second)
 
     def conform(self, values: pd.Index) -> pd.Index:
-        marks = self.marks(values, "at")
+        marks = _coarsened(self.marks(values, "at"))
         labels = self.labels(marks)
         return labels if np.array_equal(self.marks(labels, "at"), marks, equal_nan=True) else values
 
@@ -84,7 +84,7 @@ class TimeAxis(RuledAxis):
 
     def _resampled(self, rule: Any, ends: pd.Index) -> pd.Index:
         plain = self._plain(self.marks(ends, "at"))
-        return self.labels(self.marks(pd.Series(0, plain).resample(rule).size().index, "at"))
+        return self.conform(pd.Series(0, plain).resample(rule).size().index)
 
     def _midnight(self, labels: pd.Index) -> pd.Index:
         return labels
@@ -116,12 +116,6 @@ class TimeAxis(RuledAxis):
             plain if _TICKS_PER_SECOND[plain.unit] > _TICKS_PER_SECOND[own_unit] else plain.astype(self.dtype)
         )
 
-    def _coarsened(self, index: pd.Index) -> pd.Index:
-        """Undo the fine unit that parsing gives to whole seconds."""
-        return (
-            index if (index.asi8[index.notna()] % _TICKS_PER_SECOND[index.unit]).any() else index.as_unit("s")
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class DatetimeAxis(TimeAxis):
@@ -135,11 +129,6 @@ class DatetimeAxis(TimeAxis):
                 f"{has} has a time zone and {lacks} has none. Give them both one, with tz_localize."
             )
         return times.asi8.view(f"M8[{times.unit}]")
-
-    def conform(self, values: pd.Index) -> pd.Index:
-        if values.dtype.kind == "M" or is_text(values):
-            values = self._coarsened(self._plain(self.marks(values, "at")))
-        return super().conform(values)
 
     def decode(self, x: Floats) -> pd.Index:
         return self._plain(np.datetime64(0, "s") + self._since_origin(x))
@@ -159,12 +148,12 @@ class DatetimeAxis(TimeAxis):
                 if not is_text(values):
                     return pd.DatetimeIndex(pd.to_datetime(values, utc=has_zone(values)))
                 # As with .loc, text without an offset is read in the zone of x.
-                times = self._coarsened(pd.to_datetime(values, format="ISO8601"))
+                times = pd.to_datetime(values, format="ISO8601")
                 return times.tz_localize(self.zone) if times.tz is None else times
             except (ValueError, TypeError):
                 pass
-        cure = "Convert them with pd.to_datetime; for a number of points, use sa.grid(n)."
-        raise self._wrong_kind(values, role, "times", cure)
+        or_a_grid = " For a number of points, use sa.grid(n)." if role == "at" else ""
+        raise self._wrong_kind(values, role, "times", f"Convert them with pd.to_datetime.{or_a_grid}")
 
     def _plain(self, marks: NDArray[Any]) -> pd.Index:
         times = pd.DatetimeIndex(marks, copy=False)
@@ -218,7 +207,7 @@ class TimedeltaAxis(TimeAxis):
             raise self._wrong_kind(values, role, "timedeltas", "Convert them with pd.to_timedelta.")
         if values.dtype.kind == "m":
             return values.to_numpy(getattr(values.dtype, "numpy_dtype", None), na_value=np.timedelta64("NaT"))
-        return self._coarsened(pd.to_timedelta(values)).to_numpy()
+        return pd.to_timedelta(values).to_numpy()
 
     def decode(self, x: Floats) -> pd.Index:
         return self._plain(self._since_origin(x))
@@ -279,6 +268,12 @@ class CalendarAxis(TimeAxis):
             .max()
             .indexes["time"]
         )
+
+
+def _coarsened(marks: NDArray[Any]) -> NDArray[Any]:
+    """Undo the needlessly fine unit that parsing gives, which would pass for finer than that of x."""
+    coarser = (marks.astype(f"{marks.dtype.kind}8[{unit}]") for unit in _TICKS_PER_SECOND)
+    return next(each for each in coarser if np.array_equal(each, marks, equal_nan=True))
 
 
 def has_zone(objects: pd.Index) -> bool:

@@ -13,9 +13,11 @@ from ..containers.groups import as_list
 from ..engine.pooling import Pooling
 from ..engine.query import Query
 from .graphs import pool
+from .partitions import BOX, Constant, boxed, mapped, unboxed
 from .placement import are_together, brought_together
+from .queries import broadcast_to_rows, smooth_rows
 from .reading import Reading
-from .shards import BOX, Constant, Sharded, boxed, mapped, smooth_grid, smooth_rows, unboxed
+from .shards import Sharded, smooth_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class GroupedFrame(Sharded):
         assert sample.groups is not None
         meta = sample.with_fit(make_meta(queries), query)
         if self.data.npartitions == 1:
-            return mapped(smooth_rows, queries, self.kept().shards, query, meta=meta, keeps_index=True)
+            return broadcast_to_rows(self.only_shard(), queries, query, meta)
         shards = self._narrowed().shards
         if are_together(self.data, self.by):  # The queries need not follow the data's divisions.
             shards = self._opened(

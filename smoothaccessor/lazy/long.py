@@ -23,9 +23,10 @@ from ..engine.query import Query, lie_on_a_line
 from ..engine.rows import Cut, SharedRows, Tile, arrange
 from ..smoothers.batch import Batch
 from .graphs import rereader, task
-from .queries import from_tasks
+from .partitions import BOX, Constant, boxed, from_tasks, mapped, unboxed
+from .queries import broadcast_to_rows, smooth_rows
 from .reading import Reading
-from .shards import BOX, Constant, Sharded, boxed, mapped, smooth_grid, smooth_rows, unboxed
+from .shards import Sharded, smooth_grid, smooth_sort
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,12 @@ class LongSeries(Sharded):
 
     def residuals(self) -> dd.DataFrame:
         meta = self.reading.tidy(self.sample.with_residuals())
-        return mapped(
-            smooth_subtract, self.data, self.kept().shards, self.reading, meta=meta, keeps_index=True
-        )
+        shard = from_tasks([self.only_shard()], BOX)
+        return mapped(smooth_subtract, self.data, shard, self.reading, meta=meta, keeps_index=True)
 
     def at_rows(self, queries: dd.DataFrame, query: Query) -> dd.DataFrame:
         meta = self.sample.with_fit(make_meta(queries), query)
-        return mapped(smooth_rows, queries, self.kept().shards, query, meta=meta, keeps_index=True)
+        return broadcast_to_rows(self.only_shard(), queries, query, meta)
 
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
         if not self._can_be_pieced(query):
@@ -60,7 +60,7 @@ class LongSeries(Sharded):
         result = from_tasks(self._pieced(self.reading.used(self.data).optimize(), Constant(at), query), meta)
         if is_regular(at, self.sample.binding.axes[0]):
             return result
-        return mapped(pd.DataFrame.sort_index, result.repartition(npartitions=1), meta=meta)
+        return mapped(smooth_sort, result.repartition(npartitions=1), meta=meta)
 
     def _can_be_pieced(self, query: Query) -> bool:
         binding = self.sample.binding
@@ -70,7 +70,7 @@ class LongSeries(Sharded):
     def _gathered(self, data: dd.DataFrame, query: Query) -> list[Delayed]:
         partitions, reading = data.to_delayed(), Constant(self.reading)
         if self.is_persisted:
-            (shard,) = self.shards.to_delayed()
+            shard = self.only_shard()
         else:
             shard = task(_gather, "smooth-fit")(
                 reading, *(task(_used, "smooth-select")(reading, rows) for rows in partitions)

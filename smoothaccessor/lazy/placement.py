@@ -5,7 +5,6 @@ that both moves and orders the rows, whichever shuffle dask uses, and sends the 
 partition that holds its data.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import dask.dataframe as dd
@@ -15,6 +14,7 @@ from dask.dataframe.utils import make_meta
 
 from ..containers.groups import group
 from ..containers.values import uncoded
+from .partitions import mapped
 
 _PLACE, _INDEX = "__smooth_place__", "__smooth_index__"
 _ROW_BITS = 31
@@ -29,13 +29,9 @@ def are_together(data: dd.DataFrame, by: list[Any]) -> bool:
 
 def brought_together(data: dd.DataFrame, by: list[Any], n_partitions: int) -> dd.DataFrame:
     meta, n_sources = make_meta(data), data.npartitions
-    tagged = _mapped(data, smooth_route, smooth_route(meta, by, 1, 1), by, n_partitions, n_sources)
+    tagged = mapped(smooth_route, data, by, n_partitions, n_sources, meta=smooth_route(meta, by, 1, 1))
     divisions = [number * n_sources << _ROW_BITS for number in range(n_partitions + 1)]
-    return _mapped(tagged.set_index(_PLACE, divisions=divisions), smooth_unpack, meta, meta.index.name)
-
-
-def _mapped(data: dd.DataFrame, function: Callable[..., Any], meta: Any, *arguments: Any) -> dd.DataFrame:
-    return data.map_partitions(function, *arguments, meta=meta, enforce_metadata=False, clear_divisions=True)
+    return mapped(smooth_unpack, tagged.set_index(_PLACE, divisions=divisions), meta.index.name, meta=meta)
 
 
 def smooth_route(

@@ -1,9 +1,8 @@
 """Evaluate the fits of an in-memory frame lazily, a chunk of queries at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import pandas as pd
@@ -15,6 +14,7 @@ from ..containers.frame import Frame
 from ..containers.grids import Mesh
 from ..engine.query import Query
 from .graphs import runs_of, shared, task
+from .partitions import BOX, boxed, flat_index, from_pandas, from_tasks, mapped, unboxed
 
 
 def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:
@@ -23,7 +23,7 @@ def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> d
     model = shared(frame)
     if (queries := as_query_frame(at, chunks)) is not None:
         meta = frame.with_fit(make_meta(queries), query)
-        return queries.map_partitions(smooth_queries, model, query, meta=meta, enforce_metadata=False)
+        return broadcast_to_rows(task(boxed, "smooth-box")(model), queries, query, meta)
     if (blocks := as_query_blocks(at, chunks)) is not None:
         sample, parts = blocks
         meta = smooth_values(frame, sample, query)
@@ -58,23 +58,15 @@ def as_query_blocks(at: Any, chunks: int | None) -> tuple[Any, list[Delayed]] | 
     return da.utils.meta_from_array(at).reshape(0, *at.shape[1:]), list(at.to_delayed().ravel())
 
 
-def from_pandas(frame: pd.DataFrame, chunks: int | None) -> dd.DataFrame:
-    with dask.config.set({"dataframe.convert-string": False}):  # It would turn dates into text.
-        return dd.from_pandas(flat_index(frame), chunksize=chunks or max(len(frame), 1), sort=False)
+def broadcast_to_rows(
+    shard: Delayed, queries: dd.DataFrame, query: Query, meta: pd.DataFrame
+) -> dd.DataFrame:
+    """Evaluate one boxed fit on every partition. As a Delayed, dask cannot fuse its fitting into each task."""
+    return mapped(smooth_rows, queries, from_tasks([shard], BOX), query, meta=meta, keeps_index=True)
 
 
-def from_tasks(tasks: Sequence[Delayed], meta: Any, divisions: tuple[Any, ...] | None = None) -> dd.DataFrame:
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(tasks, meta=meta, divisions=divisions, prefix="smooth", verify_meta=False)
-
-
-def flat_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """dask frames have no MultiIndex, so its levels become columns."""
-    return frame.reset_index() if frame.index.nlevels > 1 else frame
-
-
-def smooth_queries(queries: pd.DataFrame, frame: Frame, query: Query) -> pd.DataFrame:
-    return frame.with_fit(queries, query)
+def smooth_rows(queries: pd.DataFrame, shard: pd.Series, query: Query) -> pd.DataFrame:
+    return unboxed(shard).with_fit(queries, query)
 
 
 def smooth_values(frame: Frame, at: Any, query: Query) -> pd.DataFrame:

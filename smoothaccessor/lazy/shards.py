@@ -1,47 +1,23 @@
 """A dask frame's fits, as a dask Series. Each partition holds a shard: the eager fit of some whole series."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import dask
 import dask.dataframe as dd
-import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
+from dask.delayed import Delayed
 
 from ..containers.frame import Frame
 from ..containers.source import Exhibit
 from ..engine.query import Query
 from .graphs import runs_of, task
-from .queries import as_query_blocks, as_query_frame, from_tasks, smooth_stretch, smooth_values
+from .partitions import BOX, Constant, boxed, from_tasks, mapped, unboxed
+from .queries import as_query_blocks, as_query_frame, smooth_stretch, smooth_values
 from .reading import Reading
-
-BOX = pd.Series(dtype=object)
-
-
-def boxed(value: Any) -> pd.Series:
-    """Hold any object as a partition."""
-    box = np.empty(1, object)
-    box[0] = value
-    return pd.Series(box, dtype=object)
-
-
-def unboxed(box: pd.Series) -> Any:
-    return box.iloc[0]
-
-
-def mapped(function: Callable[..., Any], *arguments: Any, meta: Any, keeps_index: bool = False) -> Any:
-    """Apply a function partition by partition. An argument with one partition is given to each."""
-    return dd.map_partitions(
-        function,
-        *arguments,
-        meta=meta,
-        enforce_metadata=False,
-        align_dataframes=False,
-        clear_divisions=not keeps_index,
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +103,10 @@ class Sharded(ABC):
         for shard in self.shards.to_delayed():
             yield from unboxed(shard.compute()).exhibits()
 
+    def only_shard(self) -> Delayed:
+        (shard,) = self.kept().shards.to_delayed()
+        return shard
+
     def _mesh_in_chunks(self, at: Any, query: Query, chunks: int, meta: pd.DataFrame) -> dd.DataFrame:
         """With the fits in memory, it is cheap to ask each shard how many points it has."""
         ends = self.ends(at)
@@ -149,11 +129,7 @@ def smooth_fit(shard: pd.Series) -> pd.Series:
     return boxed(unboxed(shard).kept())
 
 
-def smooth_rows(queries: pd.DataFrame, shard: pd.Series, query: Query) -> pd.DataFrame:
-    return unboxed(shard).with_fit(queries, query)
-
-
-def smooth_grid(shard: pd.Series, at: "Constant", ends: pd.Series | None, query: Query) -> pd.DataFrame:
+def smooth_grid(shard: pd.Series, at: Constant, ends: pd.Series | None, query: Query) -> pd.DataFrame:
     return unboxed(shard).whole_mesh_with_fit(_mesh(shard, at.value, ends), query)
 
 
@@ -161,19 +137,12 @@ def smooth_summary(shard: pd.Series) -> pd.DataFrame:
     return unboxed(shard).summary()
 
 
-def smooth_sort(summary: pd.DataFrame) -> pd.DataFrame:
-    return summary.sort_index()
+def smooth_sort(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_index()
 
 
 def smooth_table(shard: pd.Series, name: str) -> pd.DataFrame:
     return unboxed(shard).table(name)
-
-
-class Constant:
-    """Hides a pandas argument from dask, which would partition it."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
 
 
 def _mesh(shard: pd.Series, at: Any, ends: pd.Series | None) -> Any:

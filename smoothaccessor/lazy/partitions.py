@@ -1,0 +1,60 @@
+"""Make dask frames from pandas frames and from tasks, and carry any object through them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+from dask.utils import key_split
+
+BOX = pd.Series(dtype=object)
+_OBJECTS_AS_THEY_ARE = {"dataframe.convert-string": False}  # dask would turn dates into text.
+
+
+class Constant:
+    """Hides an argument from dask, which would partition a pandas object and take a dataclass apart."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def boxed(value: Any) -> pd.Series:
+    """Hold any object as a partition."""
+    box = np.empty(1, object)
+    box[0] = value
+    return pd.Series(box, dtype=object)
+
+
+def unboxed(box: pd.Series) -> Any:
+    return box.iloc[0]
+
+
+def mapped(function: Callable[..., Any], *arguments: Any, meta: Any, keeps_index: bool = False) -> Any:
+    """Apply a function partition by partition. An argument with one partition is given to each."""
+    return dd.map_partitions(
+        function,
+        *arguments,
+        meta=meta,
+        token=function.__name__.replace("_", "-"),
+        enforce_metadata=False,
+        align_dataframes=False,
+        clear_divisions=not keeps_index,
+    )
+
+
+def from_pandas(frame: pd.DataFrame, chunks: int | None) -> dd.DataFrame:
+    with dask.config.set(_OBJECTS_AS_THEY_ARE):
+        return dd.from_pandas(flat_index(frame), chunksize=chunks or max(len(frame), 1), sort=False)
+
+
+def from_tasks(tasks: Sequence[Delayed], meta: Any, divisions: tuple[Any, ...] | None = None) -> dd.DataFrame:
+    with dask.config.set(_OBJECTS_AS_THEY_ARE):
+        return dd.from_delayed(tasks, meta, divisions, prefix=key_split(tasks[0].key), verify_meta=False)
+
+
+def flat_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """dask frames have no MultiIndex, so its levels become columns."""
+    return frame.reset_index() if frame.index.nlevels > 1 else frame
