@@ -77,7 +77,6 @@ class KernelRidge(Poolable):
 
     reports: ClassVar[Mapping[str, Kind]] = {"alpha": Kind.NUMBER, "gamma": Kind.NUMBER, "rank": Kind.COUNT}
     takes_several_predictors: ClassVar[bool] = True
-    tile_rows: ClassVar[int] = 1 << 14
 
     def __post_init__(self) -> None:
         super().__post_init__()

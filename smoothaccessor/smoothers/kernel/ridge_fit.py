@@ -8,6 +8,7 @@ with a the axes at a point, D = diag(1 / (λ + alpha)) and p = P' W^½ 1, its va
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy
@@ -190,8 +191,9 @@ def _solve_positive(matrices: Floats, targets: Floats) -> Floats:
     """Solve for each design's rows of `targets`. Only a lone matrix can have Cholesky's method, in place."""
     if len(matrices) > 1:
         return np.asarray(np.linalg.solve(matrices, targets.swapaxes(1, 2)), np.float64).swapaxes(1, 2)
-    factor = scipy.linalg.cho_factor(matrices[0].T, lower=True, overwrite_a=True, check_finite=False)
-    return scipy.linalg.cho_solve(factor, targets[0].T, check_finite=False).T[None]
+    lower, _ = scipy.linalg.cho_factor(matrices[0].T, lower=True, overwrite_a=True, check_finite=False)
+    solve = partial(scipy.linalg.solve_triangular, lower, lower=True, check_finite=False)
+    return solve(solve(targets[0].T), trans="T").T[None]
 
 
 def _note_fitted(stack: Stack, alpha: Floats, dual: Floats, at_rows: Floats) -> None:

@@ -11,7 +11,7 @@ from .ridge_bases import GOLDEN
 
 SAMPLE_ROWS = 8192
 """A longer series has its landmarks and its gamma chosen on this many rows."""
-STACK_ROWS = 1 << 14
+STACK_ROWS = 1 << 16
 STACK_ENTRIES = 1 << 21
 
 
