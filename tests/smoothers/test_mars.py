@@ -166,7 +166,7 @@ def test_one_wild_x_does_not_hide_the_knots(outlier):
     x = np.r_[np.linspace(0, 1, 201), outlier]
     y = np.r_[np.abs(x[:-1] - 0.5), 0]
     fitted = pd.Series(y, x).smooth.mars(minspan=1)
-    assert np.abs(fitted - y)[:1].max() < 0.05  # The best line is 0.25 away.
+    assert np.abs(fitted - y).iloc[:-1].max() < 0.05  # The best line is 0.25 away.
 
 
 def test_more_columns_than_rows():
