@@ -165,10 +165,8 @@ def main() -> None:
                 seconds = time.perf_counter() - start
             error = error_of(result)
         verdict = "" if error < NOISE / 3 else " **WRONG**"
-        print(
-            f"| {title} | {arguments.workers} | {seconds:.1f} s | {peak[0] / 1e9:.2f} GB | {error:.3f}{verdict} |",
-            flush=True,
-        )
+        figures = f"{seconds:.1f} s | {peak[0] / 1e9:.2f} GB | {error:.3f}{verdict}"
+        print(f"| {title} | {arguments.workers} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

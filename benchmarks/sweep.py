@@ -137,18 +137,17 @@ def working_memory(name: str) -> str:
 
 def first_calls(name: str) -> str:
     settings = "functions=[np.sin]" if name == "basis" else ""
-    code = (
-        "import time, numpy as np, pandas as pd, smoothaccessor; s = pd.Series(np.sin(np.arange(300) ** 1.5))\n"
-        f"start = time.perf_counter(); s.smooth.{name}({settings}); print(f'{{time.perf_counter() - start:.1f}}')"
-    )
+    setup = "import numpy as np, pandas as pd, smoothaccessor; s = pd.Series(np.sin(np.arange(300) ** 1.5))"
+    first_call = partial(seconds_in_new_process, setup, f"s.smooth.{name}({settings})")
     with tempfile.TemporaryDirectory() as cache_folder:
-        return " / ".join(_python(code, NUMBA_CACHE_DIR=cache_folder) for _ in range(2))
+        return " / ".join(f"{first_call(NUMBA_CACHE_DIR=cache_folder):.1f}" for _ in range(2))
 
 
-def _python(code: str, **environment: str) -> str:
-    return subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | environment, text=True
-    ).strip()
+def seconds_in_new_process(setup: str, statement: str, **environment: str) -> float:
+    code = (
+        f"import time; {setup}; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
+    )
+    return float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment))
 
 
 ROWS: dict[str, Callable[[str], str]] = {case: partial(cost, case) for case in CASES} | {
@@ -168,8 +167,8 @@ def main() -> None:
     for title, measure in ROWS.items():
         if any(word in title for word in arguments.rows):
             print(f"| {title} | " + " | ".join(map(measure, arguments.methods)) + " |", flush=True)
-    code = "import time, pandas, xarray; t = time.perf_counter(); import smoothaccessor; print(time.perf_counter() - t)"
-    print(f"\nImport, after pandas and xarray: {min(float(_python(code)) for _ in range(3)):.2f} s")
+    seconds = min(seconds_in_new_process("import pandas, xarray", "import smoothaccessor") for _ in range(3))
+    print(f"\nImport, after pandas and xarray: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -10,12 +10,12 @@ from .model import Model
 from .smoothers.base import Smoother
 from .smoothers.kernel.kernel import Kernel
 from .smoothers.kernel.loess import Loess, Lowess
-from .smoothers.kernel.ridge import KernelRidge
 from .smoothers.least_squares.basis import Basis
 from .smoothers.least_squares.polynomial import Polynomial
 from .smoothers.least_squares.pspline import PSpline
 from .smoothers.least_squares.regression_spline import RegressionSpline
 from .smoothers.mars.mars import Mars
+from .smoothers.ridge.ridge import KernelRidge
 from .smoothers.spline.spline import Spline
 from .smoothers.spline.trend import Trend
 from .smoothers.whittaker.whittaker import Whittaker

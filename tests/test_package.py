@@ -14,8 +14,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import smoothaccessor as sa
+from smoothaccessor.engine.execution import running
 from smoothaccessor.options import DEFAULTS, Options
-from smoothaccessor.smoothers.threads import parallel_map, thread_budget
+from smoothaccessor.smoothers.threads import parallel_map
 from tests.support import EVERY_SMOOTHER, sites, wave
 
 ROOT = Path(sa.__file__).parent
@@ -119,7 +120,7 @@ def test_an_interrupt_leaves_the_remaining_work_undone():
             raise KeyboardInterrupt
         release.wait(10)
 
-    with thread_budget(2), pytest.raises(KeyboardInterrupt):
+    with running(2), pytest.raises(KeyboardInterrupt):
         parallel_map(work, range(100))
     release.set()
     assert len(started) <= 3

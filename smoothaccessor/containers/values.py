@@ -45,7 +45,7 @@ def as_numbers(values: pd.Index | pd.Series, role: str) -> NDArray[Any]:
     """Return a NumPy array with NaN for what is missing. It is float32 if the values are."""
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return values.to_numpy()
+        return values.values
     if isinstance(dtype, pd.CategoricalDtype):
         return as_numbers(uncoded(as_index(values)), role)
     if not holds_numbers(values):

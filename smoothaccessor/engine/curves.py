@@ -84,7 +84,7 @@ def assign(smoother: Smoother, batch: Batch) -> Iterator[tuple[Flags, Smoother, 
     needed = distinct_x_needed(smoother, batch)
     distinct = count_distinct(batch, needed)
     enough = distinct == needed
-    if enough.all():
+    if np.count_nonzero(enough) == len(enough):
         yield enough, smoother, batch if smoother.takes_holes else without_holes(batch)
         return
     # Only a constant is periodic.

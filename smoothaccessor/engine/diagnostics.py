@@ -1,5 +1,6 @@
 """How well each series is fitted, and how sure its curve is. Nothing here is computed until asked for."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import scipy
 
 from ..smoothers.base import Kind, Smoother, Table
 from ..smoothers.batch import Floats, Ints, Points
+from ..smoothers.records import Forgetful, remembered
 from .coverage import cover
 from .curves import Curves, Part
 from .noise import allow_for_the_fit, neighbour_correlation, pseudo_residuals, quantile_noise
@@ -27,16 +29,11 @@ def blank_column(kind: Kind, size: int, n_predictors: int) -> Any:
     return np.zeros(size, np.int64) if kind is Kind.COUNT else np.full(size, np.nan)
 
 
-class Appraisal:
+@dataclass(frozen=True, eq=False)
+class Appraisal(Forgetful):
     """Curves, with their bands and measures of fit."""
 
-    def __init__(self, curves: Curves) -> None:
-        self.curves = curves
-        self._measures: Table | None = None  # Python 3.11's cached_property would make threads take turns.
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # What was worked out on demand stays behind, so that a model's dask token never changes.
-        return Appraisal, (self.curves,)
+    curves: Curves
 
     def predict(self, points: Points, query: Query) -> list[Floats]:
         """Return an array for each of `query.outputs`."""
@@ -69,13 +66,11 @@ class Appraisal:
             return of_curve
         return of_curve + points.per_row(measures["sigma"] ** 2 / measures["mean_weight"])
 
-    @property
+    @remembered
     def measures(self) -> Table:
         """The columns of the summary, and what the bands need besides."""
-        if self._measures is None:
-            with np.errstate(all="ignore"):  # Series without data, or without spare df, give NaN.
-                self._measures = self._measure()
-        return self._measures
+        with np.errstate(all="ignore"):  # Series without data, or without spare df, give NaN.
+            return self._measure()
 
     def _measure(self) -> Table:
         curves, batch, smoother = self.curves, self.curves.batch, self.curves.smoother

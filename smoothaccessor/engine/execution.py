@@ -1,28 +1,30 @@
 """How an eager call runs: on how many threads, with or without a progress bar, and within what memory."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
 import numpy as np
 
-from ..smoothers.threads import Item, Result, available_cores, parallel_map, thread_budget
+from ..smoothers.threads import Item, Result, budget, parallel_map
 
 _shows_progress: ContextVar[bool] = ContextVar("shows_progress", default=False)
 
 
-@contextmanager
-def running(threads: int | None, progress: bool = False) -> Iterator[None]:
-    if threads is None:
+class running:
+    """The context of an eager call."""
+
+    def __init__(self, threads: int | None, progress: bool = False) -> None:
         # Off the main thread something else, such as dask, already keeps the cores busy.
-        threads = available_cores() if threading.current_thread() is threading.main_thread() else 1
-    token = _shows_progress.set(progress)
-    try:
-        with thread_budget(threads):
-            yield
-    finally:
-        _shows_progress.reset(token)
+        is_main = threading.current_thread() is threading.main_thread()
+        self.threads, self.progress = threads or (None if is_main else 1), progress
+
+    def __enter__(self) -> None:
+        self.tokens = budget.set(self.threads), _shows_progress.set(self.progress)
+
+    def __exit__(self, *fault: object) -> None:
+        budget.reset(self.tokens[0])
+        _shows_progress.reset(self.tokens[1])
 
 
 def tracked_map(function: Callable[[Item], Result], items: Sequence[Item], activity: str) -> list[Result]:

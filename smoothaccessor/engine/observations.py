@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..smoothers.batch import Batch, Floats, Ints, Points, Predictor, frozen
+from ..smoothers.batch import Batch, Floats, Ints, Points, Predictor
 from ..smoothers.compiled import compiled
 
 
 def observe(points: Points, y: Floats, w: Floats | None, predictors: tuple[Predictor, ...]) -> Batch:
-    if w is None and np.isfinite(y).all():
-        weights = np.ones(len(y))
-    else:
-        values, weights = np.empty(len(y)), np.ones(len(y)) if w is None else w.copy()
+    weights = np.empty(len(y))
+    weights[:] = 1.0 if w is None else w
+    if w is not None or not _are_finite(y):
+        values = np.empty(len(y))
         if _open_holes(y, values, weights):
             assert w is not None
             raise ValueError(
@@ -18,7 +18,7 @@ def observe(points: Points, y: Floats, w: Floats | None, predictors: tuple[Predi
                 "Give a row the weight 0 to leave it out."
             )
         y = values
-    weights = frozen(weights)
+    weights.setflags(write=False)
     return Batch(points.x, points.offsets, y, weights, weights, predictors)
 
 
@@ -31,6 +31,14 @@ def count_distinct(batch: Batch, most: int) -> Ints:
     if batch.x.ndim > 1:
         return (batch.total(batch.w) > 0).astype(np.int64)
     return _count_distinct(batch.x, batch.w, batch.offsets, most)
+
+
+@compiled
+def _are_finite(y: Floats) -> bool:
+    count = 0
+    for row in range(len(y)):
+        count += abs(y[row]) < np.inf
+    return count == len(y)
 
 
 @compiled

@@ -178,7 +178,7 @@ def arrange(x: Floats, codes: Ints | None = None, n_groups: int = 1) -> SharedRo
     x, size = frozen(x), len(x)
     members = sizes = np.array([size], np.int64) if codes is None else _count(frozen(codes), n_groups)
     if codes is None or (members.sum() == size and (codes[1:] >= codes[:-1]).all()):
-        as_they_stand = Points(x, offsets_of(members))
+        as_they_stand = Points(x, np.array([0, size], np.int64) if codes is None else offsets_of(members))
         if _ascends(x, as_they_stand.offsets) if x.ndim == 1 else np.isfinite(x).all():
             return SharedRows(as_they_stand, None, members, size)
 

@@ -61,7 +61,7 @@ def as_query_blocks(at: Any, chunks: int | None) -> tuple[Any, list[Delayed]] | 
 def broadcast_to_rows(
     shard: Delayed, queries: dd.DataFrame, query: Query, meta: pd.DataFrame
 ) -> dd.DataFrame:
-    """Evaluate one boxed fit on every partition. As a Delayed, dask cannot fuse its fitting into each task."""
+    """Evaluate one boxed fit on every partition. It is a Delayed so that dask cannot fuse it into each."""
     return mapped(smooth_rows, queries, from_tasks([shard], BOX), query, meta=meta, keeps_index=True)
 
 

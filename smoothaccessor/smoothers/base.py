@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .batch import Batch, Floats, Points, Predictor
+from .records import Forgetful
 from .settings import Length, check_at_most_one, check_flag, check_integer, check_length, check_number
 
 Table = dict[str, NDArray[Any]]
@@ -26,8 +27,8 @@ class Kind(Enum):
     """A distance along x. With several predictors it has a column for each."""
 
 
-class Fit(ABC):
-    """The fitted curves of one batch: immutable, picklable, and safe to use from several threads."""
+class Fit(Forgetful, ABC):
+    """The fitted curves of one batch. Subclasses are frozen dataclasses, safe to use from several threads."""
 
     batch: Batch
 

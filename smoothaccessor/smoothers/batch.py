@@ -5,31 +5,22 @@ compiles each loop once.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .records import Array, Record, frozen
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Array = TypeVar("Array", bound=NDArray[Any])
 
 
-def frozen(array: Array) -> Array:
-    """Return a contiguous, read-only view."""
-    flags = array.flags
-    if flags.c_contiguous and not flags.writeable:
-        return array
-    view: Any = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
-    return view
-
-
-def offsets_of(sizes: NDArray[np.integer[Any]]) -> Ints:
+def offsets_of(sizes: NDArray[Any]) -> Ints:
     """Lay series of these sizes end to end."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
@@ -43,7 +34,7 @@ class Predictor:
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class Points(Record):
     """Finite positions, series by series.
 
     With one predictor `x` is a vector and ascends within each series, ties allowed. With several it has
@@ -52,18 +43,6 @@ class Points:
 
     x: Floats
     offsets: Ints
-
-    def __post_init__(self) -> None:
-        state = vars(self)
-        for name, value in state.items():
-            if isinstance(value, np.ndarray):
-                state[name] = frozen(value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for value in state.values():
-            if isinstance(value, np.ndarray):
-                value.setflags(write=False)
-        vars(self).update(state)
 
     @property
     def n_series(self) -> int:

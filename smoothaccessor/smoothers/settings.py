@@ -72,8 +72,20 @@ def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
         check_number(name, value, above=0, rules=rules)
 
 
+def check_smoothness(lam: Any, df: Any, cutoff: Any, least_df: int, pooled: bool) -> None:
+    """Check the three ways of saying how strong a penalty is. `pooled` needs a rule that chooses it."""
+    check_number("lam", lam, least=0, rules=("reml", "gcv", "cv"))
+    if df is not None:
+        check_number("df", df, least=least_df)
+    if cutoff is not None:
+        check_length("cutoff", cutoff)
+    others = {"df": df is not None, "cutoff": cutoff is not None}
+    check_at_most_one(lam=lam != "reml", **others)
+    check_at_most_one(pooled=pooled, lam=not isinstance(lam, str), **others)
+
+
 def check_at_most_one(**given: bool) -> None:
     """Refuse settings that exclude one another."""
-    names = [name for name, is_given in given.items() if is_given]
-    if len(names) > 1:
+    if sum(given.values()) > 1:
+        names = [name for name, is_given in given.items() if is_given]
         raise ValueError(f"{' and '.join(names)} cannot be combined; give only one of them.")

@@ -1,13 +1,12 @@
 """The one owner of threads.
 
-A call sets a budget with `thread_budget`. The outermost `parallel_map` that has several items spends it, and
+A call sets the `budget`. The outermost `parallel_map` that has several items spends it, and
 those nested inside run serially. So many series are spread over the cores, and so is one long series.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
 from threading import Event
@@ -16,29 +15,15 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_budget: ContextVar[int] = ContextVar("budget", default=1)
+budget: ContextVar[int | None] = ContextVar("budget", default=1)
+"""How many threads the current call may use; None for every core."""
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
-
-
-def available_cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def thread_budget(threads: int) -> Iterator[None]:
-    """Let the work inside use up to this many threads."""
-    token = _budget.set(threads)
-    try:
-        yield
-    finally:
-        _budget.reset(token)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply a function to each item, on threads if the budget allows. Ctrl-C takes effect between items."""
     items = list(items)
-    threads = min(_budget.get(), len(items))
+    threads = 1 if len(items) < 2 else min(budget.get() or _available_cores(), len(items))
     if threads <= 1:
         return [_unless_abandoned(function, item) for item in items]
 
@@ -55,11 +40,17 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 def spans(size: int, most: int) -> list[slice]:
     """Cut `range(size)` into near-equal slices of at most `most`, whatever the number of threads."""
     count = -(-size // most)
-    return [slice(*ends) for ends in pairwise(size * cut // max(count, 1) for cut in range(count + 1))]
+    if count <= 1:
+        return [slice(0, size)] * count
+    return [slice(*ends) for ends in pairwise(size * cut // count for cut in range(count + 1))]
+
+
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _start_worker(abandoned: Event) -> None:
-    _budget.set(1)
+    budget.set(1)
     _abandoned.set(abandoned)
 
 

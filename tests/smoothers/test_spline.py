@@ -271,7 +271,7 @@ def test_using_a_fit_does_not_change_its_pickle(settings):
         ({"df": 1}, "at least 2"),
         ({"causal": True}, "looks ahead"),
         ({"causal": True, "df": 4}, "looks ahead"),
-        ({"pooled": True, "cutoff": 4}, "already given"),
+        ({"pooled": True, "cutoff": 4}, "pooled and cutoff cannot"),
     ],
 )
 def test_wrong_settings_are_refused(settings, message):

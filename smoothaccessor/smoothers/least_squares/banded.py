@@ -16,7 +16,7 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints, frozen
 from ..compiled import compiled
-from .record import Record
+from ..records import Record
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,9 @@ import numpy as np
 from ..base import Extent
 from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled, compiled_sum
+from ..records import Record
 from .banded import Equations, Factor, factorise
 from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
-from .record import Record
 
 RIDGE = 1e-20
 NO_LOAD = 1e-6

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled, inlined
+from ..records import Record
 from ..threads import parallel_map, spans
-from .record import Record
 
 Result = TypeVar("Result")
 

@@ -1,7 +1,7 @@
 """The fit that polynomials, given bases, regression splines and P-splines all return."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from ..base import Fit
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..compiled import compiled
+from ..records import Record, remembered
 from .banded import Equations, Factor
 from .condense import Condensed, Scaling, condense
 from .design import LONGEST_RUN, Block, Design, map_blocks, repeats, run_length
-from .record import Record
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
 NUDGE = 1e-4
@@ -93,11 +93,11 @@ class LeastSquaresFit(Record, Fit):
         self._fill(block, frozen(np.zeros(n_series)), self._slack, result)
         return result
 
-    @cached_property
+    @remembered
     def _slack(self) -> Slack:
         return Slack.of(self.factor, self.load)
 
-    @cached_property
+    @remembered
     def _covariances(self) -> list[tuple[float, Covariance]]:
         """Return the multiples of banded inverses that add up to the covariance of the coefficients.
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Ints, Points
 from ..search import minimise, solve_decreasing
-from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number
+from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number, check_smoothness
 from .banded import Equations, Factor
 from .bsplines import BSplines
 from .condense import Condensed, condense
@@ -92,16 +92,14 @@ class PSpline(Poolable):
         super().__post_init__()
         check_integer("degree", self.degree, 0, 10)
         check_integer("order", self.order, 1, 4)
-        check_number("lam", self.lam, least=0, rules=("reml", "gcv", "cv"))
-        check_at_most_one(lam=self.lam != "reml", df=self.df is not None)
-        check_at_most_one(lam=not isinstance(self.lam, str), df=self.df is not None, pooled=self.pooled)
+        check_smoothness(self.lam, self.df, None, self._n_unpenalised, self.pooled)
         check_at_most_one(shape=self.shape is not None, period=self.period is not None)
         if self.shape is not None:
             check_choice("shape", self.shape, SHAPES)
         if self.bounds is not None:
             object.__setattr__(self, "bounds", checked_bounds(self.bounds))
         if self.df is not None:
-            check_number("df", self.df, least=self._n_unpenalised, below=5e5)
+            check_number("df", self.df, below=5e5)
         if self.segments is not None:
             self._check_segments(self.segments)
 

@@ -12,13 +12,13 @@ side, in SIMD lanes.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ..batch import Batch, Floats, Ints
 from ..compiled import compiled
-from ..spline.lanes import LANES, load, split_exponent, spread, store
+from ..lanes import LANES, load, split_exponent, spread, store
+from ..records import remembered
 from ..threads import parallel_map
 from .banded import Equations
 from .condense import Condensed
@@ -96,12 +96,12 @@ class Criteria:
         mantissas, exponents, missed = results.reshape(3, n_series, -1)[:, :, :count]
         return np.log(mantissas) + math.log(2) * exponents, missed + self.data.factor.rss[:, None]
 
-    @cached_property
+    @remembered
     def _equations(self) -> tuple[Equations, Ints, Ints]:
         equations = Equations.stack([self.data.factor.equations(), self.penalty])
         return equations, *equations.order(self.data.design.columns)
 
-    @cached_property
+    @remembered
     def _penalty_series(self) -> Ints:
         return self.penalty.series(self.data.design.columns)
 

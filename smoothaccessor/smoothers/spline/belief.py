@@ -14,7 +14,7 @@ Each formula takes floats or lanes, in the units of a `Problem`.
 
 from typing import NamedTuple
 
-from .lanes import Lanes, formula
+from ..lanes import Lanes, formula
 
 VAGUE = 1e-100
 """The weight of knowing nothing. Unlike zero, it needs no special case before the second distinct x."""

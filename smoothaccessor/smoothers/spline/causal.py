@@ -12,8 +12,8 @@ import numpy as np
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points
 from ..compiled import compiled
+from ..records import remembered
 from .belief import VAGUE, Belief, move, observe
-from .curve import Forgetful, remembered
 from .hermite import last_row_until
 
 MOST_LOG_ROUGHNESS = math.log(1e45)
@@ -24,7 +24,7 @@ _X, _VALUE, _SLOPE, _VALUE_VARIANCE, _COVARIANCE, _SLOPE_VARIANCE = range(6)
 
 
 @dataclass(frozen=True, eq=False)
-class CausalFit(Forgetful, Fit):
+class CausalFit(Fit):
     batch: Batch
     log_lam: float
     """In the user's units."""

@@ -13,8 +13,8 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled
+from ..records import Forgetful, remembered
 from .criteria import Criteria, reml_score
-from .curve import Forgetful, remembered
 from .problem import Problem, pose
 
 SHORTEST_LAG = 0.5

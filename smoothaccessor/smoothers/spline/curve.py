@@ -1,40 +1,16 @@
 """The spline of given rows at a given lam, open or periodic. Each pass runs when first needed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, Points, frozen
+from ..records import Forgetful, remembered
 from . import scan
 from .belief import CERTAIN
 from .hermite import interpolate, interpolate_variance
 from .passes import OPEN_ENDS, Output, smooth
 from .problem import Problem, measure, pose
-
-Value = TypeVar("Value")
-
-
-class remembered(Generic[Value]):
-    """A `cached_property` without the lock that, before Python 3.12, makes all instances take turns."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        return value
-
-
-@dataclass(frozen=True, eq=False)
-class Forgetful:
-    """Pickles without what it has `remembered`, so that its dask token never changes."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True, eq=False)

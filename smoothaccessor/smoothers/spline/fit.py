@@ -13,7 +13,8 @@ import numpy as np
 
 from ..base import Fit
 from ..batch import Batch, Floats, Points
-from .curve import Curve, Forgetful, remembered
+from ..records import remembered
+from .curve import Curve
 from .problem import INDEPENDENT, Units
 
 SHARPENING = 1e24
@@ -23,7 +24,7 @@ LEAST_LAM_FOR_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
-class CurveFit(Forgetful, Fit):
+class CurveFit(Fit):
     batch: Batch
     curve: Curve
     """Its rows are the batch's, unless some were added or merged."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled
+from ..lanes import formula
 from ..threads import parallel_map, spans
 from .belief import CERTAIN
-from .lanes import formula
 from .problem import Problem
 from .triangle import absorb, clear
 

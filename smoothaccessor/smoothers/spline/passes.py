@@ -14,9 +14,9 @@ import numpy as np
 
 from ..batch import Floats, Ints
 from ..compiled import compiled
+from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 from ..threads import parallel_map, spans
 from .belief import CERTAIN, VAGUE, Belief, Link, cross, cross_back, join, observe
-from .lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 from .problem import Problem
 
 TASK_ROWS = 1 << 18

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..batch import Batch, Floats, Ints, frozen, offsets_of
 from ..compiled import compiled, compiled_sum
+from ..order_statistics import select
 
 LEAST_LAM = 1e-60
 """Stands for zero."""
@@ -145,26 +146,5 @@ def _median_gaps(problem: Problem, as_lam: bool) -> Floats:
                     if skipped and count % 64 == 0:
                         row, previous = row + skipped, math.inf
             row += 1
-        medians[series] = _select(gaps, count, (count - 1) // 2) if count else 1.0
+        medians[series] = select(gaps, count, (count - 1) // 2)[0] if count else 1.0
     return medians
-
-
-@compiled
-def _select(values: Floats, count: int, rank: int) -> float:
-    """Return the value of this rank among the first `count`, by Hoare's partitioning in place."""
-    low, high = 0, count - 1
-    while low < high:
-        pivot, left, right = values[rank], low, high
-        while left <= right:
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        if right < rank:
-            low = left
-        if rank < left:
-            high = right
-    return values[rank]

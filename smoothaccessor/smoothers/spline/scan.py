@@ -14,8 +14,8 @@ import numpy as np
 
 from ..batch import Floats, Ints, frozen, offsets_of
 from ..compiled import compiled
+from ..lanes import formula
 from .belief import VAGUE
-from .lanes import formula
 from .passes import condense
 from .problem import Problem
 from .triangle import absorb, clear

@@ -24,12 +24,12 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints
 from ..compiled import compiled, compiled_sum
+from ..lanes import LANES
 from ..search import grid
 from ..threads import parallel_map
 from .correlated import FEW_KNOTS, Correlated, Knots, effective_n
 from .criteria import ROUNDING, Criteria
 from .curve import Curve
-from .lanes import LANES
 from .passes import TASK_ROWS
 
 NEGLIGIBLE_CORRELATION = 0.02

@@ -10,7 +10,7 @@ import numpy as np
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Predictor
 from ..search import minimise, solve_decreasing
-from ..settings import Length, check_at_most_one, check_length, check_number
+from ..settings import Length, check_smoothness
 from .causal import CausalFit
 from .criteria import Criteria
 from .curve import pose_periodic
@@ -78,21 +78,11 @@ class Spline(Poolable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("lam", self.lam, least=0, rules=RULES)
-        if self.df is not None:
-            check_number("df", self.df, least=2 if self.period is None else 1)
-        if self.cutoff is not None:
-            check_length("cutoff", self.cutoff)
-        check_at_most_one(lam=self.lam != "reml", df=self.df is not None, cutoff=self.cutoff is not None)
+        check_smoothness(self.lam, self.df, self.cutoff, 2 if self.period is None else 1, self.pooled)
         if self.causal and not self._is_given:
             raise ValueError(
                 "causal=True needs a given smoothness, because choosing one, or meeting a df, looks ahead. "
                 "Give a cutoff, or a number for lam."
-            )
-        if self.pooled and (self._is_given or self.df is not None):
-            raise ValueError(
-                "pooled=True chooses lam for all series together, but the smoothness is already given. "
-                "Leave out pooled, or leave out the number for lam, df or cutoff."
             )
 
     @property

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..base import Fit, Kind, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Points
+from ..records import remembered
 from ..settings import check_number
 from .correlated import Knots, effective_n, least_cost
 from .criteria import Criteria
-from .curve import Curve, remembered
+from .curve import Curve
 from .fit import CurveFit, Uncertainty, cutoff_at_log_lam, log_density
 from .problem import within_reach
 from .selection import is_at_limit, most_atanh_phi, most_df, select

@@ -5,8 +5,8 @@ is one such row for each unknown, with a coefficient of 1 on that unknown and 0 
 """
 
 from ..batch import Floats
+from ..lanes import formula
 from .belief import VAGUE
-from .lanes import formula
 
 
 @formula

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..batch import Floats
 from ..compiled import compiled
-from ..spline.lanes import LANES, Lanes, formula, load, split_exponent, spread, store
+from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 
 State = tuple[int, ...]
 

@@ -6,14 +6,13 @@ The weights come from Newton's backward formula, f(anchor + j) = f + j Df + j (j
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
 from ..compiled import compiled, inlined
+from ..records import remembered
 from .grid import Grid
 from .passes import relative_lam, smooth
 from .readings import gather
@@ -31,9 +30,6 @@ class WhittakerFit(Fit):
     lam: Floats
     values: Floats
     """At the nodes."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_covariances"}
 
     def fitted(self) -> Floats:
         return self.values if self.grid.node_of_row is None else self.evaluate(self.batch)
@@ -67,7 +63,7 @@ class WhittakerFit(Fit):
         status = np.where(self.grid.forced, "x snapped to a grid", "ok").astype(object)
         return {"lam": self.lam, "cutoff": cutoff, "step": self.grid.step, "status": status}
 
-    @cached_property
+    @remembered
     def _covariances(self) -> tuple[Floats, Floats]:
         """Those of (f, Df, D^2 f) at each node, and the prior variance of each series' innovations."""
         readings = gather(self.batch, self.grid)

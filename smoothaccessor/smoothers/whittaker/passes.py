@@ -10,7 +10,7 @@ import numpy as np
 
 from ..batch import Floats, Ints
 from ..compiled import compiled
-from ..spline.lanes import LANES, formula, load, spread, store
+from ..lanes import LANES, formula, load, spread, store
 from .filter import (
     COVARIANCES,
     EXPONENT,

@@ -7,19 +7,17 @@ P))^2d / density), where the density is the share of the nodes that are observed
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, frozen
+from ..lanes import LANES
+from ..records import remembered
 from ..search import minimise, solve_decreasing
-from ..spline.lanes import LANES
 from ..threads import parallel_map
 from .grid import Grid
 from .passes import LEAST_LAM, MOST_LAM, likelihood_terms, residual_terms
 from .readings import Readings, observed_extent
-
-RULES = ("reml", "gcv", "cv")
 
 # Errors below this share of y's spread are rounding. Scoring them alike lets the smoothest exact fit win.
 _ROUNDING = 1e-13
@@ -101,18 +99,18 @@ class Problem:
             self.readings.offsets, self.readings.w
         )
 
-    @cached_property
+    @remembered
     def _node_of_row(self) -> Ints:
         return frozen(
             np.arange(len(self.batch.x)) if self.grid.node_of_row is None else self.grid.node_of_row
         )
 
-    @cached_property
+    @remembered
     def _n_rows(self) -> Floats:
         tied = self.grid.node_of_row is not None
         return (self.batch.total(self.batch.w > 0) if tied else self.readings.n_observed)[:, None]
 
-    @cached_property
+    @remembered
     def _scatter_within_nodes(self) -> Floats | float:
         """The part of the RSS that the filter, which sees each node's mean, does not."""
         batch, readings = self.batch, self.readings

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..base import Fit, Kind, Poolable, Smoother
 from ..batch import Batch, Floats
-from ..settings import Length, check_at_most_one, check_integer, check_length, check_number
+from ..settings import Length, check_integer, check_length, check_smoothness
 from .fit import WhittakerFit
 from .grid import Grid, lay_grid
 from .passes import smooth
 from .readings import gather
-from .smoothness import RULES, Problem
+from .smoothness import Problem
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -77,20 +77,9 @@ class Whittaker(Poolable):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer("order", self.order, 1, 3)
-        check_number("lam", self.lam, least=0, rules=RULES)
-        if self.df is not None:
-            check_number("df", self.df, least=self.order)
-        if self.cutoff is not None:
-            check_length("cutoff", self.cutoff)
+        check_smoothness(self.lam, self.df, self.cutoff, self.order, self.pooled)
         if self.step is not None:
             check_length("step", self.step)
-        check_at_most_one(lam=self.lam != "reml", df=self.df is not None, cutoff=self.cutoff is not None)
-        check_at_most_one(
-            pooled=self.pooled,
-            lam=not isinstance(self.lam, str),
-            df=self.df is not None,
-            cutoff=self.cutoff is not None,
-        )
 
     @property
     def least_distinct_x(self) -> int:

@@ -1,14 +1,13 @@
 """Kernel regression and loess with several predictors: the fits, and the choice of their smoothness."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...base import Fit, Table
 from ...batch import Batch, Flags, Floats, Points
+from ...records import remembered
 from .. import criteria
 from ..shapes import KERNELS
 from .choice import BandwidthChoice, SpanChoice
@@ -61,9 +60,6 @@ class Surface(Fit):
     batch: Batch
     degree: int
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return self._estimate(points, NO_NOISE).value
 
@@ -79,11 +75,11 @@ class Surface(Fit):
     def _leverage(self, at_rows: Estimate) -> Floats:
         return at_rows.influence * (self.batch.w / self.batch.per_row(self._regression.cloud.heaviest))
 
-    @cached_property
+    @remembered
     @abstractmethod
     def _regression(self) -> Regression: ...
 
-    @cached_property
+    @remembered
     def _at_rows(self) -> Estimate:
         return self._estimate(self.batch, NO_NOISE)
 
@@ -118,7 +114,7 @@ class KernelSurface(Surface):
     def report(self) -> Table:
         return {"bandwidth": self.bandwidth}
 
-    @cached_property
+    @remembered
     def _regression(self) -> Regression:
         return self._regress(self.batch.where(self.batch.w > 0))
 
@@ -146,7 +142,7 @@ class LoessSurface(Surface):
         sigma = criteria.residual_scale(batch, y - at_rows.value, residual_df)
         return {"span": self.span, "sigma": sigma, "residual_df": residual_df}
 
-    @cached_property
+    @remembered
     def _regression(self) -> Regression:
         return Regression(Cloud(self.batch), LOESS, self.degree, trimmed_deviations(self.batch), self.span)
 

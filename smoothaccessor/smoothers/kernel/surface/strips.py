@@ -12,6 +12,7 @@ import numpy as np
 
 from ...batch import Floats, Ints, Points, offsets_of
 from ...compiled import compiled, compiled_sum, inlined
+from ...order_statistics import select
 
 SLACK = 1 + 1e-8
 """Widens a search, so that rounding loses no row at its edge."""
@@ -134,7 +135,7 @@ def neighbour_distances(
         while True:
             count = gather(strips, own, point, scale, most, True, skipped[query], found)
             square_distances(found, count, point, scale, squares)
-            results[query] = _select(squares, count, ranks[own], least * least, most * most)
+            results[query] = _select_within(squares, count, ranks[own], least * least, most * most)
             if results[query] < math.inf or most == math.inf:
                 break
             # The previous point's nearest row is the one that is skipped now.
@@ -143,26 +144,12 @@ def neighbour_distances(
 
 
 @compiled_sum
-def _select(values: Floats, count: int, rank: int, least: float, most: float) -> float:
+def _select_within(values: Floats, count: int, rank: int, least: float, most: float) -> float:
     """Return the `rank`-th smallest value, given that it lies within limits; else infinity."""
-    draw = 1
-    while True:
-        kept = 0
-        for index in range(count):
-            value = values[index]
-            values[np.uint64(kept)] = value
-            kept += (least <= value) & (value <= most)
-            rank -= value < least
-        if kept < rank:
-            return math.inf
-        draw, count = draw * 48271 % 2147483647, kept
-        pivot, n_below, n_not_above = values[draw % count], 0, 0
-        for index in range(count):
-            n_below += values[index] < pivot
-            n_not_above += values[index] <= pivot
-        if rank <= n_below:
-            most = np.nextafter(pivot, -math.inf)
-        elif rank > n_not_above:
-            least = np.nextafter(pivot, math.inf)
-        else:
-            return pivot
+    kept = 0
+    for index in range(count):
+        value = values[index]
+        values[np.uint64(kept)] = value
+        kept += (least <= value) & (value <= most)
+        rank -= value < least
+    return select(values, kept, rank - 1)[0] if 0 < rank <= kept else math.inf

@@ -11,11 +11,11 @@ import numpy as np
 from ..base import Fit, Kind, Poolable, Smoother
 from ..batch import Batch, Floats, Predictor
 from ..settings import check_choice, check_flag, check_integer, check_number
-from .ridge_bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
-from .ridge_fit import fit_ridge
-from .ridge_problem import EXACT_ROWS, USUAL_RANK, Problem
-from .ridge_search import choose_reach, log_reach_limits, per_series
-from .ridge_stacks import Stack, standard_order, thinned
+from .bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
+from .fit import fit_ridge
+from .problem import EXACT_ROWS, USUAL_RANK, Problem
+from .search import choose_reach, log_reach_limits, per_series
+from .stacks import Stack, standard_order, thinned
 
 KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "polynomial": POLYNOMIAL, "linear": POLYNOMIAL}
 MOST_RANK = 10_000

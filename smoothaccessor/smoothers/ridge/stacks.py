@@ -7,7 +7,7 @@ import numpy as np
 
 from ..batch import Batch, Floats, Ints, offsets_of
 from ..threads import spans
-from .ridge_bases import GOLDEN
+from .bases import GOLDEN
 
 SAMPLE_ROWS = 8192
 """A longer series has its landmarks and its gamma chosen on this many rows."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..batch import Floats
 from ..search import minimise
-from .ridge_bases import Formula
-from .ridge_spectrum import Spectrum, on_all_rows, on_landmarks, on_monomials
-from .ridge_stacks import SAMPLE_ROWS, Stack
+from .bases import Formula
+from .spectrum import Spectrum, on_all_rows, on_landmarks, on_monomials
+from .stacks import SAMPLE_ROWS, Stack
 
 EXACT_ROWS = 4096
 USUAL_RANK = 512

@@ -1,6 +1,6 @@
 """A kernel ridge fit: for each stack of series, a basis and its coefficients.
 
-With centring the fit is the mean m of y plus the ridge fit of y - m. In the notation of `ridge_spectrum`,
+With centring the fit is the mean m of y plus the ridge fit of y - m. In the notation of `spectrum`,
 with a the axes at a point, D = diag(1 / (λ + alpha)) and p = P' W^½ 1, its variance is
 
     a' D diag(λ) D a + (1 - (a' D p)²) / Σw.
@@ -16,10 +16,10 @@ import scipy
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, offsets_of
 from ..threads import parallel_map, spans
-from .ridge_bases import Bumps, Monomials
-from .ridge_problem import Problem
-from .ridge_spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
-from .ridge_stacks import Stack, as_columns, stacked_series
+from .bases import Bumps, Monomials
+from .problem import Problem
+from .spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
+from .stacks import Stack, as_columns, stacked_series
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..batch import Batch, Floats, Ints
 from ..threads import parallel_map
-from .ridge_bases import POLYNOMIAL
-from .ridge_problem import SEARCH_RANK, Problem
-from .ridge_stacks import Stack, as_columns, stacked_series
+from .bases import POLYNOMIAL
+from .problem import SEARCH_RANK, Problem
+from .stacks import Stack, as_columns, stacked_series
 
 OCTAVE = math.log(2)
 TIE = 1 + 1e-9

@@ -17,8 +17,8 @@ import numpy as np
 from ..batch import Floats
 from ..compiled import compiled
 from ..threads import parallel_map, spans
-from .ridge_bases import Bumps, Formula, Monomials, pick_landmarks
-from .ridge_stacks import SAMPLE_ROWS, Stack, spread_places
+from .bases import Bumps, Formula, Monomials, pick_landmarks
+from .stacks import SAMPLE_ROWS, Stack, spread_places
 
 BLOCK_ENTRIES = 1 << 21
 CACHE_ENTRIES = 1 << 18

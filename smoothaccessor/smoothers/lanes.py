@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
-from ..compiled import Function
+from .compiled import Function
 
 LANES = 16
 Lanes = Any

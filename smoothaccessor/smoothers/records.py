@@ -1,0 +1,58 @@
+"""Bases for the frozen dataclasses that hold arrays, and work things out on demand."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = TypeVar("Array", bound=NDArray[Any])
+Value = TypeVar("Value")
+
+
+def frozen(array: Array) -> Array:
+    """Return a contiguous, read-only view."""
+    flags = array.flags
+    if flags.c_contiguous and not flags.writeable:
+        return array
+    view: Any = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+class remembered(Generic[Value]):
+    """A `cached_property` without the lock that, before Python 3.12, makes all instances take turns."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
+
+
+class Forgetful:
+    """Pickles without what it has `remembered`, so that its dask token never changes."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+
+
+class Record(Forgetful):
+    """Also keeps its arrays contiguous and read-only, so that each loop compiles once."""
+
+    def __post_init__(self) -> None:
+        state = vars(self)
+        for name, value in state.items():
+            if isinstance(value, np.ndarray):
+                state[name] = frozen(value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)  # In place, so that an array that was shared still is.
+        vars(self).update(state)
