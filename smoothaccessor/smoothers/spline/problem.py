@@ -138,13 +138,15 @@ def _median_gaps(problem: Problem, as_lam: bool) -> Floats:
         skipped = 64 * max((stop - start) // MEDIAN_SAMPLE - 1, 0)
         count, previous, row = 0, math.inf, start
         while row < stop:
-            if w[row] > 0:
-                gap, previous = (x[row] - previous) * per_x, x[row]
+            position, weight = x[row], 0.0
+            while row < stop and x[row] == position:  # Ties count together, so that their order does not.
+                weight, row = weight + w[row], row + 1
+            if weight > 0:
+                gap, previous = (position - previous) * per_x, position
                 if gap > 0:
-                    gaps[count] = max(gap**3 * (w[row] * per_w), LEAST_LAM) if as_lam else gap
+                    gaps[count] = max(gap**3 * (weight * per_w), LEAST_LAM) if as_lam else gap
                     count += 1
                     if skipped and count % 64 == 0:
                         row, previous = row + skipped, math.inf
-            row += 1
         medians[series] = select(gaps, count, (count - 1) // 2)[0] if count else 1.0
     return medians
