@@ -38,7 +38,7 @@ def kernel() -> Contest:
     series = noisy_wave(10_000)
     in_sds = 0.02 / series.index.to_series().std()  # The peer measures x in standard deviations.
     peers = {"kernelsmooth": in_python(lambda: kernelsmooth_line(series, in_sds))}
-    return Contest(lambda: series.smooth.kernel(bandwidth=0.02), peers, largest_gap, 1e-4)
+    return Contest(lambda: series.smooth.kernel(bandwidth=0.02), peers, largest_gap, 1e-8)
 
 
 @workload("kernel: Gaussian local linear, 1e6, exact against binned", target=1)
@@ -135,4 +135,13 @@ def loess() -> Contest:
         "R loess": in_r('fitted(loess(y ~ x, span = 0.3, statistics = "none"))', x=x, y=y),
         "fastloess": in_python(fastloess_fit),
     }
-    return Contest(lambda: series.smooth.loess(span=0.3), peers, rms_gap, 1e-2)
+
+    def gap_from_formula(ours: pd.Series, _: Any) -> float:
+        """The peers interpolate, and are off by up to 0.1, so check some rows against the definition."""
+        rows, expected = np.arange(0, len(x), 9999), []
+        for row in rows:
+            u = np.abs(x - x[row]) / np.sort(np.abs(x - x[row]))[30_000 - 1]
+            expected.append(np.polyfit(x - x[row], y, 2, w=np.maximum(1 - u**3, 0) ** 1.5)[-1])
+        return largest_gap(ours.iloc[rows], expected)
+
+    return Contest(lambda: series.smooth.loess(span=0.3), peers, gap_from_formula, 1e-9)

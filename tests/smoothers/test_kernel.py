@@ -12,7 +12,7 @@ from smoothaccessor.smoothers.batch import Batch, Points
 
 from .dense_local import KERNELS, criterion, kernel_hat, precise_gaussian
 
-# The fast sums promise 1e-16 of rounding over pivots of at least 1e-6, and a cubic at the edge of its window comes near that.
+# The fast sums cancel up to 100 times over, and are trusted down to pivots of 1e-6.
 CLOSE = 1e-8
 
 
@@ -32,7 +32,7 @@ def one_series(x, y, w):
 
 
 def assert_matches(fit, hat, chosen, derivative=0):
-    """Check values and variances, having asked for every row so that neighbouring queries share their sums."""
+    """Check values and variances, asking for every row so that neighbouring queries share their sums."""
     batch = fit.batch
     variance = hat**2 @ (1 / batch.w)
     errors = (fit.evaluate(batch, derivative)[chosen] - hat @ batch.y) / np.sqrt(np.fmax(variance, 1))
@@ -181,6 +181,23 @@ def test_a_pooled_bandwidth_minimises_the_summed_criterion():
     assert score(chosen.iloc[0]) < min(map(score, np.geomspace(0.02, 1, 30))) + 1e-2
 
 
+def test_one_short_series_cannot_overrule_a_pooled_bandwidth():
+    x, y, _ = sample("random")
+    frame = pd.DataFrame({"x": np.r_[x, np.arange(8.0)], "y": np.r_[y, y[:8]], "g": np.arange(1508) >= 1500})
+    pooled = frame.smooth.fit(sa.Kernel(pooled=True), "y", x="x", by="g").summary()["bandwidth"]
+    assert_allclose(pooled, pd.Series(y, x).smooth.fit(sa.Kernel()).summary()["bandwidth"].item(), rtol=0.02)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "biweight"])
+def test_absurd_bandwidths_give_the_two_limits(kernel):
+    x, y, _ = sample("random", 300)
+    series = pd.Series(y, x)
+    assert_allclose(series.smooth.kernel(bandwidth=1e-30, kernel=kernel), y, atol=CLOSE)
+    assert_allclose(
+        series.smooth.kernel(bandwidth=1e30, kernel=kernel), np.polyval(np.polyfit(x, y, 1), x), atol=CLOSE
+    )
+
+
 @pytest.mark.parametrize("rule", ["aicc", "cv", "plugin"])
 def test_short_and_degenerate_series_get_sound_values(rule):
     sizes = np.arange(1, 9)
@@ -198,6 +215,11 @@ def test_appending_rows_leaves_causal_values_alone(kernel, layout, bandwidth):
     settings = {"bandwidth": bandwidth, "kernel": kernel, "causal": True}
     later = pd.Series(np.where(known, y, 1e15), x).smooth.kernel(**settings)
     assert_allclose(later[known], pd.Series(y, x)[known].smooth.kernel(**settings), atol=1e-10)
+
+
+def test_a_distant_later_row_does_not_turn_earlier_ones_into_ties():
+    series = pd.Series([1.0, 5, 2, 8], [0, 1e-10, 2e-10, 1])
+    assert_allclose(series.smooth.kernel(bandwidth=1, causal=True).iloc[:3], [1, 5, 19 / 6])
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])

@@ -58,7 +58,7 @@ def test_the_chosen_span_is_the_best_of_all(rule):
 
 
 def test_a_pooled_span_of_copies_is_as_good_as_their_own():
-    x, y, w = sample("random", 50)
+    x, y, _ = sample("random", 50)
     frame = pd.DataFrame({"a": y, "b": 5 - 100 * y}, x).melt(ignore_index=False)
     pooled = frame.smooth.loess("value", by="variable", span="aicc", pooled=True)
     assert_allclose(pooled, frame.smooth.loess("value", by="variable", span="aicc"), atol=CLOSE)

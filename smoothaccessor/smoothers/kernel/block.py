@@ -1,13 +1,13 @@
 """Local polynomials for a block of queries at once, from their weighted power sums.
 
-Each query is a SIMD lane. Its polynomial is in t = (x - centre) * scale, where the centre is the query itself or
-one that it shares with its neighbours; the query sits at t = `place`. With K the kernel,
+Each query is a SIMD lane. Its polynomial is in t = (x - centre) * scale, where the centre is the query itself
+or one that it shares with its neighbours; the query sits at t = `place`. With K the kernel,
 
     moments[j] = sum of mass K t^j        loads[j] = sum of load K t^j
 
-and the normal equations have the Hankel matrix of the moments. Whoever supplies the sums also says, in `floors`,
-how small each pivot of that matrix may be before their rounding would show. A query below a floor gets NaN, and
-is left to `careful.py`.
+and the normal equations have the Hankel matrix of the moments. Whoever supplies the sums also says, in
+`floors`, how small each pivot of that matrix may be before their rounding would show. A query below a floor
+gets NaN, and is left to `careful.py`.
 """
 
 import math
@@ -48,6 +48,12 @@ BLOCK = np.dtype(
 )
 Block = Any
 """A record of type `BLOCK`. Its fixed layout lets the compiler see that the fields never overlap."""
+
+
+def scratch(dtype: np.dtype, count: int = 1) -> Any:
+    """Return zeroed records that begin on a cache line, so that no vector straddles two."""
+    memory = np.zeros(count * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(count, dtype, memory.data, -memory.ctypes.data % 64)
 
 
 class Task(NamedTuple):

@@ -1,11 +1,11 @@
 """Local polynomials where the normal equations cannot be trusted: singular, lopsided or far from the data.
 
-The polynomial is built in a Newton basis whose anchors are chosen by pivoting (Peters and Wilkinson 1970), and
-then made orthogonal. Ties give exact zeros in that basis, so the degree that a window supports is found exactly,
-and weights may differ by hundreds of orders of magnitude.
+The polynomial is built in a Newton basis whose anchors are chosen by pivoting (Peters and Wilkinson 1970),
+and then made orthogonal. Ties give exact zeros in that basis, so the degree that a window supports is found
+exactly, and weights may differ by hundreds of orders of magnitude.
 
-A window is read row by row. If that grows costly, aligned stretches of 64, 128, ... rows are replaced by their
-proxies, so that a query costs the logarithm of its window.
+A window is read row by row. If that grows costly, aligned stretches of 64, 128, ... rows are replaced by
+their proxies, so that a query costs the logarithm of its window.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..batch import Floats, Ints, Points, frozen, offsets_of
+from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled, subroutine, subroutine_sum
 from ..threads import parallel_map, spans
 from .block import Task
@@ -37,8 +37,11 @@ class Tree(NamedTuple):
     """Proxies for stretches of 64 * 2^level rows. Those of one level begin at `level_offsets[level]`."""
 
     stand_ins: Proxies
-    usable: np.ndarray
+    usable: Flags
     level_offsets: Ints
+
+
+_NO_TREE = Tree(Proxies(*np.empty((3, 0, 1))), np.empty(0, bool), np.zeros(1, np.int64))
 
 
 def solve_carefully(
@@ -70,9 +73,6 @@ def solve_carefully(
         tree = _plant(rows, task, widest)
         parallel_map(lambda piece: solve(piece, tree, 1 << 62), pieces)
     return values, leverages
-
-
-_NO_TREE = Tree(Proxies(*np.empty((3, 0, 1))), np.empty(0, bool), np.zeros(1, np.int64))
 
 
 def _plant(rows: Rows, task: Task, widest: int) -> Tree:
@@ -128,8 +128,7 @@ def _solve_each(
             continue
         is_behind = left > start and (right >= stop or position - x[left - 1] <= x[right] - position)
         origin = x[left - 1] if is_behind else x[right]
-        extent = x[rows.offsets[series[query] + 1] - 1] - x[rows.offsets[series[query]]]
-        tie = ROUNDING * abs(origin) + EDGE * max(min(radius, extent), abs(position - origin))
+        tie = ROUNDING * abs(origin) + EDGE * max(min(radius, x[stop - 1] - x[start]), abs(position - origin))
         place = (position - origin) / radius
         size = found = 0
         if task.kernel == GAUSSIAN:
@@ -143,6 +142,7 @@ def _solve_each(
         for anchor in range(found):
             anchors[anchor] = _depth((anchors[anchor] - origin) / radius, place)
         _apply_kernel(work, size, place, task, anchors, found)
+        extent = x[rows.offsets[series[query] + 1] - 1] - x[rows.offsets[series[query]]]
         flat = task.flat_share * extent / radius
         values[query], leverages[query] = _fit(work, size, place, tie / radius, flat, task, small)
         for _ in range(task.derivative * (1 + task.squared)):
@@ -169,7 +169,7 @@ def _gaussian_window(
     task: Task,
     anchors: Floats,
 ) -> tuple[int, int, int]:
-    """Find as many of the nearest distinct x as the degree needs, and the rows that are not negligible beside them."""
+    """Find the nearest distinct x that the degree needs, and the rows that are not negligible beside them."""
     x, found, lightest = rows.x, 0, 1.0
     while found <= task.degree and (left > start or right < stop):
         is_behind = left > start and (right >= stop or position - x[left - 1] <= x[right] - position)

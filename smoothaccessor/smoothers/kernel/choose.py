@@ -19,7 +19,7 @@ DesignAt = Callable[[Batch, Floats], Design]
 
 _ROWS_PER_PASS = 1 << 14
 _LEAST_SLACK = 1e-4
-"""Where a leverage is nearer to 1 than this, dividing the residual by the difference would magnify rounding."""
+"""Where a leverage is nearer to 1 than this, dividing by the difference would magnify rounding."""
 
 
 def choose(
@@ -82,7 +82,7 @@ def _misfit(fit: LocalFit, rule: str) -> tuple[Floats, Floats]:
         residuals /= np.maximum(slack, _LEAST_SLACK)
         lonely = np.flatnonzero(slack < _LEAST_SLACK)
         if len(lonely):
-            # A row with no other in reach is predicted by the mean, which is 0. So one stray x cannot dictate the width.
+            # A row with no other in reach is predicted by the mean, 0, so that it cannot dictate the width.
             residuals[lonely] = batch.y[lonely] - np.nan_to_num(fit.left_out(lonely))
     residuals *= residuals
     residuals *= batch.w

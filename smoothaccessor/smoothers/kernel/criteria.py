@@ -14,6 +14,8 @@ RULES = ("aicc", "cv")
 
 # Errors below this share of y's spread are rounding. Scoring them alike lets the smoothest exact fit win.
 _ROUNDING = 1e-10
+# Well above the score of fitting a standardised series by its mean.
+_WORST_POOLED = 5.0
 
 
 def standardised(batch: Batch) -> Batch:
@@ -41,11 +43,9 @@ def score(rule: str, squares: Floats, trace: Floats, n: Floats) -> Floats:
 def pooled_total(scores: Floats, n: Floats) -> Floats:
     """Add up scores of shape (series, choices), each series counting by its length.
 
-    A series too short to have a score at any smoothness, which is one of at most 6 rows for AICc with a cubic,
-    has no say.
+    Where a short series has no df to spare, its score is merely bad, so that it cannot overrule the others.
     """
-    has_say = n > 6
-    return n[has_say] @ scores[has_say]
+    return n @ np.fmin(scores, _WORST_POOLED)
 
 
 def neighbour_count(span: Floats | float, n: Ints) -> Ints:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
-from .block import BLOCK, LANES, TRUST, Answers, Task, finish
+from .block import BLOCK, LANES, TRUST, Answers, Task, finish, scratch
 from .rows import Rows
 from .shapes import GAUSSIAN, compact_weight, decay
 from .windows import EDGE, Fixed, gallop, window_extent
@@ -27,7 +27,7 @@ _GRID = np.dtype(
         # The mass and the load at each grid point that a block of queries can see.
         ("spread", float, (2, _POINTS + _MOST_TAPS + 2 * _TAPS_PER_PASS)),
         ("totals", float, _POINTS + 8),
-        ("points", np.uint64, LANES),
+        ("points", np.uint32, LANES),
     ],
     align=True,
 )
@@ -85,8 +85,8 @@ def convolve(
     behind = (np.minimum(extent, width.period * (0.5 + EDGE)) / steps).astype(np.int64)
     ahead = (np.minimum(extent, 0 if width.causal else width.period * (0.5 - EDGE)) / steps).astype(np.int64)
     windows = frozen(width.bandwidths), steps, behind, ahead
-    scratch = np.zeros(1, BLOCK), np.zeros(1, _GRID)
-    _convolve(rows, *windows, levels, points.x, points.offsets, task, answers, *scratch)
+    room = scratch(BLOCK), scratch(_GRID)
+    _convolve(rows, *windows, levels, points.x, points.offsets, task, answers, *room)
 
 
 @compiled
@@ -121,7 +121,7 @@ def _convolve(
             for lane in range(count):
                 grid.points[lane] = (queries[np.uint64(query + lane)] - first) * density + 0.5
                 block.scale[lane] = 1 / bandwidths[series]
-            n_points = np.int64(grid.points[count - 1]) + 1
+            n_points = grid.points[count - 1] + 1
             start = gallop(x, start, end, first - (behind[series] + 0.5) * step)
             for point in range(n_points + n_taps + _TAPS_PER_PASS):
                 grid.spread[0, point] = grid.spread[1, point] = 0.0

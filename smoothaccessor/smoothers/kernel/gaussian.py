@@ -15,10 +15,10 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, subroutine
-from .block import BLOCK, LANES, TRUST, Answers, Block, Task, finish, sum_directly
+from .block import BLOCK, LANES, TRUST, Answers, Block, Task, finish, scratch, sum_directly
 from .powers import SUMS, Proxies, Sums, add_powers, clear, proxies, stretch_sums
 from .rows import Rows
-from .shapes import GAUSSIAN_REACH, decay
+from .shapes import GAUSSIAN, GAUSSIAN_REACH, decay
 from .windows import gallop
 
 TERMS = 20
@@ -110,8 +110,8 @@ def transform(
     sources: Sources, bandwidths: Floats, levels: Floats, points: Points, task: Task, answers: Answers
 ) -> None:
     """Fill in the answers at some points."""
-    scratch = np.zeros(1, BLOCK), np.empty(1, SUMS)
-    _transform(*sources, frozen(bandwidths), levels, points.x, points.offsets, task, answers, *scratch)
+    room = scratch(BLOCK), scratch(SUMS)
+    _transform(*sources, frozen(bandwidths), levels, points.x, points.offsets, task, answers, *room)
 
 
 @compiled
@@ -125,9 +125,9 @@ def _transform(
     task: Task,
     answers: Answers,
     blocks: Any,
-    scratch: Any,
+    all_sums: Any,
 ) -> None:
-    block, sums, x = blocks[0], scratch[0], rows.x
+    block, sums, x = blocks[0], all_sums[0], rows.x
     for series in range(len(levels)):
         query, last_query = query_offsets[series], query_offsets[series + 1]
         start = stop = rows.offsets[series]
@@ -142,8 +142,16 @@ def _transform(
             centre, expands = (low + high) / 2, group_end - query >= _FEWEST_QUERIES
             if expands:
                 clear(sums)
-                damping = 1.0 if task.squared else 0.5
-                add_powers(sums, TERMS + 2 * task.degree + 1, rows, start, stop, centre, scale, damping)
+                add_powers(
+                    sums,
+                    TERMS + 2 * task.degree + 1,
+                    rows,
+                    start,
+                    stop,
+                    centre,
+                    scale,
+                    gaussian_damping(task),
+                )
             while query < group_end:
                 count = min(group_end - query, LANES - lane)
                 for index in range(count):
@@ -164,7 +172,7 @@ def _transform(
 @subroutine
 def _expand(block: Block, first: int, count: int, sums: Sums, task: Task) -> None:
     """Sum the series for some lanes. It may run on to a whole vector, into lanes that are not yet in use."""
-    sharpness = 2.0 if task.squared else 1.0
+    sharpness = 2 * gaussian_damping(task)
     n_moments, padded = 2 * task.degree + 1, (count + 7) & -8
     for index in range(padded):
         lane = np.uint64(first + index)
@@ -185,6 +193,12 @@ def _expand(block: Block, first: int, count: int, sums: Sums, task: Task) -> Non
         floor = gaussian_floor(sums, power, task.squared)
         for index in range(count):
             block.floors[power, np.uint64(first + index)] = floor
+
+
+@subroutine
+def gaussian_damping(task: Task) -> float:
+    """Return the d of a kernel exp(-d u²), or 0 for a compact one."""
+    return 0.0 if task.kernel != GAUSSIAN else 1.0 if task.squared else 0.5
 
 
 @subroutine

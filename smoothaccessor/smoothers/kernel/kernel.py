@@ -27,16 +27,16 @@ class Kernel(Poolable):
     """Kernel regression: a polynomial fitted around each point, with weights that fall with distance.
 
     The value at x0 is p(x0), where the polynomial p minimises the sum of
-    ``w * K((x - x0) / bandwidth) * (y - p(x))**2``. With several predictors K is a product of kernels, and p has
-    every term up to its degree. Nothing is binned or interpolated, and with one predictor the time is linear in
-    the number of rows, whatever the bandwidth.
+    ``w * K((x - x0) / bandwidth) * (y - p(x))**2``. With several predictors K is a product of kernels, and p
+    has every term up to its degree. Nothing is binned or interpolated, and with one predictor the time is
+    linear in the number of rows, whatever the bandwidth.
 
     Parameters
     ----------
     bandwidth : length, list of lengths, "aicc", "cv" or "plugin", default "aicc"
-        The standard deviation of the Gaussian kernel, and the half-width of the others; a list has one for each
-        predictor. "aicc" minimises the corrected Akaike criterion and "cv" the leave-one-out error. "plugin" is
-        the rule of Ruppert, Sheather and Wand, for one predictor and a degree of at most 1.
+        The standard deviation of the Gaussian kernel, and the half-width of the others; a list has one for
+        each predictor. "aicc" minimises the corrected Akaike criterion and "cv" the leave-one-out error.
+        "plugin" is the rule of Ruppert, Sheather and Wand, for one predictor and a degree of at most 1.
     degree : int, default 1
         From 0, the Nadaraya-Watson weighted mean, to 3. A derivative needs at least its own order.
     kernel : str, default "gaussian"
@@ -86,7 +86,7 @@ class Kernel(Poolable):
             for width in widths:
                 if isinstance(width, str) and width in self.rules:
                     raise ValueError(
-                        f"A rule chooses every bandwidth at once; write bandwidth={width!r}, not a list."
+                        f"A rule chooses all bandwidths at once; write bandwidth={width!r}, not a list."
                     )
                 check_length("bandwidth", width)
         else:
@@ -102,7 +102,7 @@ class Kernel(Poolable):
             raise ValueError(f"pooled=True needs bandwidth='aicc' or 'cv'; got bandwidth={self.bandwidth!r}.")
         if self._rule == "plugin" and self.degree > 1:
             raise ValueError(
-                f"bandwidth='plugin' is a rule for degree 0 or 1; got degree={self.degree}. Use 'aicc' or 'cv'."
+                f"bandwidth='plugin' is for degree 0 or 1; got degree={self.degree}. Use 'aicc' or 'cv'."
             )
 
     @property
@@ -123,7 +123,7 @@ class Kernel(Poolable):
     def reach(self) -> float | None:
         """How far from a point an observation can matter, if the settings alone limit that.
 
-        For the Gaussian this holds where `degree + 1` distinct x lie within a few bandwidths of the point.
+        A Gaussian window is never empty, so across a gap this counts from the `degree + 1` nearest x.
         """
         if self._rule or self.robust_passes or self.period is not None:
             return None
@@ -135,7 +135,8 @@ class Kernel(Poolable):
         count = len(predictors)
         if isinstance(self.bandwidth, tuple) and len(self.bandwidth) != count:
             raise ValueError(
-                f"bandwidth has {len(self.bandwidth)} values but x has {count}; give one for each predictor, or one for all."
+                f"bandwidth has {len(self.bandwidth)} values but x has {count}; "
+                "give one for each predictor, or one for all."
             )
         check_derivative(derivative, self.degree, count)
         one_only = {
@@ -176,7 +177,7 @@ class Kernel(Poolable):
         return self._design(np.exp(log_bandwidths))
 
     def _limits(self, batch: Batch) -> tuple[Floats, Floats]:
-        """Return log bandwidths from one that all but interpolates to one that all but fits a single polynomial."""
+        """Return the log bandwidths that all but interpolate, and all but fit a single polynomial."""
         extent = extents(batch)
         extent[extent == 0] = 1
         gaps = np.diff(batch.x, prepend=0) / batch.per_row(extent)

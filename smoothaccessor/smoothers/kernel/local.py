@@ -1,8 +1,8 @@
 """Local polynomial regression along one predictor: the core of `Kernel`, `Loess` and `Lowess`.
 
-At a query x0 the fit minimises the sum of w K((x - x0) / radius) (y - p(x))² over polynomials p, and gives p(x0)
-or a derivative there (Fan and Gijbels 1996). Every query is first tried by the fast methods of `sums.py`. The few
-that those cannot vouch for are solved again by `careful.py`.
+At a query x0 the fit minimises the sum of w K((x - x0) / radius) (y - p(x))² over polynomials p, and gives
+p(x0) or a derivative there (Fan and Gijbels 1996). Every query is first tried by the fast methods of
+`sums.py`. The few that those cannot vouch for are solved again by `careful.py`.
 """
 
 import math
@@ -67,7 +67,7 @@ class LocalFit(Fit):
         self.__post_init__()
 
     def keeping_windows(self) -> Self:
-        """Find the windows of the batch's own rows once, for this fit and those that `replace` its weights."""
+        """Find the windows of the batch's rows once, for this fit and those that `replace` its weights."""
         design = self.design
         vars(self)["own_windows"] = find_windows(self.summer.rows, self.batch, design.width, design.kernel)
         return self
@@ -83,8 +83,9 @@ class LocalFit(Fit):
 
     def residual_df(self) -> Floats:
         """Return the trace of (I - S)'(I - S), with S the hat matrix."""
-        squared_weights = self._solve(self.batch, noise=frozen(self.summer.rows.mass**2)).values
-        return self.batch.sizes - 2 * self.df() + self.batch.total(squared_weights)
+        mass = self.summer.rows.mass
+        squared_weights, leverages, _ = self._solve(self.batch, with_leverages=True, noise=frozen(mass**2))
+        return self.batch.total(1 - 2 * leverages * mass[self.own_rows] + squared_weights)
 
     def fitted_and_leverages(self) -> tuple[Floats, Floats]:
         values, leverages, _ = self._solve(self.batch, with_leverages=True)
@@ -92,7 +93,7 @@ class LocalFit(Fit):
         return values, leverages
 
     def left_out(self, chosen: Ints) -> Floats:
-        """Return the fit at some of the batch's rows, each made without that row; NaN if no other is in reach."""
+        """Return the fit at some of the batch's rows, each without that row; NaN if no other is in reach."""
         rows = chosen if isinstance(self.own_rows, slice) else self.own_rows[chosen]
         return self._solve_carefully(self.summer.rows, _some(self.batch, chosen), self.design.task(), rows)[0]
 
@@ -138,7 +139,7 @@ class LocalFit(Fit):
 
 
 def _bridge(rows: Rows, points: Points, task: Task, counts: Ints) -> tuple[Floats, Floats]:
-    """Fit windows whose rows all lack weight, by a line through so many of the nearest rows that have some."""
+    """Fit windows whose rows all lack weight, by a line through the nearest rows that have some."""
     # The stretch gives weight to the farthest rows too, which is all of them if they are tied.
     width = Nearest(np.clip(counts, 1, np.diff(rows.offsets)), stretch=1.1)
     line = task._replace(kernel=TRICUBE, degree=min(task.degree, task.derivative or 1))
@@ -154,6 +155,6 @@ def check_derivative(derivative: int, degree: int, n_predictors: int) -> None:
         raise ValueError(f"derivative={derivative} needs a single predictor, but x has {n_predictors}.")
     if derivative > degree:
         raise ValueError(
-            f"derivative={derivative} needs a local polynomial of at least that degree, and this one has degree "
-            f"{degree}. Use kernel or loess with degree={derivative} or more."
+            f"derivative={derivative} needs a local polynomial of at least that degree; this one has "
+            f"degree {degree}. Use kernel or loess with degree={derivative} or more."
         )

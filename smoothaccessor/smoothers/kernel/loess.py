@@ -22,15 +22,15 @@ class Loess(Poolable):
     """LOESS: a polynomial fitted around each point to its nearest neighbours.
 
     The value at x0 is p(x0), where the polynomial p minimises the sum of
-    ``w * (1 - (d / radius)**3)**3 * (y - p(x))**2``. Here d is the distance from x0, and the radius is that of the
-    farthest neighbour. It equals R's ``loess(surface="direct")``. With one predictor the time is linear in the
-    number of rows, whatever the span.
+    ``w * (1 - (d / radius)**3)**3 * (y - p(x))**2``. Here d is the distance from x0, and the radius is that
+    of the farthest neighbour. It equals R's ``loess(surface="direct")``. With one predictor the time is
+    linear in the number of rows, whatever the span.
 
     Parameters
     ----------
     span : float, "aicc" or "cv", default 0.75
-        The share of the rows that are neighbours. Above 1, all are, and the radius grows with its square root.
-        "aicc" chooses it by the corrected Akaike criterion, and "cv" by the leave-one-out error.
+        The share of the rows that are neighbours. Above 1, all are, and the radius grows with its square
+        root. "aicc" chooses it by the corrected Akaike criterion, and "cv" by the leave-one-out error.
     degree : int, default 2
         0, 1 or 2. A derivative needs at least its own order.
     robust : bool or int, default False
@@ -40,8 +40,8 @@ class Loess(Poolable):
 
     Notes
     -----
-    Several predictors are each divided by their trimmed standard deviation. A window with too few distinct x drops
-    in degree, and one in which no row has any weight takes the nearest rows that have some.
+    Several predictors are each divided by their trimmed standard deviation. A window with too few distinct x
+    drops in degree, and one in which no row has any weight takes the nearest rows that have some.
 
     Examples
     --------
@@ -113,8 +113,8 @@ class Loess(Poolable):
 class Lowess(Smoother):
     """LOWESS: robust local lines through each point's nearest neighbours.
 
-    This is `Loess` with degree 1 and bisquare passes, in the form of R's ``lowess(delta=0)``. Every point gets its
-    own fit, and the time is linear in the number of rows, whatever the span.
+    This is `Loess` with degree 1 and bisquare passes, in the form of R's ``lowess(delta=0)``. Every point
+    gets its own fit, and the time is linear in the number of rows, whatever the span.
 
     Parameters
     ----------
@@ -125,9 +125,9 @@ class Lowess(Smoother):
 
     Notes
     -----
-    As in R, a window whose weighted standard deviation of x is at most 0.001 of the range of x gets a constant,
-    not a line; its derivative is still the line's. Unlike in R, a window that the reweighting leaves without any
-    weight takes the nearest rows that have some, and so never hands back the outlier.
+    As in R, a window whose weighted standard deviation of x is at most 0.001 of the range of x gets a
+    constant, not a line; its derivative is still the line's. Unlike in R, a window that the reweighting
+    leaves without any weight takes the nearest rows that have some, and so never hands back the outlier.
 
     Examples
     --------
@@ -147,7 +147,8 @@ class Lowess(Smoother):
         super().__post_init__()
         if isinstance(self.span, str) and self.span in RULES:
             raise ValueError(
-                f"lowess needs a number for span. To choose one, use loess(span={self.span!r}, degree=1, robust=True)."
+                "lowess needs a number for span. "
+                f"To choose one, use loess(span={self.span!r}, degree=1, robust=True)."
             )
         check_number("span", self.span, above=0)
         check_integer("iterations", self.iterations, 0)
@@ -175,7 +176,7 @@ class LoessFit(LocalFit):
     spans: Floats
 
     def report(self) -> Table:
-        """Measure the noise as R's loess does: by the plain fit, of the pseudo-values if this one is robust."""
+        """Measure the noise as R's loess does: by a plain fit, to the pseudo-values if this is robust."""
         batch, plain = self.batch, self
         if batch.w is not batch.given_w:
             plain = replace(

@@ -1,9 +1,10 @@
 """The direct plug-in bandwidth of Ruppert, Sheather and Wand (1995) for a Gaussian local line.
 
 The best bandwidth is (sigma² range / (2 sqrt(pi) n theta22))^(1/5), where theta22 is the mean squared second
-derivative of the curve. Quartics fitted to a few blocks of rows give rough values of sigma² and theta24, the mean
-product of the second and fourth derivatives. Those set the bandwidths of two pilot fits, which give theta22 and
-sigma². As in R's `dpill`, 1% of the rows at each end are ignored; unlike there, nothing is binned.
+derivative of the curve. Quartics fitted to a few blocks of rows give rough values of sigma² and theta24, the
+mean product of the second and fourth derivatives. Those set the bandwidths of two pilot fits, which give
+theta22 and sigma². As in R's `dpill`, 1% of the rows at each end are ignored; unlike there, nothing is
+binned.
 """
 
 import math
@@ -11,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..batch import Batch, Floats, frozen, offsets_of
+from ..batch import Batch, Floats, Ints, frozen, offsets_of
 from .criteria import standardised
 from .local import Design, LocalFit
 from .powers import stretch_sums
@@ -68,8 +69,8 @@ def _blocked_quartics(batch: Batch) -> tuple[Floats, Floats]:
     return rss[best, series] / (n - 5 * blocks[best, series]), theta24[best, series]
 
 
-def _quartics(batch: Batch, counts: np.ndarray) -> tuple[Floats, Floats]:
-    """Return the rss and theta24 of quartics on so many blocks of each series; the last takes the spare rows."""
+def _quartics(batch: Batch, counts: Ints) -> tuple[Floats, Floats]:
+    """Return the rss and theta24 of quartics on so many blocks of each series."""
     first_blocks = offsets_of(counts)
     index = np.arange(first_blocks[-1]) - first_blocks[:-1].repeat(counts)
     starts = batch.offsets[:-1].repeat(counts) + index * (batch.sizes // counts).repeat(counts)

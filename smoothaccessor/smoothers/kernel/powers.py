@@ -1,7 +1,8 @@
 """Sums of powers of x over a stretch of rows, and the few proxy rows that have the same sums.
 
 Rows whose first m power sums agree give the same total for any polynomial of degree below m. So a stretch of
-any length can be replaced by m proxies at its Chebyshev nodes, with masses of either sign (Fong and Darve 2009).
+any length can be replaced by m proxies at its Chebyshev nodes, with masses of either sign (Fong and Darve
+2009).
 """
 
 from functools import cache
@@ -12,6 +13,7 @@ import numpy as np
 from ..batch import Floats, Ints, frozen
 from ..compiled import compiled, subroutine, subroutine_sum
 from ..threads import parallel_map, spans
+from .block import scratch
 from .rows import Rows
 from .shapes import decay
 
@@ -70,11 +72,11 @@ def clear(sums: Sums) -> None:
 
 
 def stretch_sums(rows: Rows, starts: Ints, stops: Ints, n_powers: int) -> Floats:
-    """Return the sums of mass and of load, shaped (2, stretches, powers), with t from -1 to 1 on each stretch."""
+    """Return the sums of mass and of load, shaped (2, stretches, powers), with t from -1 to 1 on each."""
     totals = np.empty((len(starts), 2, n_powers))
 
     def add(piece: slice) -> None:
-        _sum_stretches(rows, frozen(starts[piece]), frozen(stops[piece]), np.empty(1, SUMS), totals[piece])
+        _sum_stretches(rows, frozen(starts[piece]), frozen(stops[piece]), scratch(SUMS), totals[piece])
 
     pieces = 1 + int((stops - starts).sum()) // _ROWS_PER_PIECE
     parallel_map(add, spans(len(starts), 1 + len(starts) // pieces))
@@ -82,8 +84,8 @@ def stretch_sums(rows: Rows, starts: Ints, stops: Ints, n_powers: int) -> Floats
 
 
 @compiled
-def _sum_stretches(rows: Rows, starts: Ints, stops: Ints, scratch: Any, totals: Floats) -> None:
-    sums, n_powers = scratch[0], totals.shape[2]
+def _sum_stretches(rows: Rows, starts: Ints, stops: Ints, all_sums: Any, totals: Floats) -> None:
+    sums, n_powers = all_sums[0], totals.shape[2]
     for stretch in range(len(starts)):
         first, last = rows.x[starts[stretch]], rows.x[stops[stretch] - 1]
         clear(sums)
@@ -119,6 +121,6 @@ def _chebyshev(count: int) -> tuple[Floats, Floats, Floats]:
     to_chebyshev[0, 0] = to_chebyshev[1, 1] = 1
     for order in range(2, count):
         to_chebyshev[:, order] = 2 * np.roll(to_chebyshev[:, order - 1], 1) - to_chebyshev[:, order - 2]
-    to_nodes = np.polynomial.chebyshev.chebvander(nodes, count - 1).T * (2 / count)
+    to_nodes: Any = np.polynomial.chebyshev.chebvander(nodes, count - 1).T * (2 / count)
     to_nodes[0] /= 2
     return nodes, to_chebyshev, to_nodes

@@ -25,9 +25,8 @@ class Rows(NamedTuple):
         if kept.all():
             return self, None
         before = offsets_of(kept)
-        return Rows(
-            *map(frozen, (self.x[kept], self.mass[kept], self.load[kept], before[self.offsets]))
-        ), before
+        x, mass, load = (frozen(column[kept]) for column in (self.x, self.mass, self.load))
+        return Rows(x, mass, load, frozen(before[self.offsets])), before
 
 
 def weigh(batch: Batch, *, causal: bool = False) -> tuple[Rows, Floats]:

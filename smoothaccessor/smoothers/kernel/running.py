@@ -1,11 +1,13 @@
 """Windows of any size at a fixed cost a query, from running power sums (Seifert et al. 1994).
 
 On either side of the query a compact kernel is a polynomial in u = (x - query) / radius, and so in
-t = (x - centre) * scale. The window's sums of mass t^n therefore give its moments. Three cursors, at the window's
-start, middle and stop, each keep the sums of the rows that they have passed. They begin afresh about a new centre
-whenever the query has moved by a third of a window, so that rounding cannot build up (Langrené and Warin 2019).
+t = (x - centre) * scale. The window's sums of mass t^n therefore give its moments. Three cursors, at the
+window's start, middle and stop, each keep the sums of the rows that they have passed. They begin afresh about
+a new centre whenever the query has moved by a third of a window, so that rounding cannot build up (Langrené
+and Warin 2019).
 
-A Gaussian whose window is cut short, by causality or by a period, runs the same way on the series of `gaussian.py`.
+A Gaussian whose window is cut short, by causality or by a period, runs the same way on the series of
+`gaussian.py`.
 """
 
 import math
@@ -16,8 +18,8 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, subroutine
-from .block import BLOCK, LANES, ROW, TRUST, Answers, Block, Task, finish, sum_directly
-from .gaussian import TERMS, gaussian_floor
+from .block import BLOCK, LANES, ROW, TRUST, Answers, Block, Task, finish, scratch, sum_directly
+from .gaussian import TERMS, gaussian_damping, gaussian_floor
 from .powers import MOST_POWERS, SUMS, add_powers, clear
 from .rows import Rows
 from .shapes import GAUSSIAN, POLYNOMIALS, TRIANGULAR, TRICUBE, decay
@@ -25,12 +27,12 @@ from .windows import Windows
 
 _DRIFT = 1 / 3
 """How far a query may be from the centre, in radii."""
-_FEWEST_ROWS = 160
+_FEWEST_ROWS = 176
 _FEWEST_QUERIES = 4
 _LONGEST_WALK = 12
 
 _TERM = np.dtype([("odd", np.int64), ("row_power", np.int64), ("query_power", np.int64), ("factor", float)])
-"""With u = stretch * t + lag, a term is factor * (stretch * t)^row_power * lag^query_power, times sign(u) if odd."""
+"""With u = stretch t + lag, a term is factor (stretch t)^row_power lag^query_power, times sign(u) if odd."""
 
 _RUN = np.dtype(
     [
@@ -55,7 +57,7 @@ def _expansion(kernel: int, squared: bool) -> Any:
     if kernel == GAUSSIAN:
         terms = [(0, n, n, (-2.0 if squared else -1.0) ** n / math.factorial(n)) for n in range(TERMS)]
     else:
-        polynomial = np.convolve(POLYNOMIALS[kernel], POLYNOMIALS[kernel] if squared else 1)
+        polynomial = np.polynomial.polynomial.polypow(POLYNOMIALS[kernel], 1 + squared)
         terms = [
             (order % 2, n, order - n, factor * math.comb(order, n))
             for order, factor in enumerate(polynomial)
@@ -66,9 +68,9 @@ def _expansion(kernel: int, squared: bool) -> Any:
 
 def sweep(rows: Rows, windows: Windows, levels: Floats, points: Points, task: Task, answers: Answers) -> None:
     """Fill in the answers at some points."""
-    scratch = np.zeros(1, BLOCK), np.zeros(1, _RUN), np.empty(3, SUMS)
+    room = scratch(BLOCK), scratch(_RUN), scratch(SUMS, 3)
     terms = _expansion(task.kernel, task.squared)
-    _sweep(rows, windows, levels, points.x, points.offsets, task, terms, answers, *scratch)
+    _sweep(rows, windows, levels, points.x, points.offsets, task, terms, answers, *room)
 
 
 @compiled
@@ -104,8 +106,8 @@ def _sweep(
 
 
 @subroutine
-def _begin(run: Run, windows: Windows, queries: Floats, first: int, last_query: int) -> None:
-    """Choose a centre for the queries from `first` on, unless too few of them could share it."""
+def _begin(run: Run, windows: Windows, queries: Floats, first: int, last_query: int) -> bool:
+    """Choose a centre for the queries from `first` on, and say whether enough of them can share it."""
     start, radius = windows.start[first], windows.radius[first]
     centre = queries[first] + 0.9 * _DRIFT * radius
     end = first + 1
@@ -116,8 +118,11 @@ def _begin(run: Run, windows: Windows, queries: Floats, first: int, last_query: 
         and windows.start[end] - start <= 4 * (windows.stop[end] - windows.start[end])
     ):
         end += 1
-    if end - first >= _FEWEST_QUERIES:
-        run.centre, run.scale, run.end = min(centre, (queries[first] + queries[end - 1]) / 2), 1 / radius, end
+    if end - first < _FEWEST_QUERIES:
+        return False
+    run.centre = min(centre, (queries[first] + queries[end - 1]) / 2)
+    run.scale, run.end = 1 / radius, end
+    return True
 
 
 @subroutine
@@ -133,29 +138,22 @@ def _record_sums(
     task: Task,
     terms: Any,
 ) -> None:
-    """Move the cursors along one block of queries, and note the power sums of each wide window."""
-    is_gaussian, has_odd_terms = task.kernel == GAUSSIAN, task.kernel == TRICUBE or task.kernel == TRIANGULAR
-    damping = (1.0 if task.squared else 0.5) if is_gaussian else 0.0
+    """Move the cursors along one block of queries, and note the power sums of each wide window.
+
+    The walk over rows is not a function of its own, since passing it arrays would double the time.
+    """
+    is_gaussian, has_odd_terms = task.kernel == GAUSSIAN, task.kernel in (TRICUBE, TRIANGULAR)
+    damping = gaussian_damping(task)
     n_powers = terms[-1].row_power + 2 * task.degree + 1 + is_gaussian
     behind, middle, ahead = passed[0], passed[1], passed[2]
     x, mass, load = rows.x, rows.mass, rows.load
     for lane in range(min(LANES, last_query - first)):
         query = first + lane
-        if query >= run.end:
-            if block.stop[lane] - block.start[lane] >= _FEWEST_ROWS:
-                _begin(run, windows, queries, query, last_query)
-            if query >= run.end:
-                continue
-            for cursor in range(3):
-                clear(passed[cursor])
-                run.cursors[cursor] = block.start[lane]
-            if has_odd_terms:  # Two cursors have the rows up to the middle to pass; add them only once.
-                start, stop = block.start[lane], windows.middle[query]
-                add_powers(middle, n_powers, rows, start, stop, run.centre, run.scale, damping)
-                run.cursors[1] = run.cursors[2] = stop
-                for power in range(n_powers):
-                    ahead.mass[power], ahead.load[power] = middle.mass[power], middle.load[power]
         targets = block.start[lane], windows.middle[query], block.stop[lane]
+        if query >= run.end:
+            if targets[2] - targets[0] < _FEWEST_ROWS or not _begin(run, windows, queries, query, last_query):
+                continue
+            _restart(run, passed, n_powers, rows, targets[0], targets[1], damping)
         for cursor in range(0, 3, 1 if has_odd_terms else 2):
             sums, start, stop = passed[cursor], run.cursors[cursor], targets[cursor]
             run.cursors[cursor] = max(start, stop)
@@ -176,10 +174,9 @@ def _record_sums(
                 run.mass[1, power, lane] = ahead.mass[power] + behind.mass[power] - 2 * middle.mass[power]
                 run.load[1, power, lane] = ahead.load[power] + behind.load[power] - 2 * middle.load[power]
         for power in range(task.degree + 1):
-            floor = (
+            block.floors[power, lane] = (
                 gaussian_floor(ahead, power, task.squared) if is_gaussian else TRUST * ahead.mass[2 * power]
             )
-            block.floors[power, lane] = floor
         distance = block.position[lane] - run.centre
         run.stretch_powers[1, lane] = block.scale[lane] / run.scale
         run.lag_powers[1, lane] = -distance * block.scale[lane]
@@ -187,10 +184,23 @@ def _record_sums(
 
 
 @subroutine
+def _restart(
+    run: Run, passed: Any, n_powers: int, rows: Rows, start: int, middle: int, damping: float
+) -> None:
+    """Put the first cursor at a window's start, and the other two at its middle."""
+    clear(passed[0])
+    clear(passed[1])
+    add_powers(passed[1], n_powers, rows, start, middle, run.centre, run.scale, damping)
+    for power in range(n_powers):
+        passed[2].mass[power], passed[2].load[power] = passed[1].mass[power], passed[1].load[power]
+    run.cursors[0], run.cursors[1], run.cursors[2] = start, middle, middle
+
+
+@subroutine
 def _combine(block: Block, run: Run, count: int, task: Task, terms: Any) -> None:
     """Turn each lane's power sums into its moments."""
     count = (count + 7) & -8
-    damping = (1.0 if task.squared else 0.5) if task.kernel == GAUSSIAN else 0.0
+    damping = gaussian_damping(task)
     for lane in range(count):
         run.stretch_powers[0, lane] = run.lag_powers[0, lane] = 1.0
         for power in range(4):

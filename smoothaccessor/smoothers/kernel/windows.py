@@ -181,8 +181,10 @@ def _find_ends(
             position, radius = queries[query], radii[query]
             rounding = ROUNDING * abs(position)
             extent = reach * radius + edge_side * min(EDGE * radius + rounding, radius / 8)
-            # The row opposite on the circle counts as behind, however it is rounded.
-            start = _step(x, start, end, position - min(extent, period * (0.5 + EDGE)), 0)
+            # The row opposite on the circle counts as behind, however it is rounded. And no window is so
+            # narrow that it starts on the query itself.
+            behind = max(min(extent, period * (0.5 + EDGE)), 1.2e-16 * abs(position))
+            start = _step(x, start, end, position - behind, 0)
             middle = _step(x, middle, end, position + (rounding if causal else 0.0), 0)
             stop = middle if causal else _step(x, stop, end, position + min(extent, period * (0.5 - EDGE)), 0)
             ends[0, query], ends[1, query], ends[2, query] = min(start, middle), middle, stop
