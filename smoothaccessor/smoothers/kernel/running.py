@@ -57,7 +57,7 @@ def _expansion(kernel: int, squared: bool) -> Any:
     if kernel == GAUSSIAN:
         terms = [(0, n, n, (-2.0 if squared else -1.0) ** n / math.factorial(n)) for n in range(TERMS)]
     else:
-        polynomial = np.polynomial.polynomial.polypow(POLYNOMIALS[kernel], 1 + squared)
+        polynomial = np.polynomial.polynomial.polypow(POLYNOMIALS[kernel], 1 + squared).tolist()
         terms = [
             (order % 2, n, order - n, factor * math.comb(order, n))
             for order, factor in enumerate(polynomial)

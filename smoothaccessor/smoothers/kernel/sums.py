@@ -16,7 +16,6 @@ from .shapes import GAUSSIAN
 from .windows import Fixed, Nearest, Windows, find_windows
 
 _QUERIES_PER_PIECE = (1 << 15, 1 << 21)
-_WORTH_HALVING = 1 << 13
 _UNWANTED = np.empty(0), np.empty((0, 4))
 
 
@@ -87,10 +86,9 @@ class Summer:
     def _piece_size(self, size: int) -> int:
         """Running sums begin a piece by adding up a whole window, so it should hold a fair share of one."""
         least, most = _QUERIES_PER_PIECE
-        if size <= _WORTH_HALVING or self.sources is not None or self.steps is not None:
+        if size <= least or self.sources is not None or self.steps is not None:
             return 4 * least
-        share = int(self.width.typical_sizes(self.rows).max()) // 3
-        return min(max(least, share), most, (size + 1) // 2)
+        return min(max(least, int(self.width.typical_sizes(self.rows).max()) // 3), most)
 
 
 def _cut(points: Points, piece: slice) -> Points:
