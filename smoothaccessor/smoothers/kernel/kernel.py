@@ -120,6 +120,11 @@ class Kernel(Poolable):
         return tuple(map(float, widths))
 
     @property
+    def least_distinct_x(self) -> int:
+        # A polynomial through all the points would look ahead, or would not be periodic.
+        return 1 if self.causal or self.period is not None else self.degree + 1
+
+    @property
     def reach(self) -> float | None:
         """How far from a point an observation can matter, if the settings alone limit that.
 

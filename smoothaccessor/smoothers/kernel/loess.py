@@ -67,6 +67,10 @@ class Loess(Poolable):
         if self.pooled and not isinstance(self.span, str):
             raise ValueError(f"pooled=True needs span='aicc' or 'cv'; got span={self.span!r}.")
 
+    @property
+    def least_distinct_x(self) -> int:
+        return self.degree + 1
+
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         check_derivative(derivative, self.degree, len(predictors))
 
@@ -152,6 +156,10 @@ class Lowess(Smoother):
             )
         check_number("span", self.span, above=0)
         check_integer("iterations", self.iterations, 0)
+
+    @property
+    def least_distinct_x(self) -> int:
+        return 2
 
     @property
     def robust_passes(self) -> int:
