@@ -76,6 +76,6 @@ def settle(source: Any, step: Callable[[Any], Any]) -> Source:
 def _blocks(recipe: Recipe, *arrays: Any) -> Any:
     if not any(map(is_lazy, arrays)):
         return recipe.block(*arrays).pooled()
-    from .lazy.blocks import lazy_blocks
+    from .lazy.chunked import lazy_blocks
 
     return lazy_blocks(recipe, *arrays)

@@ -223,3 +223,19 @@ def test_settings_are_frozen_values(smoother):
     assert (copy, hash(copy)) == (smoother, hash(smoother))
     with pytest.raises(AttributeError):
         smoother.robust = True
+
+
+@over(
+    [
+        sa.Trend(),
+        sa.Spline(),
+        sa.Whittaker(),
+        sa.PSpline(),
+        sa.Kernel(),
+        sa.Loess(),
+        sa.Lowess(),
+        sa.KernelRidge(),
+    ]
+)
+def test_two_points_give_their_line(smoother):
+    assert_allclose(pd.Series([5, 8]).smooth(method=smoother, at=[0.25, 0.5]), [5.75, 6.5])

@@ -183,3 +183,60 @@ def test_each_series_is_fitted_once_for_all_chunks_of_queries(by, n_partitions, 
 def test_a_result_never_overwrites_a_column():
     with pytest.raises(ValueError, match="'load_fit' would overwrite"):
         partitioned(readings().assign(load_fit=0)).smooth("load", **ROLES)
+
+
+def test_a_series_that_is_partitioned_otherwise_is_refused():
+    data = partitioned(readings())
+    with pytest.raises(ValueError, match="not partitioned as the data are"):
+        data.smooth("load", weights=data["id"].repartition(npartitions=2), **ROLES)
+
+
+@pytest.mark.parametrize("dtype", ["timestamp[us][pyarrow]", "datetime64[s]"])
+def test_queries_find_their_groups_whatever_the_dtype_of_the_key(dtype):
+    frame = readings().assign(day=lambda rows: rows["time"].dt.floor("D").astype("datetime64[ns]"))
+    model = partitioned(frame.astype({"day": dtype})).smooth.fit(SPLINE, "load", x="time", by="day")
+    expected = frame.assign(load_fit=frame.smooth("load", method=SPLINE, x="time", by="day"))
+    assert_same_rows(model.predict(frame), expected, "id")
+
+
+def test_unknown_categories_and_numbered_columns_survive_the_shuffle():
+    frame = readings().sort_values("meter").astype({"meter": str}).rename(columns={"id": 0})
+    lazy = partitioned(frame).astype({"meter": "category"}).smooth("load", method=SPLINE, **ROLES)
+    assert_same_rows(lazy, frame.assign(load_fit=frame.smooth("load", method=SPLINE, **ROLES)), 0)
+
+
+def test_queries_of_a_frame_that_is_indexed_by_its_keys_on_the_fly():
+    frame = readings()
+    lazy = dd.from_pandas(frame, 4).set_index("meter").smooth("load", method=SPLINE, at=frame, **ROLES)
+    assert_same_rows(lazy, frame.assign(load_fit=frame.smooth("load", method=SPLINE, **ROLES)), "id")
+
+
+@pytest.mark.parametrize("by", ["meter", None])
+def test_persisting_a_few_columns_of_many_files(tmp_path, by):
+    frame = readings().assign(**{f"spare{number}": 0.0 for number in range(12)})
+    dd.from_pandas(frame, 8).to_parquet(tmp_path)
+    data = dd.read_parquet(tmp_path, columns=["id", "meter", "time", "load"])
+    got = data.smooth.fit(SPLINE, "load", x="time", by=by).persist().predict().compute().sort_values("id")
+    assert_allclose(got["load_fit"], frame.smooth("load", method=SPLINE, x="time", by=by))
+
+
+def test_tables_come_in_the_eager_order_and_results_can_be_stored(tmp_path):
+    frame = readings().assign(meter=lambda rows: rows["meter"].astype(str).astype(object))
+    lazy, eager = (
+        data.smooth.fit(sa.Polynomial(), ["load", "id"], x="id", by="meter")
+        for data in (partitioned(frame), frame)
+    )
+    assert_frame_equal(lazy.coefficients().compute(), eager.coefficients(), check_dtype=False)
+    assert lazy.summary().compute().index.tolist() == eager.summary().index.tolist()
+    for name, result in enumerate(
+        [lazy.coefficients(), lazy.summary().reset_index(), eager.predict([9], chunks=3)]
+    ):
+        result.to_parquet(tmp_path / str(name))
+        assert len(pd.read_parquet(tmp_path / str(name))) == len(result)
+
+
+def test_a_gaussian_reaches_isolated_rows_in_other_partitions():
+    frame = pd.DataFrame({"x": np.arange(0.0, 900, 100) ** 1.1, "y": np.arange(9.0) ** 2})
+    options = {"x": "x", "bandwidth": 1, "degree": 3, "at": sa.grid(40)}
+    lazy = dd.from_pandas(frame, 5).smooth.kernel("y", **options)
+    assert_allclose(lazy.compute()["y_fit"], frame.smooth.kernel("y", **options))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
 
 import smoothaccessor as sa
-from tests.support import sites, wave
+from tests.support import readings, sites, wave
 
 DAYS = pd.date_range("2021-03-20", periods=30)
 
@@ -299,3 +299,43 @@ def test_losing_most_rows_to_missing_predictors_warns():
     frame = wave().reset_index().assign(sparse=lambda rows: rows["x"].where(rows["x"] < 20))
     with pytest.warns(UserWarning, match="'sparse' is missing most often"):
         assert frame.smooth.fit(sa.Mars(), "y", x=["x", "sparse"]).summary()["n_dropped"].iloc[0] == 40
+
+
+def test_computed_options_are_not_taken_for_the_columns_whose_names_they_bear():
+    frame = readings()
+    for options in (
+        {"x": "time", "by": frame["time"].dt.day},
+        {"x": frame["id"] ** 2},
+        {"by": pd.Grouper(key="time", freq="3D")},
+    ):
+        with pytest.raises(ValueError, match="Add it as a column"):
+            frame.smooth.polynomial("load", at=frame, **options)
+    own = frame.smooth.polynomial("load", x=frame["time"], by=frame["meter"])
+    assert_series_equal(frame.smooth.polynomial("load", x=frame["time"], by=frame["meter"], at=frame), own)
+    assert "load" in frame.smooth.polynomial(x="time", weights=frame["load"] > 0)
+    lazy = frame.smooth.polynomial("load", x="time", by=frame["time"].dt.day, at="1D", chunks=9)
+    assert list(lazy.columns) == ["time_by", "time", "load_fit"]
+
+
+def test_a_groupby_with_a_frequency_keeps_the_order_of_the_rows():
+    frame, months = keyed(), pd.Grouper(key="time", freq="MS")
+    expected = frame.smooth.polynomial("y", x=np.arange(90) ** 2, by=months)
+    assert_series_equal(frame.groupby(months).smooth.polynomial("y", x=np.arange(90) ** 2), expected)
+
+
+def test_row_numbers_of_a_query_frame_are_not_taken_for_x():
+    with pytest.raises(KeyError, match="at must have the x column"):
+        wave().rename_axis(None).smooth.polynomial(at=pd.DataFrame({"position": [5.0, 6.0]}))
+
+
+def test_float32_x_has_the_ends_that_were_meant():
+    series = line_on(np.arange(1, 8, dtype="float32") / np.float32(10))
+    assert_allclose(series.smooth.polynomial(at=[0.1, 0.7], max_gap=0), [0, 12], atol=1e-5)
+    assert_allclose(series.smooth.polynomial(at=sa.grid(step=0.1)), series, atol=1e-5)
+
+
+def test_options_from_the_other_library_are_aligned_by_label():
+    series, weights = wave(), wave(seed=1).abs()
+    expected = series.smooth.spline(weights=weights)
+    assert_series_equal(series.smooth.spline(weights=weights[::-1].to_xarray()), expected)
+    assert_allclose(series.to_xarray().smooth.spline(weights=weights[::-1]), expected)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import smoothaccessor  # noqa: F401
+
 FOLDER = Path(__file__).parent / "reference"
 CASES = json.loads((FOLDER / "cases.json").read_text())
 VARIANTS = {
@@ -86,3 +88,15 @@ def test_mars_errs_no_more_than_earth_on_unseen_rows():
     # Two sound searches pick different knots, so only the average must be close.
     assert np.exp(np.log(ratios).mean()) < 1.03
     assert max(ratios) < 1.25
+
+
+def test_a_search_goes_on_below_its_usual_range():
+    co2 = table({"data": "co2"}).set_index("time")["co2"]
+    x, y, second = co2.index.to_numpy(), co2.to_numpy(), np.diff(np.eye(len(co2)), 2, axis=0)
+    step = np.diff(x).mean()
+    overlap = step * (4 * np.eye(len(x) - 2) + np.eye(len(x) - 2, k=1) + np.eye(len(x) - 2, k=-1)) / 6
+    roughness, axes = np.linalg.eigh(second.T @ np.linalg.solve(overlap, second) / step**2)
+    lams = np.geomspace(1e-8, 1e-3, 2000)
+    damped = 1 - 1 / (1 + lams[:, None] * roughness[2:])
+    reml = (len(x) - 2) * np.log(damped @ (axes.T @ y)[2:] ** 2) - np.log(damped).sum(axis=1)
+    assert co2.smooth.fit("spline").summary()["lam"].iloc[0] == pytest.approx(lams[reml.argmin()], rel=0.01)

@@ -145,3 +145,44 @@ def test_pooling_one_series_is_choosing_for_it(smoother):
     assert_allclose(
         wave().smooth(method=replace(smoother, pooled=True)), wave().smooth(method=smoother), atol=2e-3
     )
+
+
+@over([sa.PSpline(segments=5, lam=0.1), *PERIODIC])
+def test_a_periodic_curve_does_not_depend_on_the_origin(smoother):
+    periodic = replace(smoother, period=44)
+    assert_allclose(
+        wave().smooth(method=periodic, x=np.arange(60) + 3.25), wave().smooth(method=periodic), atol=1e-6
+    )
+
+
+@over([each for each in ROBUST if not isinstance(each, sa.Polynomial)])
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_an_outlier_in_the_first_row_is_not_handed_back(smoother, noise):
+    x = np.arange(50)
+    truth = np.sin(x / 8) if noise else 0.1 * x
+    series = pd.Series(truth + np.random.default_rng(0).normal(0, noise, 50) + 10 * (x == 0))
+    assert abs(series.smooth(method=smoother)[0]) <= 3 * noise + 1e-6
+
+
+@over([sa.Spline(), sa.PSpline(), sa.Whittaker()])
+def test_a_quantile_of_a_smooth_series_does_not_interpolate(smoother):
+    series = wave(400).rolling(9, min_periods=1).mean()
+    assert (series < series.smooth(method=replace(smoother, quantile=0.9))).mean() == pytest.approx(
+        0.9, abs=0.025
+    )
+
+
+@over([sa.Kernel(), sa.Kernel(degree=2, pooled=True), sa.KernelRidge(), sa.RegressionSpline(), sa.Trend()])
+def test_a_chosen_smoothness_does_not_run_away_in_a_gap(smoother):
+    for seed in range(5):
+        walk = pd.Series(np.random.default_rng(seed).normal(size=365).cumsum())
+        filled = walk.mask(walk.index.isin(range(150, 190))).smooth(method=smoother)
+        assert filled[150:190].between(walk.min() - walk.std(), walk.max() + walk.std()).all()
+
+
+def test_a_bridge_is_a_straight_line_between_the_fits_at_its_ends():
+    series = wave(200).drop(np.arange(60.0, 140))
+    model, at = series.smooth.fit(sa.Kernel()), [30, 59, 100, 140]
+    given = series.smooth.kernel(bandwidth=model.summary()["bandwidth"].iloc[0], at=at)
+    assert_allclose(model.predict(at), np.interp(at, given.drop(100).index, given.drop(100)))
+    assert_allclose(model.predict([100], derivative=1), (given[140] - given[59]) / 81)

@@ -273,3 +273,15 @@ def test_many_tiles_with_rows_along_any_axis():
             lines.sortby("x").interp(x=np.linspace(0, 49, 300)),
             atol=1e-9,
         )
+
+
+def test_queries_must_name_a_predictor():
+    with pytest.raises(KeyError, match=r"lacks \['time'\]"):
+        make_cube().smooth("time", at=xr.Dataset(coords={"date": [1]}))
+
+
+def test_keys_may_be_computed_or_listed():
+    cube = make_cube()
+    late = cube["time"] > cube["time"][19]
+    assert cube.smooth("time", by=late, at="5D").dims == ("lat", "time_by", "time", "lon")
+    xr.testing.assert_identical(cube.smooth("time", by=[0] * 20 + [1] * 20), cube.smooth("time", by=late))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,14 @@ class NumberAxis(RuledAxis):
     dtype: Any
     origin: int = 0
     """Subtracted from integers too large for a float to tell apart."""
+
+    def predictor(self, unnamed: str) -> Predictor:
+        plain = super().predictor(unnamed)
+        return (
+            replace(plain, rounding=2.0**-24)
+            if self.dtype.kind == "f" and self.dtype.itemsize == 4
+            else plain
+        )
 
     def encode(self, values: pd.Index, role: str = "x") -> Floats:
         if not self.origin:

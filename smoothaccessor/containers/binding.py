@@ -64,6 +64,9 @@ class Binding:
             raise TypeError(f"A {type(self.smoother).__name__} model has no {name}(). It offers {offered}.")
         return dict(self.smoother.tables[name])
 
+    def show_table(self, name: str, table: Table) -> pd.DataFrame:
+        return as_table(table).assign(**(self.origins() if name == "coefficients" else {}))
+
     def origins(self) -> dict[str, Any]:
         """Return the columns that say what the times in a table of terms are counted from."""
         return {
@@ -71,6 +74,16 @@ class Binding:
             for axis, predictor in zip(self.axes, self.predictors, strict=True)
             for key, value in axis.origin_note().items()
         }
+
+
+def as_table(columns: Table) -> pd.DataFrame:
+    """Text gets its dtype even where there are no rows to infer it from."""
+    return pd.DataFrame(
+        {
+            name: pd.Series(values, dtype=str if values.dtype == object else None)
+            for name, values in columns.items()
+        }
+    )
 
 
 def bind(smoother: Smoother, columns: Sequence[pd.Index], time_unit: Any) -> Binding:

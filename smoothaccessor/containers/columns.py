@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..smoothers.settings import suggestion
 from .values import as_index
@@ -25,6 +26,8 @@ def column(obj: Labelled, value: Any, role: str) -> pd.Series | pd.Index:
     """Return a column or an index level by its name, or values lined up with the rows."""
     if is_name(value):
         return named_column(obj, value, f"{role} names")
+    if isinstance(value, xr.DataArray) and value.ndim == 1 and value.indexes:
+        value = value.to_series()
     if isinstance(value, pd.Series) and not value.index.equals(obj.index):
         rows = value.index.get_indexer(obj.index) if value.index.is_unique else np.array([-1])
         if (rows < 0).any():
@@ -49,6 +52,13 @@ def named_column(obj: Labelled, name: Hashable, context: str) -> pd.Series | pd.
     if name is not None and name in obj.index.names:
         return obj.index.get_level_values(name)
     raise missing_column(context, name, obj)
+
+
+def is_derived(obj: Labelled, values: Any) -> bool:
+    """Say whether values bear the name of a column without being it, as `df.time.dt.year` does."""
+    if not isinstance(values, pd.Series | pd.Index) or values.name not in names_in(obj):
+        return False
+    return not as_index(named_column(obj, values.name, "A key names")).equals(as_index(values))
 
 
 def predictor_columns(obj: Labelled, x: Any, by_names: list[Hashable]) -> list[pd.Index]:

@@ -14,10 +14,9 @@ from ..smoothers.base import Smoother
 from .binding import Binding, bind
 from .blocks import Recipe
 from .cube_queries import CubeQueries, QueryReader
-from .groups import as_list
 from .source import Exhibit, Roles, output_name, title_of
 from .values import as_index, as_numbers
-from .variables import Dims, Gridded, encoded, groups_along, labels_of, laid_along, variable
+from .variables import Dims, Gridded, encoded, groups_along, labels_of, laid_along, several, variable
 
 # These describe y, and would mislabel its derivative or have readers mask it.
 _OF_Y_ITSELF = ("units", "standard_name", "valid_range", "valid_min", "valid_max", "actual_range")
@@ -48,7 +47,8 @@ class Cube:
         )
 
     def kept(self) -> Self:
-        return replace(self, blocks=self.blocks.kept())
+        labels = self.labels.assign_coords(self.labels.coords.to_dataset().copy(deep=True).coords)
+        return replace(self, blocks=self.blocks.kept(), labels=labels, x=[each.copy() for each in self.x])
 
     @property
     def query_reader(self) -> QueryReader:
@@ -87,7 +87,7 @@ class Cube:
     def table(self, name: str) -> pd.DataFrame:
         table = self.blocks.table(name)
         labels = self._labels_at(table.pop("series"))
-        columns = pd.DataFrame(table | (self.binding.origins() if name == "coefficients" else {}))
+        columns = self.binding.show_table(name, table)
         return pd.concat([pd.DataFrame(labels, index=columns.index), columns], axis=1)
 
     def exhibits(self) -> Iterator[Exhibit]:
@@ -143,7 +143,7 @@ def open_cube(
                 f"y must hold numbers, but has the dtype {array.dtype}. Convert it with .astype(float)."
             )
         array = array.copy(data=as_numbers(labels_of(array), "y").reshape(array.shape))
-    x = [variable(holder, array, each, dims, "x") for each in _predictors(roles.x, dims)]
+    x = [variable(holder, array, each, dims, "x") for each in (dims if roles.x is None else several(roles.x))]
     for values in x:
         if not set(values.dims) & set(dims):
             raise ValueError(
@@ -173,10 +173,3 @@ def open_cube(
     labels = array.copy(deep=False, data=None if array.chunks else np.broadcast_to(False, array.shape))
     labels.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}
     return Cube(binding, blocks, labels, before, dims, after, x, None if groups is None else groups.keys)
-
-
-def _predictors(x: Any, dims: Dims) -> list[Any]:
-    if x is None:
-        return list(dims)
-    is_values = isinstance(x, list) and not any(isinstance(each, str | xr.DataArray) for each in x[:1])
-    return [x] if is_values else as_list(x)

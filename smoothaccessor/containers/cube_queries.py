@@ -35,6 +35,8 @@ class QueryReader:
         for number, points in enumerate(self._per_predictor(at)):
             if isinstance(points, xr.DataArray):
                 parts.append(self._from_array(number, points))
+            elif hasattr(points, "npartitions") and not hasattr(points, "chunks"):
+                raise TypeError("On xarray, at cannot be a dask frame. Use its to_dask_array(lengths=True).")
             elif hasattr(points, "dask"):
                 parts.append(self._from_array(number, xr.DataArray(points, dims=[self.dim_of(number)])))
             else:
@@ -72,7 +74,7 @@ class QueryReader:
             at = at.reset_index(drop=at.index.name in at).rename_axis(at.index.name).to_xarray()
         if isinstance(at, Mapping):
             missing = [name for name in names if name not in at]
-            if missing and len(self.dims) != len(names):
+            if missing and (len(self.dims) != len(names) or missing == names):
                 raise KeyError(f"at must have an entry for each predictor, but lacks {missing}.")
             if unknown := [name for name in at if name not in names and not isinstance(at, xr.Dataset)]:
                 raise KeyError(f"at has the entries {unknown}, but the predictors are {names}.")

@@ -15,13 +15,15 @@ from ..engine.query import Query
 from ..engine.rows import Layers, SharedRows, arrange
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Ints
-from .binding import Binding, bind
-from .columns import Labelled, column, named_column, predictor_columns
+from .binding import Binding, as_table, bind
+from .columns import Labelled, column, is_derived, named_column, predictor_columns
 from .grids import Mesh, is_regular, laid_out, listed, spread_over
-from .groups import GroupBy, Groups, group, groups_of
+from .groups import GroupBy, Groups, as_list, group, ungroup
 from .source import Exhibit, Roles, title_of
 from .targets import Targets, read_targets
 from .values import as_index, as_numbers
+
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Frame:
     x: list[pd.Index]
     groups: Groups | None
     x_is_index: bool
+    x_is_derived: list[bool]
     is_lazy = False
 
     @property
@@ -56,7 +59,7 @@ class Frame:
         if self.panel.fits is not None:
             return self
         x = [values.copy(deep=True) for values in self.x]
-        return replace(self, panel=self.panel.kept(), rows=self.rows.copy(deep=False), x=x)
+        return replace(self, panel=self.panel.kept(), rows=self.rows.copy(deep=not _COPIES_ON_WRITE), x=x)
 
     def predict(self, at: Any, query: Query) -> Labelled:
         if at is None:
@@ -74,12 +77,12 @@ class Frame:
 
     def summary(self) -> pd.DataFrame:
         summary = self.binding.show_summary(self.panel.summary())
-        return pd.DataFrame(summary, index=self._series_index())
+        return as_table(summary).set_axis(self._series_index())
 
     def table(self, name: str) -> pd.DataFrame:
         table = self.panel.table(name, self.binding.table_kinds(name))
         series = table.pop("series")
-        frame = pd.DataFrame(table | (self.binding.origins() if name == "coefficients" else {}))
+        frame = self.binding.show_table(name, table)
         if self.groups is None and self.targets.is_single:
             return frame
         return frame.set_axis(self._series_index().take(series)).reset_index(allow_duplicates=True)
@@ -132,17 +135,20 @@ class Frame:
         )
 
     def stretch_frame(self, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame:
-        columns = {}
-        if self.groups is not None:
-            keys = self.groups.keys
-            for level, name in enumerate(keys.names):
-                columns[f"level_{level}" if name is None else name] = keys.get_level_values(level).array.take(
-                    groups
-                )
-        for predictor, values in zip(self.binding.predictors, labels, strict=True):
-            columns[predictor.name if values.name is None else values.name] = values
+        x = {
+            predictor.name if values.name is None else values.name: values
+            for predictor, values in zip(self.binding.predictors, labels, strict=True)
+        }
+        keys = {}
+        for level, name in enumerate([] if self.groups is None else self.groups.keys.names):
+            name = f"level_{level}" if name is None else name
+            while (
+                name in x or name in keys
+            ):  # Such as the year and the month of `time`, which inherit its name.
+                name = f"{name}_by"
+            keys[name] = self.groups.keys.get_level_values(level).take(groups)  # type: ignore[union-attr]
         return pd.DataFrame(
-            {name: pd.Series(values, copy=False) for name, values in columns.items()}, copy=False
+            {name: pd.Series(values, copy=False) for name, values in (keys | x).items()}, copy=False
         )
 
     def add_outputs(self, rows: pd.DataFrame, results: Layers, outputs: tuple[str, ...]) -> pd.DataFrame:
@@ -180,17 +186,22 @@ class Frame:
         x = self.binding.encode(labels, "at")
         return self._evaluate(arrange(x, None if self.groups is None else groups, self.n_groups), query)
 
-    def _rows_of(self, queries: pd.DataFrame) -> SharedRows:
-        labels = [
-            queries.index
-            if self.x_is_index and axis.name is None and predictor.name not in queries
-            else as_index(
-                named_column(
-                    queries, predictor.name if axis.name is None else axis.name, "at must have the x column"
-                )
+    def _x_of(self, queries: pd.DataFrame, number: int) -> pd.Index:
+        own, name = self.x[number], self.binding.predictors[number].name
+        if self.x_is_index and own.name is None and name not in queries:
+            if own.dtype.kind in "iu" or not isinstance(queries.index, pd.RangeIndex):
+                return queries.index
+        elif self.x_is_derived[number]:
+            raise ValueError(
+                f"at= a frame finds x by column, but x was computed from the column {own.name!r}. Add it as "
+                "a column to both frames, and give x that column's name."
             )
-            for axis, predictor in zip(self.binding.axes, self.binding.predictors, strict=True)
-        ]
+        return as_index(
+            named_column(queries, name if own.name is None else own.name, "at must have the x column")
+        )
+
+    def _rows_of(self, queries: pd.DataFrame) -> SharedRows:
+        labels = [self._x_of(queries, number) for number in range(len(self.x))]
         codes = None if self.groups is None else self.groups.find(queries)
         return arrange(self.binding.encode(labels, "at"), codes, self.n_groups)
 
@@ -223,18 +234,20 @@ def open_frame(
     obj: Labelled | GroupBy, smoother: Smoother, roles: Roles, binding: Binding | None = None
 ) -> Frame:
     """Read and sort the data. Nothing is fitted yet."""
+    groups, selected = None, obj
     if isinstance(obj, GroupBy):
         if roles.by is not None:
             raise TypeError("by= cannot be given to a groupby, which has its keys already. Leave it out.")
-        groups: Groups | None = groups_of(obj)
-        obj, selected = obj.obj, obj.head(0) if roles.y is None and obj.obj.ndim > 1 else obj.obj
-    else:
-        groups, selected = None if roles.by is None else group(obj, roles.by, roles.drops_missing_keys), obj
+        selected = obj.head(0) if roles.y is None and obj.obj.ndim > 1 else obj.obj
+        obj, groups = ungroup(obj)
+    elif roles.by is not None:
+        groups = group(obj, roles.by, roles.drops_missing_keys)
 
     by_names = [] if groups is None else groups.names
     x = predictor_columns(obj, roles.x, by_names)
     weights = None if roles.weights is None else column(obj, roles.weights, "weights")
-    used = [*by_names, *(values.name for values in x if roles.x is not None), getattr(weights, "name", None)]
+    given = [] if roles.y is not None or obj.ndim == 1 else [weights, *([] if roles.x is None else x)]
+    used = by_names + [values.name for values in given if values is not None and not is_derived(obj, values)]
     targets, y = read_targets(obj, roles.y, selected, used)
     w = None if weights is None else np.broadcast_to(as_numbers(weights, "weights")[:, None], y.shape)
 
@@ -247,7 +260,9 @@ def open_frame(
     if len(x) > 1 and 2 * len(rows.points.x) < rows.members.sum():
         _warn_of_lost_rows(x, rows)
     panel = Panel(binding.smoother, binding.predictors, rows, y, w)
-    return Frame(binding, panel, targets, obj, x, groups, roles.x is None)
+    is_named = all(each is None or isinstance(each, str) for each in as_list(roles.x))
+    derived = [not is_named and is_derived(obj, values) for values in x]
+    return Frame(binding, panel, targets, obj, x, groups, roles.x is None, derived)
 
 
 def _warn_of_lost_rows(x: list[pd.Index], rows: SharedRows) -> None:

@@ -173,8 +173,11 @@ def _from_grid(at: Grid, axis: RuledAxis, start: NDArray[Any], stop: NDArray[Any
         return Lattice(axis, np.where(start <= stop, at.n, 0), start, stop)
     step = axis.step(at.step)
     _check_count(at, steps := (stop - start) / step)
-    # A stop that is a whole number of steps away is included, whatever the rounding of 0.1.
-    whole = np.floor(steps + 1e-9).astype(np.int64) if step.dtype.kind == "f" else (stop - start) // step
+    if step.dtype.kind == "f":
+        # A stop that is a whole number of steps away is included, whatever the rounding of 0.1.
+        whole = np.floor(steps + 1e-9 + axis.predictor("x").rounding * (np.abs(start) + np.abs(stop)) / step)
+    else:
+        whole = (stop - start) // step
     return Lattice(axis, (whole.astype(np.int64) + 1).clip(0), start, stop, step)
 
 

@@ -2,15 +2,16 @@
 
 import copy
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from ..smoothers.batch import Ints
-from .columns import Labelled, missing_column, named_column, names_in
+from .columns import Labelled, column, is_derived, missing_column, named_column, names_in
 
 GroupBy: TypeAlias = DataFrameGroupBy | SeriesGroupBy
 
@@ -22,7 +23,7 @@ class Groups:
     keys: pd.Index
     drops_missing: bool
     rules: list[Any]
-    """For each level of the keys, how to find it in another frame: a name, a Grouper or a function."""
+    """For each level of the keys, how to find it in another frame: a name, a Grouper, a function or None."""
 
     @property
     def count(self) -> int:
@@ -40,9 +41,12 @@ class Groups:
         return np.append(self.keys.get_indexer(theirs.keys), -1)[theirs.codes]
 
     def rules_for(self, frame: pd.DataFrame) -> list[Any]:
-        for rule in self.rules:
-            if rule is None:
-                raise ValueError("at= a frame finds its groups by name, but a key in by has none. Name it.")
+        for rule, name in zip(self.rules, self.keys.names, strict=True):
+            if rule is None or starts_with_the_data(rule):
+                raise ValueError(
+                    f"at= a frame finds its groups by column, but the key {name!r} in by was computed. Add "
+                    "it as a column to both frames, and give by that column's name."
+                )
             if not _is_rule(rule) and rule not in names_in(frame):
                 raise missing_column("at must have the by column", rule, frame)
         return self.rules
@@ -58,17 +62,32 @@ def group(obj: Labelled, by: Any, drops_missing: bool = True) -> Groups:
             sort=True, use_na_sentinel=drops_missing
         )
         return Groups(codes.astype(np.int64, copy=False), labels.rename(name), drops_missing, keys)
-    # Columns are looked up here because pandas refuses a name that is the index's too. Always in a list,
-    # because a Grouper with a frequency on its own would reorder the rows.
-    found = [named_column(obj, key, "by names") if pd.api.types.is_scalar(key) else key for key in keys]
+    # Names are looked up here because pandas refuses one that is the index's too. Always in a list, because a
+    # Grouper with a frequency on its own would reorder the rows.
+    found = [
+        column(obj, key, "by") if np.isscalar(key) or isinstance(key, xr.DataArray) else key for key in keys
+    ]
     return _numbered(obj.groupby(found, sort=True, observed=True, dropna=drops_missing))
 
 
-def groups_of(grouped: GroupBy) -> Groups:
-    keys = as_list(grouped.keys)
-    if all(isinstance(key, str) and key in getattr(grouped.obj, "columns", ()) for key in keys):
-        return group(grouped.obj, keys, grouped.dropna)
-    return _numbered(grouped)
+def ungroup(grouped: GroupBy) -> tuple[Labelled, Groups]:
+    obj, keys = grouped.obj, as_list(grouped.keys)
+    if all(isinstance(key, str) and key in getattr(obj, "columns", ()) for key in keys):
+        return obj, group(obj, keys, grouped.dropna)
+    groups = _numbered(grouped)
+    # A lone Grouper with a frequency has sorted the rows, and only this private attribute says how.
+    if (
+        isinstance(grouped.keys, pd.Grouper)
+        and (order := getattr(grouped._grouper, "indexer", None)) is not None
+    ):
+        restored = order.argsort()
+        return obj.take(restored), replace(groups, codes=groups.codes[restored])
+    return obj, groups
+
+
+def starts_with_the_data(key: Any) -> bool:
+    """Say whether a key bins time in steps, such as "30D", that other rows would start elsewhere."""
+    return isinstance(key, pd.Grouper) and key.freq is not None and key.freq.n != 1
 
 
 def as_list(value: Any) -> list[Any]:
@@ -89,7 +108,10 @@ def _numbered(grouped: GroupBy) -> Groups:
         order = pd.Series(np.arange(count), keys).sort_index()
         keys, codes = order.index, np.append(order.to_numpy().argsort(), -1)[codes]
     given = as_list(grouped.keys) if grouped.level is None else keys.names
-    rules = [key if _is_rule(key) else name for key, name in zip(given, keys.names, strict=False)]
+    rules = [
+        key if _is_rule(key) else None if is_derived(grouped.obj, key) else name
+        for key, name in zip(given, keys.names, strict=True)
+    ]
     return Groups(codes, keys, bool(grouped.dropna), rules)
 
 

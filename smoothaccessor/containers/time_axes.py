@@ -71,10 +71,11 @@ class TimeAxis(RuledAxis):
         """Return the labels of `resample` between two ends or, for steps under a day, anchor and step."""
         try:
             offset = pd.tseries.frequencies.to_offset(rule)
-        except ValueError as error:
+            offset.rule_code  # noqa: B018
+        except (ValueError, NotImplementedError) as error:
             raise ValueError(
-                f"at={rule!r} is not a frequency such as '1h', '10D', 'MS' or 'YS'. To ask for a single "
-                "time, put it in a list."
+                f"at={rule!r} is not a frequency such as '1h', '10D', 'MS', 'ME' or 'YS'. To ask for a "
+                "single time, put it in a list."
             ) from error
         if offset.n <= 0:
             raise ValueError(f"at={rule!r} must step forwards in time; give a frequency such as '1D'.")

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..smoothers.settings import suggestion
 from .axes import Axis
-from .groups import Groups, as_list, group
+from .groups import Groups, group
 from .values import as_index
 
 Dims = tuple[Hashable, ...]
@@ -33,6 +33,8 @@ def smoothed_dims(obj: Gridded, dim: Any) -> Dims:
 
 def variable(holder: Gridded, array: xr.DataArray, value: Any, dims: Dims, role: str) -> xr.DataArray:
     """Return a variable of `holder` by its name, or given values, lined up with `array`."""
+    if isinstance(value, pd.Series) and len(dims) == 1 and not isinstance(value.index, pd.RangeIndex):
+        value = value.rename_axis(dims[0]).to_xarray()
     if isinstance(value, xr.DataArray):
         found = lined_up(value, array, value.dims, role)
     elif not pd.api.types.is_list_like(value):
@@ -58,6 +60,14 @@ def variable(holder: Gridded, array: xr.DataArray, value: Any, dims: Dims, role:
             f"{role} has the dimensions {extra}, which the data lack. Select along them, or broadcast."
         )
     return found
+
+
+def several(value: Any) -> list[Any]:
+    """Return a list of names or arrays as it is, and anything else, such as a list of values, as one item."""
+    is_list_of_variables = isinstance(value, list) and all(
+        isinstance(each, str | xr.DataArray) for each in value
+    )
+    return value if is_list_of_variables and len(set(map(id, value))) == len(value) else [value]
 
 
 def lined_up(other: xr.DataArray, array: xr.DataArray, dims: Sequence[Hashable], role: str) -> xr.DataArray:
@@ -106,8 +116,8 @@ def laid_along(values: xr.Variable, dims: Dims) -> Any:
 
 
 def groups_along(holder: Gridded, array: xr.DataArray, by: Any, dims: Dims) -> Groups:
-    keys = []
-    for key in as_list(by):
+    keys: list[pd.Series] = []
+    for key in several(by):
         found = variable(holder, array, key, dims, "by")
         if not set(found.dims) <= set(dims):
             raise ValueError(
@@ -122,5 +132,8 @@ def groups_along(holder: Gridded, array: xr.DataArray, by: Any, dims: Dims) -> G
             found = xr.DataArray(
                 found.variable.set_dims({dim: array.sizes[dim] for dim in dims}), name=found.name
             )
-        keys.append(pd.Series(labels_of(found), name="group" if found.name is None else found.name))
+        name = "group" if found.name is None else found.name
+        while name in array.dims or any(name == other.name for other in keys):
+            name = f"{name}_by"
+        keys.append(pd.Series(labels_of(found), name=name))
     return group(keys[0], keys)

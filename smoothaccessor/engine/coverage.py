@@ -10,8 +10,6 @@ from ..smoothers.compiled import compiled, inlined
 from .observations import without_holes
 from .query import Query, lie_on_a_line
 
-_ROUNDING = 4 * np.finfo(np.float64).eps
-
 
 class Coverage(NamedTuple):
     points: Points
@@ -41,9 +39,17 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
             unsupported = outside
     if query.max_gap is not None:
         in_gap = np.zeros(len(points.x), np.bool_)
-        longest = float(query.max_gap)  # type: ignore[arg-type]
+        rounding, longest = batch.predictors[0].rounding, float(query.max_gap)  # type: ignore[arg-type]
         _mark_gaps(
-            batch.x, batch.w, batch.offsets, points.x, points.offsets, longest, smoother.causal, in_gap
+            batch.x,
+            batch.w,
+            batch.offsets,
+            points.x,
+            points.offsets,
+            rounding,
+            longest,
+            smoother.causal,
+            in_gap,
         )
         unsupported = in_gap if unsupported is None else unsupported | in_gap
     return Coverage(moved, unsupported, held)
@@ -55,11 +61,21 @@ def _beyond_range(
     """Flag the points outside their series' range, if any are, and find the nearest points inside."""
     if points.x.ndim > 1:
         nearest = _clip_to_box(without_holes(batch), points)
-        return (nearest != points.x).any(axis=1), nearest
+        rounding = [predictor.rounding for predictor in batch.predictors]
+        return np.count_nonzero(np.abs(nearest - points.x) > np.abs(nearest) * rounding, axis=1) > 0, nearest
     outside = np.zeros(len(points.x), np.bool_)
     nearest = points.x.copy() if wants_nearest else np.empty(0)
     mark = _mark_after_latest if causal else _mark_ends
-    count = mark(batch.x, batch.w, batch.offsets, points.x, points.offsets, outside, nearest)
+    count = mark(
+        batch.x,
+        batch.w,
+        batch.offsets,
+        points.x,
+        points.offsets,
+        batch.predictors[0].rounding,
+        outside,
+        nearest,
+    )
     return outside if count else None, nearest
 
 
@@ -90,6 +106,7 @@ def _mark_ends(
     offsets: Ints,
     at: Floats,
     at_offsets: Ints,
+    rounding: float,
     outside: Flags,
     nearest: Floats,
 ) -> int:
@@ -98,7 +115,7 @@ def _mark_ends(
         first, last = _observed_ends(w, offsets[series], offsets[series + 1])
         if first > last:
             continue
-        slack = _ROUNDING * max(abs(x[first]), abs(x[last]))
+        slack = rounding * max(abs(x[first]), abs(x[last]))
         low, high = at_offsets[series], at_offsets[series + 1] - 1
         while low <= high and at[low] < x[first] - slack:
             outside[low], count = True, count + 1
@@ -127,14 +144,21 @@ def _latest_observation(x: Floats, w: Floats, first: int, last: int, position: f
 
 @compiled
 def _mark_after_latest(
-    x: Floats, w: Floats, offsets: Ints, at: Floats, at_offsets: Ints, outside: Flags, nearest: Floats
+    x: Floats,
+    w: Floats,
+    offsets: Ints,
+    at: Floats,
+    at_offsets: Ints,
+    rounding: float,
+    outside: Flags,
+    nearest: Floats,
 ) -> int:
     """Flag each point that is beyond the range seen so far: any that is not itself observed."""
     count = 0
     for series in range(len(offsets) - 1):
         first, last = _observed_ends(w, offsets[series], offsets[series + 1])
         for point in range(at_offsets[series], at_offsets[series + 1] if first <= last else 0):
-            slack = _ROUNDING * abs(at[point])
+            slack = rounding * abs(at[point])
             latest = x[_latest_observation(x, w, first, last, at[point] + slack)]
             if at[point] > latest + slack:
                 outside[point], count = True, count + 1
@@ -150,6 +174,7 @@ def _mark_gaps(
     offsets: Ints,
     at: Floats,
     at_offsets: Ints,
+    rounding: float,
     longest: float,
     causal: bool,
     in_gap: Flags,
@@ -161,10 +186,10 @@ def _mark_gaps(
             continue
         before = after = _latest_observation(x, w, first, last, at[at_offsets[series]])
         for point in range(at_offsets[series], at_offsets[series + 1]):
-            slack = _ROUNDING * max(abs(x[before]), abs(at[point]))
+            slack = rounding * max(abs(x[before]), abs(at[point]))
             while after <= last and (w[after] == 0 or x[after] <= at[point] + slack):
                 before = after if w[after] > 0 else before
                 after += 1
             gap_end = at[point] if causal else x[after] if after <= last else -np.inf
-            slack = max(slack, _ROUNDING * abs(x[min(after, last)])) if not causal else slack
+            slack = max(slack, rounding * abs(x[min(after, last)])) if not causal else slack
             in_gap[point] = at[point] > x[before] + slack and gap_end - x[before] > longest + slack

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..smoothers.base import Fit, Smoother
 from ..smoothers.batch import Batch, Flags, Floats, Points
 from ..smoothers.least_squares.polynomial import Polynomial
-from .folding import fold, fold_batch
+from .folding import Folding
 from .observations import count_distinct, without_holes
 from .query import lie_on_a_line
 from .reweighting import fit_quantile, fit_robustly
@@ -32,6 +32,7 @@ class Curves:
     smoother: Smoother
     batch: Batch
     parts: tuple[Part, ...]
+    folding: Folding | None
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         """Callers do not write to the result."""
@@ -45,9 +46,9 @@ class Curves:
 
     def at(self, points: Points, function: Callable[[Part, Points], Floats]) -> Floats:
         """Assemble a quantity at the points from each part's share of them."""
-        if self.smoother.period is None:
+        if self.folding is None:
             return self._assemble(points, function)
-        phases, order = fold(points, float(self.smoother.period))  # type: ignore[arg-type]
+        phases, order = self.folding.points(points)
         values = np.empty(len(order))
         values[order] = self._assemble(phases, function)
         return values
@@ -58,9 +59,7 @@ class Curves:
         values = np.full(len(points.x), np.nan)
         for part in self.parts:
             rows = points.per_row(part.chosen)
-            is_whole = (
-                points is self.batch and rows.sum() == len(part.fit.batch.x) and not self.smoother.period
-            )
+            is_whole = points is self.batch and rows.sum() == len(part.fit.batch.x)
             values[rows] = function(part, part.fit.batch if is_whole else points.of_series(part.chosen))
         return values
 
@@ -74,27 +73,30 @@ def fit_curves(smoother: Smoother, batch: Batch) -> Curves:
         elif method.robust_passes:
             fit = linear = fit_robustly(method, fit)
         parts.append(Part(chosen, fit, linear, method is not smoother))
-    return Curves(smoother, batch, tuple(parts))
+    return Curves(smoother, batch, tuple(parts), _folding(smoother, batch))
 
 
 def assign(smoother: Smoother, batch: Batch) -> Iterator[tuple[Flags, Smoother, Batch]]:
     """Give the smoother the series that have enough distinct x, and a polynomial those that have a few."""
-    if smoother.period is not None:
-        batch = fold_batch(batch, float(smoother.period))  # type: ignore[arg-type]
-    needed = distinct_x_needed(smoother, batch)
+    if folding := _folding(smoother, batch):
+        batch = folding.batch(batch)
+    # A polynomial through a few points would look ahead.
+    has_stand_in = lie_on_a_line(batch.predictors) and not smoother.causal
+    needed, least_rows = (smoother.least_distinct_x, smoother.least_rows) if has_stand_in else (1, 1)
     distinct = count_distinct(batch, needed)
     enough = distinct == needed
+    if least_rows > needed:
+        enough &= batch.total(batch.w > 0) >= least_rows
     if np.count_nonzero(enough) == len(enough):
         yield enough, smoother, batch if smoother.takes_holes else without_holes(batch)
         return
     # Only a constant is periodic.
-    stand_in = Polynomial(degree=max(needed - 2, 0) if smoother.period is None else 0)
+    stand_in = Polynomial(degree=max(needed, least_rows, 2) - 2 if smoother.period is None else 0)
     for chosen, method in (enough, smoother), (~enough & (distinct > 0), stand_in):
         if chosen.any():
             own = batch.of_series(chosen)
             yield chosen, method, own if method.takes_holes else without_holes(own)
 
 
-def distinct_x_needed(smoother: Smoother, batch: Batch) -> int:
-    # A polynomial through a few points would look ahead.
-    return smoother.least_distinct_x if lie_on_a_line(batch.predictors) and not smoother.causal else 1
+def _folding(smoother: Smoother, batch: Batch) -> Folding | None:
+    return None if smoother.period is None else Folding.of(batch, cast(float, smoother.period))

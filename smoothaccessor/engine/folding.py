@@ -1,29 +1,42 @@
-"""Fold x by a period, so that a periodic smoother sees a single turn."""
+"""Fold x by a period, so that a periodic smoother sees a single turn.
 
-from dataclasses import replace
+Each series' phase starts at its own first observation. So nothing depends on the origin of x, not even where
+a smoother puts its knots.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..smoothers.batch import Batch, Ints, Points
+from ..smoothers.batch import Batch, Floats, Ints, Points
+from .observations import without_holes
 from .rows import arrange
 
 
-def fold(points: Points, period: float) -> tuple[Points, Ints]:
-    """Return the phases of the points in `[0, period)`, sorted, and the row that each came from."""
-    rounding = _rounding(points, period)
-    phase = points.x % period
-    phase[phase >= period - rounding] = 0
-    rows = arrange(phase, points.per_row(np.arange(points.n_series, dtype=np.int64)), points.n_series)
-    return rows.points, rows.positions
+@dataclass(frozen=True, eq=False)
+class Folding:
+    period: float
+    starts: Floats
 
+    @classmethod
+    def of(cls, batch: Batch, period: float) -> "Folding":
+        observed, starts = without_holes(batch), np.zeros(batch.n_series)
+        starts[observed.sizes > 0] = observed.x[observed.offsets[:-1][observed.sizes > 0]]
+        return cls(period, starts)
 
-def fold_batch(batch: Batch, period: float) -> Batch:
-    phases, order = fold(batch, period)
-    # Noon of one day and of the next differ by rounding once folded; they must count as one x.
-    starts_anew = np.diff(phases.x, prepend=-np.inf) > _rounding(batch, period)
-    starts_anew[batch.offsets[:-1][batch.sizes > 0]] = True
-    return replace(batch.take(order, batch.offsets), x=phases.x[starts_anew][starts_anew.cumsum() - 1])
+    def points(self, points: Points) -> tuple[Points, Ints]:
+        """Return the phases of the points in `[0, period)`, sorted, and the row that each came from."""
+        phase = (points.x - points.per_row(self.starts)) % self.period
+        phase[phase >= self.period - self._rounding(points)] = 0
+        rows = arrange(phase, points.per_row(np.arange(points.n_series, dtype=np.int64)), points.n_series)
+        return rows.points, rows.positions
 
+    def batch(self, batch: Batch) -> Batch:
+        phases, order = self.points(batch)
+        # Noon of one day and of the next differ by rounding once folded; they must count as one x.
+        starts_anew = np.diff(phases.x, prepend=-np.inf) > self._rounding(batch)
+        starts_anew[batch.offsets[:-1][batch.sizes > 0]] = True
+        return replace(batch.take(order, batch.offsets), x=phases.x[starts_anew][starts_anew.cumsum() - 1])
 
-def _rounding(points: Points, period: float) -> float:
-    return float(4 * np.spacing(np.abs(points.x).max(initial=period)))
+    def _rounding(self, points: Points) -> float:
+        return float(4 * np.spacing(np.abs(points.x).max(initial=self.period)))

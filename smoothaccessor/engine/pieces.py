@@ -107,14 +107,14 @@ class Scan:
         )
         x = np.concatenate([*before, piece.x[piece.w > 0], *after])
         ones = np.ones(len(x))
-        return Batch(x, np.array([0, len(x)]), ones, ones, ones)
+        return Batch(x, np.array([0, len(x)]), ones, ones, ones, piece.predictors)
 
 
 @dataclass(frozen=True)
 class Halos(PiecewisePlan):
     """For a smoother that looks only so far: lend each piece the rows around it.
 
-    Reach is measured from the nearest observation, since a Gaussian window is never empty.
+    Reach is measured from the fourth nearest x, since a Gaussian window stretches until it holds a cubic.
     """
 
     smoother: Smoother
@@ -124,7 +124,7 @@ class Halos(PiecewisePlan):
         observed = without_holes(piece)
         x = observed.x
         if len(x):
-            observed = observed.where((x <= x[0] + self.reach) | (x >= x[-1] - self.reach))
+            observed = observed.where((x <= _fourth(x) + self.reach) | (x >= _fourth_last(x) - self.reach))
         return observed
 
     def exchange(self, condensed: Sequence[Batch]) -> list[tuple[Batch, Batch]]:
@@ -132,8 +132,8 @@ class Halos(PiecewisePlan):
         x, messages, start = edges.x, [], 0
         for edge in condensed:
             stop = start + len(edge.x)
-            low = x.searchsorted(x[start - 1] - self.reach) if start else 0
-            high = x.searchsorted(x[stop] + self.reach, "right") if stop < len(x) else stop
+            low = x.searchsorted(_fourth_last(x[:start]) - self.reach) if start else 0
+            high = x.searchsorted(_fourth(x[stop:]) + self.reach, "right") if stop < len(x) else stop
             messages.append((_run(edges, int(low), start), _run(edges, stop, int(high))))
             start = stop
         return messages
@@ -145,6 +145,21 @@ class Halos(PiecewisePlan):
 def _plan_for(smoother: Smoother, extent: Extent) -> PiecewisePlan | None:
     reach = getattr(smoother, "reach", None)
     return smoother.piecewise(extent) if reach is None else Halos(smoother, reach * (1 + 1e-6))
+
+
+def _fourth(x: Floats) -> float:
+    """Return the fourth distinct value of sorted x, or else the last."""
+    value = x[0]
+    for _ in range(3):
+        value = x[min(x.searchsorted(value, "right"), len(x) - 1)]
+    return value
+
+
+def _fourth_last(x: Floats) -> float:
+    value = x[-1]
+    for _ in range(3):
+        value = x[max(x.searchsorted(value) - 1, 0)]
+    return value
 
 
 def _ends(x: Floats) -> Floats:

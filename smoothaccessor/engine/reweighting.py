@@ -25,7 +25,7 @@ def fit_robustly(smoother: Smoother, fit: Fit) -> Fit:
     for _ in range(smoother.robust_passes):
         batch = fit.batch
         residuals = frozen(batch.y - fit.fitted())
-        limit = rejection_limit(batch, residuals)
+        limit = rejection_limit(batch, residuals, smoother.reweights_exact_fits)
         if not (limit < np.inf).any():
             break
         weights = batch.w.copy()
@@ -34,11 +34,15 @@ def fit_robustly(smoother: Smoother, fit: Fit) -> Fit:
     return fit
 
 
-def rejection_limit(batch: Batch, residuals: Floats) -> Floats:
-    """Return six median absolute residuals, or infinity where most rows are fitted exactly."""
-    sizes = np.abs(residuals)
+def rejection_limit(batch: Batch, residuals: Floats, by_mean_if_zero: bool = True) -> Floats:
+    """Return six median absolute residuals.
+
+    Where most rows are fitted exactly, use the mean over the rows that still have weight, if that is allowed
+    and is not zero too. Otherwise return infinity.
+    """
+    sizes = frozen(np.abs(residuals))
     limit = 6 * quantile_of(batch, sizes, 0.5)
-    _lift_if_negligible(frozen(sizes), batch.y, batch.given_w, batch.offsets, limit)
+    _replace_if_negligible(sizes, batch.y, batch.w, batch.given_w, batch.offsets, by_mean_if_zero, limit)
     return limit
 
 
@@ -73,18 +77,22 @@ def fit_quantile(smoother: Smoother, fit: Fit, quantile: float) -> Fit:
 
 
 @compiled_sum
-def _lift_if_negligible(sizes: Floats, y: Floats, w: Floats, offsets: Ints, limit: Floats) -> None:
+def _replace_if_negligible(
+    sizes: Floats, y: Floats, w: Floats, given_w: Floats, offsets: Ints, by_mean: bool, limit: Floats
+) -> None:
     for series in range(len(limit)):
         rows = slice(offsets[series], offsets[series + 1])
-        own_sizes, own_y, own_w = sizes[rows], y[rows], w[rows]
-        negligible, n = 0.0, 0
+        own_sizes, own_y, own_w, own_given = sizes[rows], y[rows], w[rows], given_w[rows]
+        total, of_weighted, rounding, n = 0.0, 0.0, 0.0, 0
         for row in range(len(own_y)):
-            counts = (own_w[row] > 0) & (own_sizes[row] < np.inf)
-            # Nothing beside the mean residual, or no more than the rounding of y.
-            negligible += 1e-7 * own_sizes[row] + 2e-14 * abs(own_y[row]) if counts else 0.0
+            counts = (own_given[row] > 0) & (own_sizes[row] < np.inf)
+            total += own_sizes[row] if counts else 0.0
+            of_weighted += own_sizes[row] if counts & (own_w[row] > 0) else 0.0
+            rounding += 2e-14 * abs(own_y[row]) if counts else 0.0
             n += counts
+        negligible = 1e-7 * total + rounding
         if not limit[series] * n > negligible:
-            limit[series] = np.inf
+            limit[series] = 6 * of_weighted / n if by_mean and 6 * of_weighted > negligible else np.inf
 
 
 @compiled

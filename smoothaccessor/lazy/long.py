@@ -26,7 +26,7 @@ from .graphs import rereader, task
 from .partitions import BOX, Constant, boxed, from_tasks, mapped, unboxed
 from .queries import broadcast_to_rows, smooth_rows
 from .reading import Reading
-from .shards import Sharded, smooth_grid, smooth_sort
+from .shards import Sharded, smooth_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +189,10 @@ class _Passes:
 def _cuts(frame: Frame, rows: Any) -> list[Cut]:
     layers = range(len(frame.targets.names))
     return [rows.cut(Tile(slice(layer, layer + 1), slice(0, 1), slice(0, 1))) for layer in layers]
+
+
+def smooth_sort(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_index()
 
 
 def smooth_gather(rows: pd.DataFrame, reading: Reading) -> pd.Series:

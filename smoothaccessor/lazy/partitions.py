@@ -10,8 +10,9 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.utils import key_split
 
+from ..containers.values import is_text
+
 BOX = pd.Series(dtype=object)
-_OBJECTS_AS_THEY_ARE = {"dataframe.convert-string": False}  # dask would turn dates into text.
 
 
 class Constant:
@@ -46,15 +47,25 @@ def mapped(function: Callable[..., Any], *arguments: Any, meta: Any, keeps_index
 
 
 def from_pandas(frame: pd.DataFrame, chunks: int | None) -> dd.DataFrame:
-    with dask.config.set(_OBJECTS_AS_THEY_ARE):
+    with _sparing_objects(frame):
         return dd.from_pandas(flat_index(frame), chunksize=chunks or max(len(frame), 1), sort=False)
 
 
 def from_tasks(tasks: Sequence[Delayed], meta: Any, divisions: tuple[Any, ...] | None = None) -> dd.DataFrame:
-    with dask.config.set(_OBJECTS_AS_THEY_ARE):
+    with _sparing_objects(meta):
         return dd.from_delayed(tasks, meta, divisions, prefix=key_split(tasks[0].key), verify_meta=False)
 
 
 def flat_index(frame: pd.DataFrame) -> pd.DataFrame:
     """dask frames have no MultiIndex, so its levels become columns."""
-    return frame.reset_index() if frame.index.nlevels > 1 else frame
+    if frame.index.nlevels == 1:
+        return frame
+    levels = [level for level, name in enumerate(frame.index.names) if name not in frame]
+    return frame.reset_index(levels).reset_index(drop=True)
+
+
+def _sparing_objects(sample: pd.DataFrame | pd.Series) -> dask.config.set:
+    """dask turns every column of objects into text. Let it, unless some hold other things, such as dates."""
+    columns = [sample.index, *(values for _, values in pd.DataFrame(sample).items())]
+    are_text = all(is_text(values) for values in columns if values.dtype == object)
+    return dask.config.set({} if are_text else {"dataframe.convert-string": False})

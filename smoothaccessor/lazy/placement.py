@@ -14,7 +14,7 @@ from dask.dataframe.utils import make_meta
 
 from ..containers.groups import group
 from ..containers.values import uncoded
-from .partitions import mapped
+from .partitions import Constant, mapped
 
 _PLACE, _INDEX = "__smooth_place__", "__smooth_index__"
 _ROW_BITS = 31
@@ -28,10 +28,11 @@ def are_together(data: dd.DataFrame, by: list[Any]) -> bool:
 
 
 def brought_together(data: dd.DataFrame, by: list[Any], n_partitions: int) -> dd.DataFrame:
+    data = data.optimize(fuse=False)  # Until then dask may be wrong about the number of partitions.
     meta, n_sources = make_meta(data), data.npartitions
     tagged = mapped(smooth_route, data, by, n_partitions, n_sources, meta=smooth_route(meta, by, 1, 1))
     divisions = [number * n_sources << _ROW_BITS for number in range(n_partitions + 1)]
-    return mapped(smooth_unpack, tagged.set_index(_PLACE, divisions=divisions), meta.index.name, meta=meta)
+    return mapped(smooth_unpack, tagged.set_index(_PLACE, divisions=divisions), Constant(meta), meta=meta)
 
 
 def smooth_route(
@@ -41,11 +42,17 @@ def smooth_route(
     groups = group(rows, by, drops_missing=False)
     destinations = np.append(_hashes(groups.keys) % np.uint64(n_partitions), 0).astype(np.int64)[groups.codes]
     places = ((destinations * n_sources + source) << _ROW_BITS) + np.arange(len(rows))
-    return rows.assign(**{_PLACE: places, _INDEX: rows.index}).reset_index(drop=True)
+    # A cluster's shuffle goes through Arrow, which wants text for labels.
+    numbered = rows.set_axis([str(number) for number in range(rows.shape[1])], axis=1)
+    return numbered.assign(**{_PLACE: places, _INDEX: rows.index}).reset_index(drop=True)
 
 
-def smooth_unpack(rows: pd.DataFrame, index_name: Any) -> pd.DataFrame:
-    return rows.set_index(_INDEX).rename_axis(index_name)
+def smooth_unpack(rows: pd.DataFrame, meta: Constant) -> pd.DataFrame:
+    # The shuffle on disk drops the categories where its pieces have different ones.
+    dtypes = [*meta.value.dtypes, meta.value.index.dtype]
+    lost = [name for name, dtype in zip(rows, dtypes, strict=True) if dtype == "category" != rows[name].dtype]
+    restored = rows.astype(dict.fromkeys(lost, "category")) if lost else rows
+    return restored.set_index(_INDEX).rename_axis(meta.value.index.name).set_axis(meta.value.columns, axis=1)
 
 
 def _hashes(keys: pd.Index) -> Any:
@@ -56,8 +63,10 @@ def _hashes(keys: pd.Index) -> Any:
         known = values.dropna().infer_objects()
         if known.dtype.kind in "fiub":
             plain = known.to_numpy(np.float64) + 0.0
-        elif isinstance(known, pd.DatetimeIndex | pd.TimedeltaIndex):
-            plain = known.as_unit("us").asi8
+        elif known.dtype.kind == "M" or pd.api.types.infer_dtype(known) in ("date", "datetime"):
+            plain = pd.DatetimeIndex(pd.to_datetime(known.astype(object), utc=True)).as_unit("us").asi8
+        elif known.dtype.kind == "m":
+            plain = pd.to_timedelta(known.astype(object)).as_unit("us").asi8
         else:
             plain = known.astype(str).to_numpy(object)
         columns[level] = np.zeros(len(keys), np.uint64)

@@ -1,6 +1,7 @@
 """Evaluate the fits of an in-memory frame lazily, a chunk of queries at a time."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -20,7 +21,8 @@ from .partitions import BOX, boxed, flat_index, from_pandas, from_tasks, mapped,
 def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:
     frame.binding.query(query)
     frame = frame.kept()
-    model = shared(frame)
+    # Unless they are the queries, the rows that were fitted need not travel with their fits.
+    model = shared(frame if at is None else replace(frame, rows=frame.rows.iloc[:0]))
     if (queries := as_query_frame(at, chunks)) is not None:
         meta = frame.with_fit(make_meta(queries), query)
         return broadcast_to_rows(task(boxed, "smooth-box")(model), queries, query, meta)
@@ -30,13 +32,13 @@ def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> d
         return from_tasks([task(smooth_values, "smooth-queries")(model, part, query) for part in parts], meta)
     assert chunks is not None
     if at is None:
-        runs, meta = runs_of(len(frame.rows), chunks), _own_rows(frame, slice(0, 0), query)
+        runs, meta = runs_of(len(frame.rows), chunks), _own_rows(frame, slice(0, 1), query)
         return from_tasks([task(_own_rows, "smooth-rows")(model, run, query) for run in runs], meta)
     mesh = frame.mesh(at)
     lazy_mesh, runs = shared(mesh), runs_of(mesh.size, chunks)
     tasks = [task(smooth_stretch, "smooth-grid")(model, lazy_mesh, run, query) for run in runs]
     divisions = (*(run.start for run in runs), max(mesh.size - 1, 0))
-    return from_tasks(tasks, smooth_stretch(frame, mesh, slice(0, 0), query), divisions)
+    return from_tasks(tasks, smooth_stretch(frame, mesh, slice(0, min(mesh.size, 1)), query), divisions)
 
 
 def as_query_frame(at: Any, chunks: int | None) -> dd.DataFrame | None:

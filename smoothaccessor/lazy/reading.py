@@ -14,7 +14,7 @@ from dask.dataframe.utils import make_meta
 from ..containers.binding import Binding
 from ..containers.columns import is_name
 from ..containers.frame import Frame, open_frame
-from ..containers.groups import as_list
+from ..containers.groups import as_list, starts_with_the_data
 from ..containers.source import Roles
 from ..smoothers.base import Smoother
 
@@ -72,7 +72,14 @@ def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Read
         return value
 
     roles = replace(roles, **{role: as_name(role, getattr(roles, role)) for role in ("x", "by", "weights")})
-    data = obj.assign(**added) if added else obj
+    data = obj
+    for name, values in added.items():
+        data = data.assign(**{name: values})
+        if "Align" in type(data.expr).__name__ and not (obj.known_divisions and values.known_divisions):
+            raise ValueError(
+                f"The dask Series {values.name!r} is not partitioned as the data are, and dask cannot line "
+                "it up safely. Make it a column of the same frame, and give its name."
+            )
     reading = Reading(smoother, roles, tuple(added), is_unnamed)
     targets = reading.open(make_meta(data)).targets  # A wrong call fails here, and not in a task.
     if not targets.is_single:
@@ -85,7 +92,7 @@ def _check_is_partitionable(role: str, value: Any) -> None:
         raise TypeError(
             f"On a dask frame, {role} must be a column's name or a dask Series; got {type(value).__name__}."
         )
-    if isinstance(value, pd.Grouper) and value.freq is not None and value.freq.n != 1:
+    if starts_with_the_data(value):
         raise ValueError(
             f"by={value!r} would start its bins anew in each partition. Group by a column of bins instead, "
             "such as one made by .dt.floor."

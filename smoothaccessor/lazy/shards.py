@@ -1,7 +1,7 @@
 """A dask frame's fits, as a dask Series. Each partition holds a shard: the eager fit of some whole series."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -66,8 +66,10 @@ class Sharded(ABC):
         )
 
     def persisted(self, **options: Any) -> Self:
-        data, fitted = dask.persist(self.data, self.kept().fitted, **options)
-        return replace(self, data=data, fitted=fitted, is_persisted=True)
+        # dask loses partitions when it persists a bare read of a few Parquet columns, so add a step.
+        data = mapped(smooth_hold, self.data, meta=make_meta(self.data), keeps_index=True)
+        held = replace(self, data=data.persist(**options), fitted=None)
+        return replace(held, fitted=held.kept().shards.persist(**options), is_persisted=True)
 
     def computed(self, **options: Any) -> Frame:
         return self.reading.open(self.reading.used(self.data).compute(**options)).pooled().kept()
@@ -88,20 +90,20 @@ class Sharded(ABC):
         return self.at_mesh(at, query, meta)
 
     def summary(self) -> dd.DataFrame:
-        meta = self.sample.summary().iloc[:0]
-        summaries = mapped(smooth_summary, self.shards, meta=meta)
-        return (
-            summaries
-            if self.reading.roles.by is None
-            else mapped(smooth_sort, summaries.repartition(npartitions=1), meta=meta)
-        )
+        return self._in_order_of_series(smooth_summary, None)
 
     def table(self, name: str) -> dd.DataFrame:
-        return mapped(smooth_table, self.shards, name, meta=self.sample.table(name).iloc[:0])
+        return self._in_order_of_series(smooth_table, name)
 
     def exhibits(self) -> Iterator[Exhibit]:
         for shard in self.shards.to_delayed():
             yield from unboxed(shard.compute()).exhibits()
+
+    def _in_order_of_series(self, function: Callable[..., pd.DataFrame], name: str | None) -> dd.DataFrame:
+        sample = self.sample
+        meta = function(boxed(sample), name).iloc[:0]
+        joined = mapped(function, self.shards, name, meta=meta).repartition(npartitions=1)
+        return mapped(smooth_order, joined, Constant(sample), name, meta=meta)
 
     def only_shard(self) -> Delayed:
         (shard,) = self.kept().shards.to_delayed()
@@ -125,6 +127,10 @@ class Sharded(ABC):
         return from_tasks(tasks, meta)
 
 
+def smooth_hold(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows
+
+
 def smooth_fit(shard: pd.Series) -> pd.Series:
     return boxed(unboxed(shard).kept())
 
@@ -133,12 +139,24 @@ def smooth_grid(shard: pd.Series, at: Constant, ends: pd.Series | None, query: Q
     return unboxed(shard).whole_mesh_with_fit(_mesh(shard, at.value, ends), query)
 
 
-def smooth_summary(shard: pd.Series) -> pd.DataFrame:
+def smooth_summary(shard: pd.Series, name: None) -> pd.DataFrame:
     return unboxed(shard).summary()
 
 
-def smooth_sort(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.sort_index()
+def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.DataFrame:
+    """Sort by y, in the order given, and then by the keys, which index a summary and lead a table."""
+    frame = sample.value
+    if frame.groups is None:
+        return rows
+    n_labels = frame.groups.keys.nlevels + (not frame.targets.is_single)
+    labels = (
+        rows.index.to_frame(index=False) if name is None else rows.iloc[:, :n_labels].reset_index(drop=True)
+    )
+    labels.columns = range(n_labels)
+    if not frame.targets.is_single:
+        labels[0] = pd.Index(frame.targets.names).get_indexer(labels[0])
+    ordered = rows.iloc[labels.sort_values(list(labels), kind="stable").index]
+    return ordered if name is None else ordered.reset_index(drop=True)
 
 
 def smooth_table(shard: pd.Series, name: str) -> pd.DataFrame:

@@ -125,6 +125,8 @@ class Smoother(ABC):
     takes_factors: ClassVar[bool] = False
     takes_holes: ClassVar[bool] = False
     """Whether rows without an observation stay in the batch, with `w = given_w = y = 0`."""
+    reweights_exact_fits: ClassVar[bool] = True
+    """Whether robust passes go on when most residuals are zero."""
     tile_rows: ClassVar[int] = 1 << 17
     """About how many rows a batch of short series should hold: a small fraction of a second's work."""
 
@@ -153,7 +155,7 @@ class Smoother(ABC):
         """Fit each series of a batch on its own, choosing its smoothness if asked to.
 
         The batch has at least one series, and each has observations at `least_distinct_x` or more distinct x.
-        With a `period`, x has been folded into `[0, period)`.
+        With a `period`, x has been folded into `[0, period)`, from each series' first observation.
         """
 
     def refit(self, batch: Batch, previous: Fit) -> Fit:
@@ -169,8 +171,21 @@ class Smoother(ABC):
         return 1
 
     @property
+    def least_rows(self) -> int:
+        """And so does a series that has fewer observations than this."""
+        return 1
+
+    @property
     def robust_passes(self) -> int:
         return 3 if self.robust is True or self.robust is np.True_ else int(self.robust)
+
+    def most_df(self, n: Floats) -> Floats:
+        """Bound the df that a rule may choose for a `quantile` of n rows.
+
+        About df rows lie on a quantile curve. They must be few beside those that it should leave beyond it.
+        """
+        assert self.quantile is not None
+        return 2 + n * min(self.quantile, 1 - self.quantile) / 4
 
     @property
     def takes_x_as_given(self) -> bool:

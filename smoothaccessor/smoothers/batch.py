@@ -31,6 +31,8 @@ class Predictor:
     name: str = "x"
     levels: tuple[Any, ...] | None = None
     """A factor's levels; its column holds their positions."""
+    rounding: float = 2.0**-50
+    """How far, as a share of itself, a value may lie from the one that was meant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,15 @@ class Points(Record):
         totals[filled] = np.add.reduceat(per_row, self.offsets[:-1][filled], dtype=np.float64)
         return totals
 
+    def middle_of_widest_gap(self) -> "Points":
+        """Return one point for each series. Of gaps that differ only by rounding, the first counts."""
+        starts = self.offsets[:-1]
+        gaps = np.diff(self.x, prepend=0.0)
+        gaps[starts] = 0
+        widest = np.flatnonzero(gaps >= (1 - 1e-6) * self.per_row(np.maximum.reduceat(gaps, starts)))
+        rows = widest[widest.searchsorted(starts)]
+        return Points(self.x[rows] - gaps[rows] / 2, np.arange(self.n_series + 1))
+
     def of_series(self, chosen: Flags) -> "Points":
         """Keep some of the series."""
         return Points(self.x[self.per_row(chosen)], offsets_of(self.sizes[chosen]))
@@ -80,6 +91,16 @@ class Batch(Points):
 
     def reweighted(self, w: Floats) -> "Batch":
         return replace(self, w=w)
+
+    def doubting_ends(self) -> "Batch":
+        """Take the weight off a lone first and last row, in series of ten rows or more.
+
+        A robust fit chooses its smoothness on this: an outlier at an end is cheap to follow, and so would be.
+        """
+        long = self.sizes >= 10
+        first, last, w = self.offsets[:-1][long], self.offsets[1:][long] - 1, self.w.copy()
+        w[first[self.x[first] < self.x[first + 1]]] = w[last[self.x[last] > self.x[last - 1]]] = 0
+        return self.reweighted(w)
 
     def take(self, rows: Flags | Ints | slice, offsets: Ints) -> "Batch":
         """Keep or reorder rows, which then form series at `offsets`."""

@@ -29,12 +29,12 @@ def minimise(score: Score, lower: Floats, upper: Floats, rounds: Sequence[int] =
     return best
 
 
-def solve_decreasing(function: Score, target: float, lower: Floats, upper: Floats) -> Floats:
+def solve_decreasing(function: Score, target: float | Floats, lower: Floats, upper: Floats) -> Floats:
     """Return where each series' decreasing function, such as df, meets the target, or the nearer limit."""
     lower, upper, crossing = lower.copy(), upper.copy(), np.empty(len(lower))
     for _ in range(3):
         candidates = grid(lower, upper, 16)
-        _bracket(candidates, function(candidates), float(target), lower, upper, crossing)
+        _bracket(candidates, function(candidates), np.full(len(lower), target, float), lower, upper, crossing)
     return crossing
 
 
@@ -69,12 +69,12 @@ def _narrow(candidates: Floats, scores: Floats, lower: Floats, upper: Floats, be
 
 @compiled
 def _bracket(
-    candidates: Floats, values: Floats, target: float, lower: Floats, upper: Floats, crossing: Floats
+    candidates: Floats, values: Floats, targets: Floats, lower: Floats, upper: Floats, crossing: Floats
 ) -> None:
     """Close the limits in on the step that crosses the target, and interpolate the crossing."""
     last = candidates.shape[1] - 1
     for series in range(len(candidates)):
-        left = last - 1
+        left, target = last - 1, targets[series]
         while left > 0 and values[series, left] < target:
             left -= 1
         lower[series], upper[series] = candidates[series, left], candidates[series, left + 1]

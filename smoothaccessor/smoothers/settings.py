@@ -68,8 +68,12 @@ def check_number(
 def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
     """Accept what may be a positive length. Durations are read later, once the axis is known."""
     misspelt_rule = isinstance(value, str) and suggestion(value, rules) and not value[0].isdigit()
-    if misspelt_rule or not isinstance(value, str | timedelta | np.timedelta64):
+    if misspelt_rule or is_number(value):
         check_number(name, value, above=0, rules=rules)
+    elif not isinstance(value, str | timedelta | np.timedelta64):
+        raise TypeError(
+            f"{name} must be a number or, along time, a Timedelta or text like '3D'; got {value!r}."
+        )
 
 
 def check_smoothness(lam: Any, df: Any, cutoff: Any, least_df: int, pooled: bool) -> None:

@@ -21,7 +21,7 @@ class Dense:
 
     def __init__(self, data, segments, degree=3, order=2, period=None):
         self.x, self.y, self.w = (data[name].to_numpy() for name in "xyw")
-        self.low, self.high = (0, period) if period else (self.x.min(), self.x.max())
+        self.low, self.high = self.x.min(), self.x.min() + period if period else self.x.max()
         self.knots = self.low + (self.high - self.low) * np.arange(-degree, segments + degree + 1) / segments
         identity = np.eye(segments if period else segments + degree)
         around = identity[np.arange(segments + max(degree, order)) % len(identity)]

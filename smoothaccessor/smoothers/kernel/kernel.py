@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from ..base import Fit, Kind, Poolable, Table
+from ..base import Fit, Kind, Poolable
 from ..batch import Batch, Floats, Predictor
 from ..settings import Length, check_choice, check_integer, check_length
 from .choose import choose, pooled_scores
 from .criteria import RULES
-from .local import Design, LocalFit, check_derivative
+from .gaps import BridgedFit
+from .local import Design, KernelFit, check_derivative
 from .plugin import plugin_bandwidths
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, KERNELS
 from .surface import fit as surface
@@ -110,6 +111,10 @@ class Kernel(Poolable):
         return self.bandwidth if isinstance(self.bandwidth, str) and self.bandwidth in self.rules else None
 
     @property
+    def _is_chosen(self) -> bool:
+        return self._rule is not None
+
+    @property
     def _code(self) -> int:
         return KERNELS.index(self.kernel)
 
@@ -161,7 +166,8 @@ class Kernel(Poolable):
             return surface.fit_kernel_surface(
                 batch, kernel=self.kernel, degree=self.degree, bandwidth=bandwidth
             )
-        return KernelFit(batch, self._design(self._bandwidths(batch)))
+        can_run_away = self._is_chosen and self._code == GAUSSIAN and self.degree > 0
+        return (BridgedFit if can_run_away else KernelFit)(batch, self._design(self._bandwidths(batch)))
 
     def _bandwidths(self, batch: Batch) -> Floats:
         if self._rule is None:
@@ -190,7 +196,7 @@ class Kernel(Poolable):
         is_gap = gaps > 1e-12
         # The geometric mean, since one huge gap would rule the plain one.
         typical = batch.total(np.log(np.where(is_gap, gaps, 1))) / np.maximum(batch.total(is_gap), 1)
-        narrowest = 0.25 if self._code == GAUSSIAN else 1.01
+        narrowest = 0.15 if self._code == GAUSSIAN else 1.01
         return np.log(narrowest * extent) + typical, np.log(10 * extent)
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
@@ -209,9 +215,14 @@ class Kernel(Poolable):
 
     def at_choice(self, choice: Floats) -> "Kernel":
         widths = np.exp(choice).tolist()
-        return replace(self, bandwidth=widths if len(widths) > 1 else widths[0], pooled=False)
+        given = replace(self, bandwidth=widths if len(widths) > 1 else widths[0], pooled=False)
+        return PooledKernel(**vars(given))
 
 
-class KernelFit(LocalFit):
-    def report(self) -> Table:
-        return {"bandwidth": cast(Fixed, self.design.width).bandwidths}
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PooledKernel(Kernel):
+    """A kernel at the bandwidth that was chosen for all series together."""
+
+    @property
+    def _is_chosen(self) -> bool:
+        return True

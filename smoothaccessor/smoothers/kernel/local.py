@@ -7,11 +7,11 @@ p(x0) or a derivative there (Fan and Gijbels 1996). Every query is first tried b
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
-from ..base import Fit
+from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
 from .block import Answers, Task
 from .careful import solve_carefully
@@ -136,6 +136,11 @@ class LocalFit(Fit):
         if not (task.squared or task.derivative):
             values += points.per_row(self.summer.levels)
         return values, leverages
+
+
+class KernelFit(LocalFit):
+    def report(self) -> Table:
+        return {"bandwidth": cast(Fixed, self.design.width).bandwidths}
 
 
 def _bridge(rows: Rows, points: Points, task: Task, counts: Ints) -> tuple[Floats, Floats]:

@@ -71,6 +71,10 @@ class Loess(Poolable):
     def least_distinct_x(self) -> int:
         return self.degree + 1
 
+    @property
+    def least_rows(self) -> int:
+        return self.degree + 2  # The farthest neighbour has no weight.
+
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         check_derivative(derivative, self.degree, len(predictors))
 
@@ -145,6 +149,7 @@ class Lowess(Smoother):
     span: float = 2 / 3
     iterations: int = 3
 
+    reweights_exact_fits = False  # As in R.
     reports: ClassVar[Mapping[str, Kind]] = {"span": Kind.NUMBER}
 
     def __post_init__(self) -> None:
@@ -160,6 +165,10 @@ class Lowess(Smoother):
     @property
     def least_distinct_x(self) -> int:
         return 2
+
+    @property
+    def least_rows(self) -> int:
+        return 3
 
     @property
     def robust_passes(self) -> int:

@@ -112,6 +112,9 @@ class PSpline(Poolable):
 
     def fit(self, batch: Batch) -> Fit:
         data = condense(batch, self._splines(batch))
+        if self.robust_passes and isinstance(self.lam, str) and self.df is None:
+            inner = batch.doubting_ends()
+            return self._solve(batch, data, self._choose_lam(inner, condense(inner, self._splines(inner))))
         return self._solve(batch, data, self._choose_lam(batch, data))
 
     def refit(self, batch: Batch, previous: Fit) -> Fit:
@@ -186,6 +189,10 @@ class PSpline(Poolable):
         lower, upper = self._log_lam_limits(data.design.sizes - self._overhang)
         if self.df is None:
             log_lam = minimise(partial(criteria.score, self.lam), lower, upper)
+            if self.quantile is not None:
+                log_lam = np.maximum(
+                    log_lam, solve_decreasing(criteria.df, self.most_df(criteria.n[:, 0]), lower, upper)
+                )
         else:
             log_lam = solve_decreasing(criteria.df, self.df, lower, upper)
         return np.exp(log_lam) * data.scaling.total_weight

@@ -19,6 +19,10 @@ from .pieces import SummedFactors
 
 KNOT_COUNTS = (*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, 200)
 """What GCV chooses among."""
+MOST_VARIANCE = 2.0
+"""Of a curve with chosen knots, in the middle of the widest gap, in units of one observation's variance."""
+UNSTEADY = 10.0
+"""The score of a curve that has more: worse than any log GCV of scaled data."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -112,7 +116,7 @@ class RegressionSpline(Poolable):
         if self.df is not None:
             counts = np.full(batch.n_series, (self.df - self._df_without_knots) // self.multiplicity)
         else:
-            counts = self._best_counts(batch)
+            counts = self._best_counts(batch.doubting_ends() if self.robust_passes else batch)
         return self._solve(batch, condense(batch, self._on_quantiles(batch, counts)))
 
     def piecewise(self, extent: Extent) -> PiecewisePlan | None:
@@ -175,10 +179,15 @@ class RegressionSpline(Poolable):
         """Score each series at each candidate for its number of knots, up to a constant of its own."""
         scaling, n = Scaling.of(batch), batch.total(batch.w > 0)
 
+        loneliest, mean_weight = batch.middle_of_widest_gap(), batch.total(batch.w) / n
+
         def score(counts: Ints) -> Floats:
             fit = self._solve(batch, condense(batch, self._on_quantiles(batch, counts), scaling))
             with np.errstate(divide="ignore", invalid="ignore"):
-                return np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
+                gcv = np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
+            # GCV sees only the rows, and would let the curve swing between them.
+            is_steady = (counts == 0) | (fit.variance(loneliest) * mean_weight <= MOST_VARIANCE)
+            return np.where(is_steady, gcv, UNSTEADY)
 
         return np.array(parallel_map(score, candidates))
 

@@ -14,6 +14,8 @@ EXACT_ROWS = 4096
 USUAL_RANK = 512
 SEARCH_RANK = 256
 """Each gamma on trial gets at most this many landmarks."""
+STEADY_ALPHA = 0.02
+"""The least alpha that may be chosen where a gap is as wide as the kernel. Narrower gaps allow much less."""
 ROUNDING = 1e-14
 """An alpha below this share of the kernel matrix's trace would be lost in its rounding."""
 
@@ -29,6 +31,8 @@ class Problem:
     center: bool
     rank: int | None
     n_predictors: int
+    minds_gaps: bool
+    """Whether a chosen alpha must keep the curve from swinging between the rows, unseen by its score."""
 
     @property
     def has_monomials(self) -> bool:
@@ -73,7 +77,11 @@ class Problem:
     def log_alpha_limits(self, stack: Stack, reach: Floats) -> tuple[Floats, Floats]:
         """Return the range worth searching for each design, in the stack's unit."""
         log_trace = np.log(self._trace(stack, reach))
-        return log_trace + np.log(1e-24 if self.has_monomials else 1e-10), log_trace + np.log(1e2)
+        lower = log_trace + np.log(1e-24 if self.has_monomials else 1e-10)
+        if self.minds_gaps:
+            widest = np.diff(np.sort(stack.x[:, :, 0], axis=1), axis=1).max(axis=1) * reach
+            lower = np.maximum(lower, np.log(STEADY_ALPHA * widest.clip(1e-9, 1) ** 4))
+        return lower, log_trace + np.log(1e2)
 
     def in_stack(self, log_alpha: Floats, stack: Stack, reach: Floats) -> Floats:
         """Return values of alpha in each design's unit, by design and value."""

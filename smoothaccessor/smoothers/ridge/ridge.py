@@ -177,6 +177,7 @@ class KernelRidge(Poolable):
             center=bool(self.center),
             rank=self.rank,
             n_predictors=len(batch.predictors),
+            minds_gaps=self._searches_gamma and self.kernel == "rbf" and len(batch.predictors) == 1,
         )
         self._check_size(problem, int(batch.sizes.max()))
         if self.kernel == "polynomial" and self.gamma is not None:

@@ -78,7 +78,8 @@ class Criteria:
         count = log_lam.shape[1]
         cost, log_det = self.likelihood(np.concatenate([log_lam - NUDGE, log_lam + NUDGE], axis=1))
         below, above = cost[:, :count], cost[:, count:]
-        rss = (below + above) / 2 - (above - below) / (2 * NUDGE)
+        # With tanh the difference is exact close to interpolation, where S is proportional to lam.
+        rss = (below + above) / 2 - (above - below) / (2 * math.tanh(NUDGE))
         return rss, self._unpenalised - (log_det[:, count:] - log_det[:, :count]) / (2 * NUDGE)
 
     def _of_copies(self, function: Callable[["Criteria", Floats], list[Floats]], log_lam: Floats) -> Floats:

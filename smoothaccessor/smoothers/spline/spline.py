@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, cast
 
 import numpy as np
@@ -19,6 +20,8 @@ from .piecewise import ScanPlan, units_of
 from .problem import Units, measure, pose, within_reach
 
 RULES = {"reml": Criteria.reml, "gcv": Criteria.gcv, "cv": Criteria.cv}
+FURTHER = 10.0
+"""How far in log lam a search goes on when it ends at its lower limit."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -155,7 +158,14 @@ class Spline(Poolable):
             widest = within_reach(lower - 40, units), within_reach(upper + 12, units)
             return solve_decreasing(criteria.df, self.df, *widest)
         rule = RULES[str(self.lam)]
-        return minimise(lambda log_lam: rule(criteria, log_lam), lower, upper)
+        best = minimise(partial(rule, criteria), lower, upper)
+        if self.quantile is not None:
+            return np.maximum(best, solve_decreasing(criteria.df, self.most_df(units.n), lower, upper))
+        # Few series have their optimum still closer to interpolation, so only they pay for looking.
+        if len(runs := (best <= lower).nonzero()[0]):
+            rough = replace(criteria, problem=criteria.problem.take(runs))
+            best[runs] = minimise(partial(rule, rough), lower[runs] - FURTHER, lower[runs] + 0.1)
+        return best
 
     def _given_log_lam(self, log_density: float | Floats) -> float | Floats:
         if self.cutoff is not None:

@@ -38,7 +38,7 @@ class Problem:
     def best_lam(self, rule: str) -> Floats:
         return np.exp(minimise(lambda log_lam: self.score(rule, log_lam), *self.log_lam_limits()))
 
-    def lam_for_df(self, df: float) -> Floats:
+    def lam_for_df(self, df: float | Floats) -> Floats:
         lower, upper = self.log_lam_limits()
         lam = np.exp(
             solve_decreasing(lambda log_lam: self._residual_terms(log_lam)[0], df, lower - 12, upper + 8)

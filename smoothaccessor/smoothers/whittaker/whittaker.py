@@ -122,6 +122,8 @@ class Whittaker(Poolable):
             relative = problem.lam_for_cutoff(cast(float, self.cutoff))
         elif isinstance(self.lam, str):
             relative = problem.best_lam(self.lam)
+            if self.quantile is not None:
+                relative = np.maximum(relative, problem.lam_for_df(self.most_df(problem.readings.n_observed)))
         else:
             return np.full(problem.batch.n_series, float(self.lam))
         return relative * problem.readings.mean_weight
