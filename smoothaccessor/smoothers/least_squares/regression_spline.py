@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
-from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..batch import Batch, Flags, Floats, Ints, Points, offsets_of
 from ..settings import check_at_most_one, check_flag, check_integer, check_number, is_number
 from ..threads import parallel_map
 from . import powers
@@ -21,8 +21,6 @@ KNOT_COUNTS = (*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, 200)
 """What GCV chooses among."""
 MOST_VARIANCE = 2.0
 """Of a curve with chosen knots, in the middle of the widest gap, in units of one observation's variance."""
-UNSTEADY = 10.0
-"""The score of a curve that has more: worse than any log GCV of scaled data."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -129,7 +127,9 @@ class RegressionSpline(Poolable):
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
         counts, which = np.unique([_count_at(choice) for choice in choices], return_inverse=True)
         most = self._most_knots(batch)
-        scores = self._log_gcv(batch, [np.minimum(count, most) for count in counts])
+        tried = [np.minimum(count, most) for count in counts]
+        scores = self._log_gcv(batch, tried)
+        scores[~np.array([self._is_steady(batch, each) for each in tried])] = 0  # No better than the mean.
         # A series that cannot judge every candidate has no say.
         return (scores * batch.sizes)[:, np.isfinite(scores).all(axis=0)].sum(axis=1)[which]
 
@@ -165,7 +165,21 @@ class RegressionSpline(Poolable):
         candidates = np.array([count for count in KNOT_COUNTS if count <= most.max()])
         scores = self._log_gcv(batch, [np.minimum(count, most) for count in candidates])
         scores[(candidates[:, None] > most) | np.isnan(scores)] = np.inf
-        return candidates[scores.argmin(axis=0)]
+        best, doubtful = np.zeros(batch.n_series, np.int64), np.ones(batch.n_series, bool)
+        while doubtful.any():
+            winners = scores.argmin(axis=0)
+            best[doubtful] = candidates[winners[doubtful]]
+            doubtful[doubtful] = ~self._is_steady(batch.of_series(doubtful), best[doubtful])
+            scores[winners[doubtful], doubtful] = np.inf
+        return best
+
+    def _is_steady(self, batch: Batch, counts: Ints) -> Flags:
+        """GCV sees only the rows, and would let the curve swing between them."""
+        fit = self._solve(batch, condense(batch, self._on_quantiles(batch, counts)))
+        variance = (
+            fit.variance(batch.middle_of_widest_gap()) * batch.total(batch.w) / batch.total(batch.w > 0)
+        )
+        return (counts == 0) | (variance <= MOST_VARIANCE)
 
     def _most_knots(self, batch: Batch) -> Ints:
         """GCV is erratic close to interpolation, so it may spend only half of the distinct x."""
@@ -179,15 +193,10 @@ class RegressionSpline(Poolable):
         """Score each series at each candidate for its number of knots, up to a constant of its own."""
         scaling, n = Scaling.of(batch), batch.total(batch.w > 0)
 
-        loneliest, mean_weight = batch.middle_of_widest_gap(), batch.total(batch.w) / n
-
         def score(counts: Ints) -> Floats:
             fit = self._solve(batch, condense(batch, self._on_quantiles(batch, counts), scaling))
             with np.errstate(divide="ignore", invalid="ignore"):
-                gcv = np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
-            # GCV sees only the rows, and would let the curve swing between them.
-            is_steady = (counts == 0) | (fit.variance(loneliest) * mean_weight <= MOST_VARIANCE)
-            return np.where(is_steady, gcv, UNSTEADY)
+                return np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
 
         return np.array(parallel_map(score, candidates))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -12,6 +13,7 @@ from ..base import Fit, Kind, Poolable, Smoother
 from ..batch import Batch, Floats, Predictor
 from ..settings import check_choice, check_flag, check_integer, check_number
 from .bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
+from .blas import serial_blas
 from .fit import fit_ridge
 from .problem import EXACT_ROWS, USUAL_RANK, Problem
 from .search import choose_reach, log_reach_limits, per_series
@@ -106,6 +108,10 @@ class KernelRidge(Poolable):
             )
 
     def fit(self, batch: Batch) -> Fit:
+        with serial_blas() if batch.n_series > 1 else nullcontext():
+            return self._fit(batch)
+
+    def _fit(self, batch: Batch) -> Fit:
         problem = self._problem(batch)
         has_landmarks = batch.sizes.max() > problem.most_exact_rows and not problem.has_monomials
         order = standard_order(batch) if has_landmarks or self._searches_gamma else None

@@ -26,6 +26,8 @@ def choose_reach(problem: Problem, sample: Batch) -> Floats:
     lower, upper = log_reach_limits(problem, sample)
     best, lowest = lower.copy(), np.full(sample.n_series, np.inf)
 
+    noise = per_series(problem, sample, np.exp(lower), _noise_bound) if sample.x.ndim == 1 else -np.inf
+
     def best_score(stack: Stack, reach: Floats) -> Floats:
         if problem.alpha is None:
             alpha = np.exp(np.linspace(*problem.log_alpha_limits(stack, reach), 32, axis=1))
@@ -40,7 +42,10 @@ def choose_reach(problem: Problem, sample: Batch) -> Floats:
         best[is_better], lowest[is_better] = log_reach[is_better], scores[is_better]
 
     for step in range(int((upper - lower).max() / OCTAVE + 1e-3) + 1):
-        attempt(lower + step * OCTAVE)
+        log_reach = lower + step * OCTAVE
+        # Narrow kernels cost the most, and are of no use once two have failed and only noise is left.
+        is_settled = (log_reach > best + 2.5 * OCTAVE) & (lowest <= noise)
+        attempt(np.where(is_settled, np.nan, log_reach))
     for distance in OCTAVE / 2, OCTAVE / 4:
         for neighbour in best - distance, best + distance:
             attempt(neighbour)
@@ -74,6 +79,13 @@ def per_series(
 
     parallel_map(fill, stacked_series(batch, reach, problem.most_exact_rows))
     return results
+
+
+def _noise_bound(stack: Stack, reach: Floats) -> Floats:
+    """Return the score that noise alone could give, judging by the differences between neighbouring rows."""
+    w = stack.root_w[:, None] ** 2
+    pairs = w[..., 1:] * w[..., :-1] / (w[..., 1:] + w[..., :-1] + 1e-300)
+    return (pairs * np.diff(stack.y) ** 2).sum(axis=2) * (1 + 2 / np.sqrt(np.count_nonzero(w, axis=2)))
 
 
 def _log_spacing(sample: Batch) -> Floats:
