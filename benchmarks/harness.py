@@ -45,9 +45,12 @@ def workload(name: str, target: float = 2) -> Callable[[Callable[[], Contest]], 
 
 
 def best_time(call: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
-    """Return the shortest of the runs that fit in the budget, at least two, and the result."""
+    """Return the shortest of the runs that fit in the budget, and the result.
+
+    A slow call runs twice. Others run at least six times, since memory is slow when it is first touched.
+    """
     times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
+    while len(times) < 2 or sum(times) < budget or (len(times) < 6 and min(times) < budget):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

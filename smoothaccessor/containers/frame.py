@@ -17,7 +17,7 @@ from ..smoothers.base import Smoother
 from ..smoothers.batch import Ints
 from .binding import Binding, as_table, bind
 from .columns import Labelled, column, is_derived, named_column, predictor_columns
-from .grids import Mesh, is_regular, laid_out, listed, spread_over
+from .grids import Lattice, Mesh, is_regular, laid_out, listed, spread_over
 from .groups import GroupBy, Groups, as_list, group, ungroup
 from .source import Exhibit, Roles, title_of
 from .targets import Targets, read_targets
@@ -67,9 +67,9 @@ class Frame:
         if isinstance(at, pd.DataFrame | Mapping):
             at = pd.DataFrame(at)
             return self.targets.label(self.at_rows(at, query), at.index, query)
-        groups, labels = self._whole(self.mesh(at), query)
+        groups, labels = self._whole(mesh := self.mesh(at), query)
         return self.targets.label(
-            self._at_labels(groups, labels, query), self._index_of(groups, labels), query
+            self._at_labels(groups, labels, query), self._index_of(mesh, groups, labels), query
         )
 
     def residuals(self) -> Labelled:
@@ -205,12 +205,12 @@ class Frame:
         codes = None if self.groups is None else self.groups.find(queries)
         return arrange(self.binding.encode(labels, "at"), codes, self.n_groups)
 
-    def _index_of(self, groups: Ints, labels: list[pd.Index]) -> pd.Index:
+    def _index_of(self, mesh: Mesh, groups: Ints, labels: list[pd.Index]) -> pd.Index:
         if self.groups is None:
             return labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
         keys = self.groups.keys
         keys = keys if isinstance(keys, pd.MultiIndex) else pd.MultiIndex.from_arrays([keys])
-        codes, levels = zip(*(values.factorize(sort=True) for values in labels), strict=True)
+        codes, levels = zip(*map(Lattice.factorize, mesh.lattices, labels), strict=True)
         return pd.MultiIndex(
             [*keys.levels, *levels],
             [*(level[groups] for level in keys.codes), *codes],

@@ -82,6 +82,19 @@ class Lattice:
         labels = self.axis.labels(marks) if self.table is None else self.table.take(marks)
         return labels.rename(self.axis.name)
 
+    def factorize(self, labels: pd.Index) -> tuple[Ints, pd.Index]:
+        """Number all groups' labels by their sorted, distinct values."""
+        is_shared = self.step is not None and self.counts.max(initial=0) < 10**5
+        if is_shared or self.table is not None or not len(labels):
+            return labels.factorize(sort=True)
+        # Millions of distinct values outgrow a hash table's cache, while their sorted runs merge quickly.
+        marks = self.axis.marks(labels, "at")
+        order = marks.argsort(kind="stable")
+        ranked, codes = marks[order], np.empty_like(order)
+        is_new = np.concatenate([[True], ranked[1:] != ranked[:-1]])
+        codes[order] = is_new.cumsum() - 1
+        return codes, labels.take(order[is_new])
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:

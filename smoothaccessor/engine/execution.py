@@ -10,6 +10,10 @@ from ..smoothers.threads import Item, Result, budget, parallel_map
 
 _shows_progress: ContextVar[bool] = ContextVar("shows_progress", default=False)
 
+# Once glibc has seen a block this large freed, it keeps the working arrays of one tile for the next.
+# Otherwise it gives them back each time, and faulting them in again can take as long as the smoothing.
+np.empty(30 << 20, np.uint8)
+
 
 class running:
     """The context of an eager call."""
