@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smoothaccessor as sa
+from smoothaccessor.engine.pieces import Scan
 from tests.support import computing_nothing, over, partitioned, readings
 
 SPLINE = sa.Spline(cutoff="20h")
@@ -156,6 +157,21 @@ def test_one_series_over_many_partitions(smoother, is_sorted):
         assert_frame_equal(
             lazy.compute(), expected.rename("load_fit").reset_index(), check_index_type=False, atol=1e-6
         )
+
+
+@pytest.mark.parametrize("bandwidth", [0.5, 120])
+@pytest.mark.parametrize("is_held", [False, True])
+def test_halos_come_from_files_or_from_partitions_in_memory(tmp_path, bandwidth, is_held, monkeypatch):
+    rng, borrowed, borrow = np.random.default_rng(0), [], Scan.borrow
+    monkeypatch.setattr(Scan, "borrow", lambda *arguments: borrowed.append(1) or borrow(*arguments))
+    frame = pd.DataFrame({"x": np.arange(1000.0), "y": rng.normal(size=1000)})
+    dd.from_pandas(frame, 20).to_parquet(tmp_path)
+    data = dd.read_parquet(tmp_path).persist() if is_held else dd.read_parquet(tmp_path)
+    options = {"x": "x", "bandwidth": bandwidth, "kernel": "biweight"}
+    assert_allclose(
+        data.smooth.kernel("y", **options).compute()["y_fit"], frame.smooth.kernel("y", **options), atol=1e-9
+    )
+    assert bool(borrowed) == (bandwidth > 50 and not is_held)
 
 
 def test_a_series_too_short_for_its_method_in_many_partitions():

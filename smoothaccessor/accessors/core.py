@@ -60,7 +60,10 @@ class Accessor:
         threads, progress = _execution(given)
         with running(threads, progress):
             return Model(
-                smoother, self._open(smoother, target, given).kept(), _threads=threads, _progress=progress
+                smoother,
+                self._open(smoother, target, given).with_fits(),
+                _threads=threads,
+                _progress=progress,
             )
 
     def _smoother(self, method: Any, options: dict[str, Any]) -> Smoother:

@@ -74,8 +74,8 @@ class Block:
     def pooled(self) -> Self:
         return self.with_panel(self.panel.pooled())
 
-    def kept(self) -> Self:
-        return self.with_panel(self.panel.kept())
+    def with_fits(self) -> Self:
+        return self.with_panel(self.panel.with_fits())
 
     def predict(self, query: Query, *x: NDArray[Any]) -> NDArray[Any]:
         """Evaluate at the block's own cells, or every group at `x`. Axis 0 holds the query's outputs.

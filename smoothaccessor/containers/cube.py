@@ -46,9 +46,11 @@ class Cube:
             * self.blocks.recipe.n_groups
         )
 
-    def kept(self) -> Self:
+    def with_fits(self) -> Self:
         labels = self.labels.assign_coords(self.labels.coords.to_dataset().copy(deep=True).coords)
-        return replace(self, blocks=self.blocks.kept(), labels=labels, x=[each.copy() for each in self.x])
+        return replace(
+            self, blocks=self.blocks.with_fits(), labels=labels, x=[each.copy() for each in self.x]
+        )
 
     @property
     def query_reader(self) -> QueryReader:

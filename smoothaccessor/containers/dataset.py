@@ -34,8 +34,8 @@ class Cubes:
     def each(self, change: Callable[[Cube], Cube]) -> Self:
         return replace(self, cubes={name: change(cube) for name, cube in self.cubes.items()})
 
-    def kept(self) -> Self:
-        return self.each(Cube.kept)
+    def with_fits(self) -> Self:
+        return self.each(Cube.with_fits)
 
     def predict(self, at: Any, query: Query) -> xr.Dataset:
         return self.assemble(lambda cube: cube.predict(at, query), keeps_dims=at is None)

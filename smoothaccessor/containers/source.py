@@ -37,7 +37,7 @@ class Exhibit(NamedTuple):
 
 
 class Source(Protocol):
-    """Labelled data and a smoother. Until `kept`, each request fits anew and stores nothing."""
+    """Labelled data and a smoother. Until `with_fits`, each request fits anew and stores nothing."""
 
     @property
     def is_lazy(self) -> bool: ...
@@ -46,7 +46,7 @@ class Source(Protocol):
     def n_series(self) -> int | None:
         """None if it cannot be known without computing."""
 
-    def kept(self) -> Self: ...
+    def with_fits(self) -> Self: ...
 
     def predict(self, at: Any, query: Query) -> Any: ...
 

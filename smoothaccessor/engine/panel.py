@@ -1,6 +1,6 @@
 """All the series of one array, with their smoother, worked through a cache-sized tile at a time.
 
-A one-shot call fits and evaluates each tile and keeps nothing. `kept` stores the fits, for a model.
+A one-shot call fits and evaluates each tile and keeps nothing. `with_fits` stores the fits, for a model.
 """
 
 import copy
@@ -60,7 +60,7 @@ class Panel:
     def at_choice(self, pooling: Pooling) -> "Panel":
         return replace(self, smoother=pooling.chosen())
 
-    def kept(self) -> "Panel":
+    def with_fits(self) -> "Panel":
         """Fit every tile, on a copy of the data that later changes to the user's arrays cannot reach."""
         if self.fits is not None:
             return self

@@ -5,7 +5,7 @@ Whether the pieces follow one another along x is known only after the surveys. I
 is too short for its method, the plan is to gather it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
 
 def survey(smoother: Smoother, piece: Batch) -> Survey:
     observed = without_holes(piece)
-    distinct = count_distinct(observed, smoother.least_distinct_x)[0]
+    distinct = count_distinct(observed, max(smoother.least_distinct_x, 5))[0]
     return Survey(
         _ends(piece.x), _ends(observed.x), len(observed.x), distinct, piece.w.sum(), float(piece.w @ piece.y)
     )
@@ -85,6 +85,21 @@ class Scan:
             self.plan.exchange([each for each, used in zip(condensed, filled, strict=True) if used])
         )
         return [next(messages) if used else None for used in filled]
+
+    @property
+    def has_wide_halos(self) -> bool:
+        """Whether the halos, all together, would be much of the series."""
+        spans = [each.rows[1] - each.rows[0] for each in self.surveys if len(each.rows)]
+        return isinstance(self.plan, Halos) and self.plan.reach > sum(spans) / len(spans) / 20
+
+    def borrow(self, number: int, fetch: Callable[[int], Batch]) -> Any:
+        """Work out one piece's halo from its neighbours alone, in place of `condense` and `exchange`."""
+        assert isinstance(self.plan, Halos)
+        before = self.plan.within_reach(self.surveys, range(number - 1, -1, -1))[::-1]
+        after = self.plan.within_reach(self.surveys, range(number + 1, len(self.surveys)))
+        return self.plan.exchange([self.plan.condense(fetch(each)) for each in (*before, number, *after)])[
+            len(before)
+        ]
 
     def territory(self, number: int) -> tuple[float, float]:
         """Return the `low < x <= high` that a piece answers for. Together the pieces cover each x once."""
@@ -137,6 +152,19 @@ class Halos(PiecewisePlan):
             messages.append((_run(edges, int(low), start), _run(edges, stop, int(high))))
             start = stop
         return messages
+
+    def within_reach(self, surveys: Sequence[Survey], outwards: range) -> list[int]:
+        """Return the pieces on one side that may hold part of a halo."""
+        chosen: list[int] = []
+        far, distinct, anchor = int(outwards.step > 0), 1, np.nan
+        for number in (number for number in outwards if surveys[number].n):
+            ends = surveys[number].observed
+            if distinct < 4:
+                distinct, anchor = distinct + surveys[number].distinct - 1, ends[far]
+            elif abs(ends[1 - far] - anchor) > self.reach:
+                break
+            chosen.append(number)
+        return chosen
 
     def fit(self, piece: Batch, message: tuple[Batch, Batch]) -> Fit:
         return self.smoother.fit(_joined([message[0], without_holes(piece), message[1]]))

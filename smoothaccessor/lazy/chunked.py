@@ -38,23 +38,23 @@ class LazyBlocks:
         if isinstance(blocks, LazyBlocks):
             return blocks
         fitted = da.from_delayed(
-            shared(blocks.kept()), blocks.shape, meta=np.empty((0,) * len(blocks.shape), object)
+            shared(blocks.with_fits()), blocks.shape, meta=np.empty((0,) * len(blocks.shape), object)
         )
         return cls(blocks.recipe, result_dtype(blocks.panel.y), (), fitted)
 
-    def kept(self) -> Self:
+    def with_fits(self) -> Self:
         return (
             self
             if self.fitted is not None
-            else replace(self, fitted=_each(Block.kept, self._blocks(), "fit"))
+            else replace(self, fitted=_each(Block.with_fits, self._blocks(), "fit"))
         )
 
     def persisted(self, **options: Any) -> Self:
-        inputs, fitted = dask.persist(self.inputs, self.kept().fitted, **options)
+        inputs, fitted = dask.persist(self.inputs, self.with_fits().fitted, **options)
         return replace(self, inputs=inputs, fitted=fitted)
 
     def computed(self, **options: Any) -> Block:
-        return self.recipe.block(*dask.compute(*self.inputs, **options)).pooled().kept()
+        return self.recipe.block(*dask.compute(*self.inputs, **options)).pooled().with_fits()
 
     def predict(self, query: Query, *x: Any) -> da.Array:
         n_outputs = len(query.outputs)
@@ -77,7 +77,7 @@ class LazyBlocks:
             most = max(_chunk_bytes() // bytes_per_point, 1)
             asked = da.core.normalize_chunks("auto", points, most, np.uint8, previous_chunks=asked)
         if self.fitted is None and math.prod(map(len, asked)) > 1:
-            blocks = _each(Block.kept, blocks, "fit")
+            blocks = _each(Block.with_fits, blocks, "fit")
 
         first, own, last = recipe.split(_axes_of(blocks))
         new = tuple(f"point{axis}" for axis in range(len(points)))

@@ -48,28 +48,33 @@ def pool(smoother: Smoother, advance: Callable[[Any], Any], start: Callable[[Poo
     return state
 
 
-def rereader(partitions: Sequence[Delayed]) -> Callable[[int, Delayed], Delayed]:
-    """Return a function that gives a partition once something else is done.
+class Partitions:
+    """The partitions of a frame, for a plan that passes over them several times.
 
-    A partition that several passes share would stay in memory from the first to the last. So one that a
-    single task makes from nothing, as in reading a file, is made again instead.
+    A partition that the passes share would stay in memory from the first to the last. So one that a single
+    task makes from nothing, as in reading a file, is made again instead.
     """
-    graph = dict(partitions[0].__dask_graph__())
-    are_sources = len(graph) == len(partitions) and all(map(callable, graph.values()))
 
-    def reread(number: int, after: Delayed) -> Delayed:
-        partition = partitions[number]
-        if not are_sources:
-            return partition
-        read = _Read(partition.key, graph[partition.key])
-        return dask.delayed(read, name=f"smooth-reread-{tokenize(partition.key)}", pure=True)(after)
+    def __init__(self, partitions: Sequence[Delayed]) -> None:
+        self.first_pass = partitions
+        graph = dict(partitions[0].__dask_graph__())
+        are_sources = len(graph) == len(partitions) and all(map(callable, graph.values()))
+        self.reads = [Read(each.key, graph[each.key]) for each in partitions] if are_sources else []
 
-    return reread
+    def __len__(self) -> int:
+        return len(self.first_pass)
+
+    def after(self, done: Delayed, number: int) -> Delayed:
+        """Give a partition once something else is done."""
+        if not self.reads:
+            return self.first_pass[number]
+        name = f"smooth-reread-{tokenize(self.first_pass[number].key)}"
+        return dask.delayed(self.reads[number], name=name, pure=True)(done)
 
 
-class _Read:
+class Read:
     def __init__(self, key: Any, task: Any) -> None:
         self.key, self.task = key, task
 
-    def __call__(self, after: Any) -> Any:
+    def __call__(self, after: Any = None) -> Any:
         return dask.get({self.key: self.task}, self.key)

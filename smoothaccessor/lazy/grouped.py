@@ -12,6 +12,7 @@ from ..containers.grids import Grid, is_regular
 from ..containers.groups import as_list
 from ..engine.pooling import Pooling
 from ..engine.query import Query
+from . import whole_rows
 from .graphs import pool
 from .partitions import BOX, Constant, boxed, mapped, unboxed
 from .placement import are_together, brought_together
@@ -42,7 +43,7 @@ class GroupedFrame(Sharded):
     def at_rows(self, queries: dd.DataFrame, query: Query) -> dd.DataFrame:
         sample = self.sample
         assert sample.groups is not None
-        meta = sample.with_fit(make_meta(queries), query)
+        meta = whole_rows.at_rows(sample, make_meta(queries), query)
         if self.data.npartitions == 1:
             return broadcast_to_rows(self.only_shard(), queries, query, meta)
         shards = self._narrowed().shards
@@ -87,11 +88,11 @@ def smooth_open(rows: pd.DataFrame, reading: Reading) -> pd.Series:
 
 
 def smooth_groups(shard: pd.Series, reading: Reading, query: Query) -> pd.DataFrame:
-    return reading.tidy(unboxed(shard).with_fit(None, query))
+    return reading.tidy(whole_rows.at_own_rows(unboxed(shard), query))
 
 
 def smooth_residuals(shard: pd.Series, reading: Reading) -> pd.DataFrame:
-    return reading.tidy(unboxed(shard).with_residuals())
+    return reading.tidy(whole_rows.with_residuals(unboxed(shard)))
 
 
 def smooth_ends(rows: pd.DataFrame, reading: Reading) -> pd.Series:

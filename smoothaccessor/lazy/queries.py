@@ -12,33 +12,37 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from ..containers.frame import Frame
-from ..containers.grids import Mesh
 from ..engine.query import Query
+from . import whole_rows
 from .graphs import runs_of, shared, task
 from .partitions import BOX, boxed, flat_index, from_pandas, from_tasks, mapped, unboxed
 
 
 def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:
     frame.binding.query(query)
-    frame = frame.kept()
+    frame = frame.with_fits()
     # Unless they are the queries, the rows that were fitted need not travel with their fits.
     model = shared(frame if at is None else replace(frame, rows=frame.rows.iloc[:0]))
     if (queries := as_query_frame(at, chunks)) is not None:
-        meta = frame.with_fit(make_meta(queries), query)
+        meta = whole_rows.at_rows(frame, make_meta(queries), query)
         return broadcast_to_rows(task(boxed, "smooth-box")(model), queries, query, meta)
     if (blocks := as_query_blocks(at, chunks)) is not None:
         sample, parts = blocks
-        meta = smooth_values(frame, sample, query)
-        return from_tasks([task(smooth_values, "smooth-queries")(model, part, query) for part in parts], meta)
+        meta = whole_rows.at_points(frame, sample, query)
+        return from_tasks(
+            [task(whole_rows.at_points, "smooth-queries")(model, part, query) for part in parts], meta
+        )
     assert chunks is not None
     if at is None:
         runs, meta = runs_of(len(frame.rows), chunks), _own_rows(frame, slice(0, 1), query)
         return from_tasks([task(_own_rows, "smooth-rows")(model, run, query) for run in runs], meta)
     mesh = frame.mesh(at)
     lazy_mesh, runs = shared(mesh), runs_of(mesh.size, chunks)
-    tasks = [task(smooth_stretch, "smooth-grid")(model, lazy_mesh, run, query) for run in runs]
+    tasks = [task(whole_rows.at_stretch, "smooth-grid")(model, lazy_mesh, run, query) for run in runs]
     divisions = (*(run.start for run in runs), max(mesh.size - 1, 0))
-    return from_tasks(tasks, smooth_stretch(frame, mesh, slice(0, min(mesh.size, 1)), query), divisions)
+    return from_tasks(
+        tasks, whole_rows.at_stretch(frame, mesh, slice(0, min(mesh.size, 1)), query), divisions
+    )
 
 
 def as_query_frame(at: Any, chunks: int | None) -> dd.DataFrame | None:
@@ -68,16 +72,8 @@ def broadcast_to_rows(
 
 
 def smooth_rows(queries: pd.DataFrame, shard: pd.Series, query: Query) -> pd.DataFrame:
-    return unboxed(shard).with_fit(queries, query)
-
-
-def smooth_values(frame: Frame, at: Any, query: Query) -> pd.DataFrame:
-    return frame.whole_mesh_with_fit(frame.mesh(at), query)
-
-
-def smooth_stretch(frame: Frame, mesh: Mesh, run: slice, query: Query) -> pd.DataFrame:
-    return frame.stretch_with_fit(*mesh.stretch(run), query).set_axis(pd.RangeIndex(run.start, run.stop))
+    return whole_rows.at_rows(unboxed(shard), queries, query)
 
 
 def _own_rows(frame: Frame, run: slice, query: Query) -> pd.DataFrame:
-    return flat_index(frame.run_with_fit(run, query))
+    return flat_index(whole_rows.at_own_rows(frame, query, run))

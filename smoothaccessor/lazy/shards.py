@@ -14,9 +14,10 @@ from dask.delayed import Delayed
 from ..containers.frame import Frame
 from ..containers.source import Exhibit
 from ..engine.query import Query
+from . import whole_rows
 from .graphs import runs_of, task
 from .partitions import BOX, Constant, boxed, from_tasks, mapped, unboxed
-from .queries import as_query_blocks, as_query_frame, smooth_stretch, smooth_values
+from .queries import as_query_blocks, as_query_frame
 from .reading import Reading
 
 
@@ -58,7 +59,7 @@ class Sharded(ABC):
     def shards(self) -> dd.Series:
         return self.unfitted() if self.fitted is None else self.fitted
 
-    def kept(self) -> Self:
+    def with_fits(self) -> Self:
         return (
             self
             if self.fitted is not None
@@ -69,10 +70,10 @@ class Sharded(ABC):
         # dask loses partitions when it persists a bare read of a few Parquet columns, so add a step.
         data = mapped(smooth_hold, self.data, meta=make_meta(self.data), keeps_index=True)
         held = replace(self, data=data.persist(**options), fitted=None)
-        return replace(held, fitted=held.kept().shards.persist(**options), is_persisted=True)
+        return replace(held, fitted=held.with_fits().shards.persist(**options), is_persisted=True)
 
     def computed(self, **options: Any) -> Frame:
-        return self.reading.open(self.reading.used(self.data).compute(**options)).pooled().kept()
+        return self.reading.open(self.reading.used(self.data).compute(**options)).pooled().with_fits()
 
     def predict(self, at: Any, query: Query, chunks: int | None = None) -> dd.DataFrame:
         sample = self.sample
@@ -81,10 +82,13 @@ class Sharded(ABC):
         if (queries := as_query_frame(at, chunks)) is not None:
             return self.at_rows(queries, query)
         if (blocks := as_query_blocks(at, chunks)) is not None:
-            shards, meta = self.kept().shards.to_delayed(), smooth_values(sample, blocks[0], query)
+            shards, meta = (
+                self.with_fits().shards.to_delayed(),
+                whole_rows.at_points(sample, blocks[0], query),
+            )
             evaluate = task(_at_values, "smooth-queries")
             return from_tasks([evaluate(shard, part, query) for shard in shards for part in blocks[1]], meta)
-        meta = smooth_stretch(sample, sample.mesh(at), slice(0, 0), query)
+        meta = whole_rows.at_stretch(sample, sample.mesh(at), slice(0, 0), query)
         if chunks is not None and self.is_persisted:
             return self._mesh_in_chunks(at, query, chunks, meta)
         return self.at_mesh(at, query, meta)
@@ -106,7 +110,7 @@ class Sharded(ABC):
         return mapped(smooth_order, joined, Constant(sample), name, meta=meta)
 
     def only_shard(self) -> Delayed:
-        (shard,) = self.kept().shards.to_delayed()
+        (shard,) = self.with_fits().shards.to_delayed()
         return shard
 
     def _mesh_in_chunks(self, at: Any, query: Query, chunks: int, meta: pd.DataFrame) -> dd.DataFrame:
@@ -132,11 +136,11 @@ def smooth_hold(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def smooth_fit(shard: pd.Series) -> pd.Series:
-    return boxed(unboxed(shard).kept())
+    return boxed(unboxed(shard).with_fits())
 
 
 def smooth_grid(shard: pd.Series, at: Constant, ends: pd.Series | None, query: Query) -> pd.DataFrame:
-    return unboxed(shard).whole_mesh_with_fit(_mesh(shard, at.value, ends), query)
+    return whole_rows.at_points(unboxed(shard), at.value, query, None if ends is None else unboxed(ends))
 
 
 def smooth_summary(shard: pd.Series, name: None) -> pd.DataFrame:
@@ -168,8 +172,8 @@ def _mesh(shard: pd.Series, at: Any, ends: pd.Series | None) -> Any:
 
 
 def _at_values(shard: pd.Series, at: Any, query: Query) -> pd.DataFrame:
-    return smooth_values(unboxed(shard), at, query)
+    return whole_rows.at_points(unboxed(shard), at, query)
 
 
 def _at_stretch(shard: pd.Series, mesh: Any, run: slice, query: Query) -> pd.DataFrame:
-    return smooth_stretch(unboxed(shard), mesh, run, query)
+    return whole_rows.at_stretch(unboxed(shard), mesh, run, query)

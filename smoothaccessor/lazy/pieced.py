@@ -1,0 +1,158 @@
+"""The graph that fits one series partition by partition; see `engine.pieces`."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import getitem
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+
+from ..containers.binding import Binding
+from ..containers.frame import Frame
+from ..containers.grids import is_regular
+from ..engine.execution import check_room
+from ..engine.pieces import Scan, Survey, survey
+from ..engine.query import Query
+from ..engine.rows import Cut, SharedRows, Tile, arrange
+from ..smoothers.batch import Batch
+from . import whole_rows
+from .graphs import Partitions, Read, shared, task
+from .partitions import Constant
+from .reading import Reading
+
+
+def pieced(data: dd.DataFrame, reading: Reading, at: Constant | None, query: Query) -> list[Delayed]:
+    """Return a task for each partition, which evaluates its own rows or its share of the points `at`."""
+    partitions = Partitions(data.to_delayed())
+    numbers = range(len(partitions))
+
+    def each_after(done: Delayed, step: Callable[..., Any], name: str) -> list[Delayed]:
+        return [task(step, name)(done, partitions.after(done, number)) for number in numbers]
+
+    # All pieces must count x from one origin, and the first partition's is as good as any.
+    opener = task(_Opener.of, "smooth-axis")(Constant(reading), partitions.first_pass[0])
+    surveys = each_after(opener, _Opener.survey, "smooth-survey")
+    # Only a smoother with halos ever reads a neighbour, so only then do the reads travel.
+    reads = shared(Constant(partitions.reads if hasattr(reading.smoother, "reach") else []))
+    passes = task(_Passes.of, "smooth-plan")(opener, reads, *surveys)
+    exchanged = task(_Passes.exchange, "smooth-exchange")(
+        passes, *each_after(passes, _Passes.condense, "smooth-condense")
+    )
+    messages = [task(getitem, "smooth-message")(exchanged, number) for number in numbers]
+    evaluate = task(_Passes.evaluate, "smooth-piece")
+    return [
+        evaluate(passes, number, partitions.after(message, number), message, at, query)
+        for number, message in enumerate(messages)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Opener:
+    reading: Reading
+    binding: Binding
+
+    @classmethod
+    def of(cls, reading: Constant, rows: pd.DataFrame) -> "_Opener":
+        return cls(reading.value, reading.value.open(rows).binding)
+
+    def open(self, rows: pd.DataFrame) -> tuple[Frame, list[Batch]]:
+        """Read a partition as a piece of each y column."""
+        frame = self.reading.open(rows, self.binding)
+        cuts = _cuts(frame, frame.panel.rows)
+        return frame, [frame.panel.batch(cut) for cut in cuts]
+
+    def survey(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Survey]]:
+        """Return the rows with the first and last x, and a survey of each piece."""
+        frame, pieces = self.open(rows)
+        assert isinstance(frame.panel.rows, SharedRows)
+        outline = rows.iloc[np.concatenate(next(frame.panel.rows.extremes()))]
+        return outline, [survey(self.binding.smoother, piece) for piece in pieces]
+
+
+@dataclass(frozen=True, eq=False)
+class _Passes:
+    opener: _Opener
+    outline: pd.DataFrame
+    """Rows that span the whole series, and so give the same grids."""
+    scans: list[Scan]
+    reads: list[Read]
+    """If there are any, each piece reads its neighbours itself, because no one task could hold all the halos."""
+
+    @classmethod
+    def of(cls, opener: _Opener, reads: Constant, *surveyed: tuple[pd.DataFrame, list[Survey]]) -> "_Passes":
+        outlines, surveys = zip(*surveyed, strict=True)
+        scans = [Scan.of(opener.binding.smoother, of_column) for of_column in zip(*surveys, strict=True)]
+        return cls(
+            opener,
+            pd.concat(outlines),
+            scans,
+            reads.value if all(scan.has_wide_halos for scan in scans) else [],
+        )
+
+    def condense(self, rows: pd.DataFrame) -> list[Any]:
+        if self.reads:
+            return []
+        return [
+            scan.condense(piece) for scan, piece in zip(self.scans, self.opener.open(rows)[1], strict=True)
+        ]
+
+    def exchange(self, *condensed: list[Any]) -> list[Any]:
+        if self.reads:
+            return [None] * len(condensed)
+        by_column = zip(self.scans, zip(*condensed, strict=True), strict=True)
+        return list(zip(*(scan.exchange(of_column) for scan, of_column in by_column), strict=True))
+
+    def evaluate(
+        self, number: int, rows: pd.DataFrame, messages: Any, at: Constant | None, query: Query
+    ) -> pd.DataFrame:
+        frame, pieces = self.opener.open(rows)
+        if at is None:
+            rows, queries = self.opener.reading.tidy(rows), frame.panel.rows
+        else:
+            rows, queries = self._points_of(number, at.value)
+        if self.reads:
+            messages = [
+                scan.borrow(number, partial(self._fetch, layer)) for layer, scan in enumerate(self.scans)
+            ]
+        results = np.full((1, len(pieces), len(rows), 1), np.nan)
+        bound = frame.binding.query(query)
+        for scan, piece, message, cut in zip(
+            self.scans, pieces, messages, _cuts(frame, queries), strict=True
+        ):
+            if len(cut.points.x) and len(piece.x):
+                cut.put(results[0], scan.evaluate(number, piece, message, cut.points, bound))
+        return whole_rows.extended(rows, frame, results, query.outputs)
+
+    def _fetch(self, layer: int, number: int) -> Batch:
+        return self.opener.open(self.reads[number]())[1][layer]
+
+    def _points_of(self, number: int, at: Any) -> tuple[pd.DataFrame, SharedRows]:
+        """Make the query points that one partition answers for, indexed by their place among all."""
+        binding, outline = self.opener.binding, self.opener.open(self.outline)[0]
+        mesh, (low, high) = outline.mesh(at), self.scans[0].territory(number)
+
+        def x_of(run: slice) -> Any:
+            return binding.encode(mesh.stretch(run)[1], "at")
+
+        if is_regular(at, binding.axes[0]):
+            start, stop = (
+                bisect_right(range(mesh.size), end, key=lambda point: x_of(slice(point, point + 1))[0])
+                for end in (low, high)
+            )
+            check_room(stop - start, 48)
+            run, own = slice(start, stop), slice(None)
+        else:
+            x = np.nan_to_num(x_of(run := slice(0, mesh.size)))
+            own = (low < x) & (x <= high)
+        rows = whole_rows.labelled(outline, *mesh.stretch(run)).set_axis(pd.RangeIndex(run.start, run.stop))
+        return rows[own], arrange(x_of(run)[own])
+
+
+def _cuts(frame: Frame, rows: Any) -> list[Cut]:
+    layers = range(len(frame.targets.names))
+    return [rows.cut(Tile(slice(layer, layer + 1), slice(0, 1), slice(0, 1))) for layer in layers]

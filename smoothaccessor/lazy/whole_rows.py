@@ -1,0 +1,68 @@
+"""One partition of a lazy result: whole rows, with the outputs as further columns.
+
+A bare column would invite `assign`, which silently misaligns it where index values repeat.
+"""
+
+from typing import Any
+
+import pandas as pd
+
+from ..containers.frame import Frame
+from ..containers.grids import Mesh
+from ..engine.query import Query
+from ..engine.rows import Layers
+from ..smoothers.batch import Ints
+
+
+def at_own_rows(frame: Frame, query: Query, run: slice | None = None) -> pd.DataFrame:
+    rows = frame.rows if run is None else frame.rows.iloc[run]
+    rows = rows.to_frame("value" if rows.name is None else rows.name) if isinstance(rows, pd.Series) else rows
+    return extended(rows, frame, frame.evaluate(run and frame.locator.own(run), query), query.outputs)
+
+
+def at_rows(frame: Frame, queries: pd.DataFrame, query: Query) -> pd.DataFrame:
+    return extended(queries, frame, frame.evaluate(frame.locator.of_frame(queries), query), query.outputs)
+
+
+def at_points(frame: Frame, at: Any, query: Query, ends: pd.Index | None = None) -> pd.DataFrame:
+    return _at_labels(frame, *frame.all_of(frame.mesh(at, ends), query), query)
+
+
+def at_stretch(frame: Frame, mesh: Mesh, run: slice, query: Query) -> pd.DataFrame:
+    """Evaluate some of a mesh's points, indexed by their place among all."""
+    return _at_labels(frame, *mesh.stretch(run), query).set_axis(pd.RangeIndex(run.start, run.stop))
+
+
+def with_residuals(frame: Frame) -> pd.DataFrame:
+    return extended(frame.rows, frame, frame.panel.residuals(frame.targets.dtype)[None], ("residual",))
+
+
+def extended(rows: pd.DataFrame, frame: Frame, results: Layers, outputs: tuple[str, ...]) -> pd.DataFrame:
+    added = frame.targets.columns(results, outputs)
+    for name in added.keys() & set(rows.columns):
+        raise ValueError(
+            f"The result's column {name!r} would overwrite one of the data. Rename or drop that."
+        )
+    return rows.assign(**added)
+
+
+def labelled(frame: Frame, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame:
+    """Make the columns of keys and x for some points of a mesh."""
+    x = {
+        predictor.name if values.name is None else values.name: values
+        for predictor, values in zip(frame.binding.predictors, labels, strict=True)
+    }
+    keys = {}
+    if frame.groups is not None:
+        for level, name in enumerate(frame.groups.keys.names):
+            name = f"level_{level}" if name is None else name
+            while name in x or name in keys:  # The year of `time` inherits its name.
+                name = f"{name}_by"
+            keys[name] = frame.groups.keys.get_level_values(level).take(groups)
+    columns = {name: pd.Series(values, copy=False) for name, values in (keys | x).items()}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _at_labels(frame: Frame, groups: Ints, labels: list[pd.Index], query: Query) -> pd.DataFrame:
+    results = frame.evaluate(frame.locator.of_labels(groups, labels), query)
+    return extended(labelled(frame, groups, labels), frame, results, query.outputs)
