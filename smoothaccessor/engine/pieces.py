@@ -171,7 +171,7 @@ class Halos(PiecewisePlan):
 
 
 def _plan_for(smoother: Smoother, extent: Extent) -> PiecewisePlan | None:
-    reach = getattr(smoother, "reach", None)
+    reach = smoother.reach
     return smoother.piecewise(extent) if reach is None else Halos(smoother, reach * (1 + 1e-6))
 
 

@@ -58,7 +58,7 @@ class Partitions:
     def __init__(self, partitions: Sequence[Delayed]) -> None:
         self.first_pass = partitions
         graph = dict(partitions[0].__dask_graph__())
-        are_sources = len(graph) == len(partitions) and all(map(callable, graph.values()))
+        are_sources = len(graph) == len(partitions) and all(hasattr(each, "func") for each in graph.values())
         self.reads = [Read(each.key, graph[each.key]) for each in partitions] if are_sources else []
 
     def __len__(self) -> int:

@@ -37,9 +37,7 @@ def pieced(data: dd.DataFrame, reading: Reading, at: Constant | None, query: Que
     # All pieces must count x from one origin, and the first partition's is as good as any.
     opener = task(_Opener.of, "smooth-axis")(Constant(reading), partitions.first_pass[0])
     surveys = each_after(opener, _Opener.survey, "smooth-survey")
-    # Only a smoother with halos ever reads a neighbour, so only then do the reads travel.
-    reads = shared(Constant(partitions.reads if hasattr(reading.smoother, "reach") else []))
-    passes = task(_Passes.of, "smooth-plan")(opener, reads, *surveys)
+    passes = task(_Passes.of, "smooth-plan")(opener, shared(Constant(partitions.reads)), *surveys)
     exchanged = task(_Passes.exchange, "smooth-exchange")(
         passes, *each_after(passes, _Passes.condense, "smooth-condense")
     )
@@ -81,7 +79,7 @@ class _Passes:
     """Rows that span the whole series, and so give the same grids."""
     scans: list[Scan]
     reads: list[Read]
-    """If there are any, each piece reads its neighbours itself, because no one task could hold all the halos."""
+    """If there are any, each piece reads its neighbours itself: no one task could hold all the halos."""
 
     @classmethod
     def of(cls, opener: _Opener, reads: Constant, *surveyed: tuple[pd.DataFrame, list[Survey]]) -> "_Passes":

@@ -188,6 +188,11 @@ class Smoother(ABC):
         return 2 + n * min(self.quantile, 1 - self.quantile) / 4
 
     @property
+    def reach(self) -> float | None:
+        """How far from a point an observation can matter, if the settings alone limit that."""
+        return None
+
+    @property
     def takes_x_as_given(self) -> bool:
         """Whether shifting x would change the curve. Times are then counted from 1970."""
         return False

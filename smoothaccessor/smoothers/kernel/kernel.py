@@ -131,10 +131,7 @@ class Kernel(Poolable):
 
     @property
     def reach(self) -> float | None:
-        """How far from a point an observation can matter, if the settings alone limit that.
-
-        A Gaussian window is never empty, so across a gap this counts from the `degree + 1` nearest x.
-        """
+        """A Gaussian window is never empty, so across a gap this counts from the `degree + 1` nearest x."""
         if self._rule or self.robust_passes or self.period is not None:
             return None
         return max(self._given_bandwidths(1)) * (
