@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
 
 import smoothaccessor as sa
 from tests.support import readings, sites, wave
@@ -125,7 +125,8 @@ def test_a_frequency_gives_the_labels_of_resample(rule, zone):
     assert got.index.names == ["g", "time"]
     for name, rows in frame.groupby("g"):
         inside = labels[(labels >= rows.index[0]) & (labels <= rows.index[-1])]
-        assert_index_equal(got[name].index, inside)
+        assert got[name].index.equals(inside)
+        assert got[name].index.dtype == inside.dtype
         assert_allclose(got[name], (inside - time[0]) / pd.Timedelta("4h"), atol=1e-9)
 
 

@@ -240,6 +240,7 @@ def test_a_grid_too_long_for_memory_is_made_in_its_tasks():
     assert_allclose(got, got["t"], rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
 @pytest.mark.parametrize("store", ["cube.zarr", "cube.nc"])
 def test_packed_integers_come_back_unpacked(tmp_path, store):
     def save(data, path, **options):

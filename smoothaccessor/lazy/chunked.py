@@ -43,11 +43,7 @@ class LazyBlocks:
         return cls(blocks.recipe, result_dtype(blocks.panel.y), (), fitted)
 
     def with_fits(self) -> Self:
-        return (
-            self
-            if self.fitted is not None
-            else replace(self, fitted=_each(Block.with_fits, self._blocks(), "fit"))
-        )
+        return self if self.fitted is not None else replace(self, fitted=_each(_fit, self._blocks()))
 
     def persisted(self, **options: Any) -> Self:
         inputs, fitted = dask.persist(self.inputs, self.with_fits().fitted, **options)
@@ -61,8 +57,15 @@ class LazyBlocks:
         if not x:
             blocks = self._blocks()
             axes = _axes_of(blocks)
-            return self._blockwise(
-                _predict, ("output", *axes), blocks, axes, query, None, new_axes={"output": n_outputs}
+            return _blockwise(
+                self.dtype,
+                _predict,
+                ("output", *axes),
+                blocks,
+                axes,
+                query,
+                None,
+                new_axes={"output": n_outputs},
             )
 
         recipe = self.recipe
@@ -77,7 +80,7 @@ class LazyBlocks:
             most = max(_chunk_bytes() // bytes_per_point, 1)
             asked = da.core.normalize_chunks("auto", points, most, np.uint8, previous_chunks=asked)
         if self.fitted is None and math.prod(map(len, asked)) > 1:
-            blocks = _each(Block.with_fits, blocks, "fit")
+            blocks = _each(_fit, blocks)
 
         first, own, last = recipe.split(_axes_of(blocks))
         new = tuple(f"point{axis}" for axis in range(len(points)))
@@ -86,7 +89,8 @@ class LazyBlocks:
             for column in x
             for each in (_chunked_like(column, before + asked + after), first + new + last)
         ]
-        return self._blockwise(
+        return _blockwise(
+            self.dtype,
             _predict,
             ("output", *first, "group", *new, *last),
             *(blocks, first + own + last, query, None, *columns),
@@ -95,16 +99,14 @@ class LazyBlocks:
         )
 
     def residuals(self) -> da.Array:
-        return _each(Block.residuals, self._blocks(), "residuals", self.dtype)
+        return _each(_residuals, self._blocks(), dtype=self.dtype)
 
     def summary(self) -> dict[str, da.Array]:
         blocks, recipe = self._blocks(), self.recipe
         axes = _axes_of(blocks)
         first, _, last = recipe.split(axes)
         series = (*first, *last, "group")
-        summaries = replace(self, dtype=object)._blockwise(
-            _summary, series, blocks, axes, new_axes={"group": recipe.n_groups}
-        )
+        summaries = _blockwise(object, _summary, series, blocks, axes, new_axes={"group": recipe.n_groups})
         return {
             name: da.map_blocks(getitem, summaries, name, meta=np.empty((0,) * len(series), column.dtype))
             for name, column in recipe.binding.blank_summary().items()
@@ -150,7 +152,7 @@ class LazyBlocks:
             for array in others
             for each in ((None, None) if array is None else (_chunked_like(array, y.chunks), axes))
         ]
-        blocks = replace(self, dtype=object)._blockwise(_open, axes, self.recipe, None, y, axes, *arguments)
+        blocks = _blockwise(object, _open, axes, self.recipe, None, y, axes, *arguments)
         if not self.recipe.binding.smoother.pooled:
             return blocks
         parts = blocks.to_delayed(optimize_graph=False).ravel()
@@ -161,17 +163,7 @@ class LazyBlocks:
             )
 
         state = pool(self.recipe.binding.smoother, advance, shared)
-        return da.map_blocks(
-            _settle, blocks, state, meta=np.empty((0,) * y.ndim, object), token="smooth-settle"
-        )
-
-    def _blockwise(
-        self, function: Callable[..., Any], axes: tuple[Any, ...], *arguments: Any, **options: Any
-    ) -> da.Array:
-        meta, name = np.empty((0,) * len(axes), self.dtype), f"smooth{function.__name__.replace('_', '-')}"
-        return da.blockwise(
-            function, axes, *arguments, meta=meta, dtype=self.dtype, token=name, align_arrays=False, **options
-        )
+        return _each(_settle, blocks, state)
 
 
 def lazy_blocks(recipe: Recipe, y: Any, w: Any, *x: Any) -> LazyBlocks:
@@ -215,8 +207,20 @@ def _chunked_like(array: Any, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
     return array.rechunk(wanted) if isinstance(array, da.Array) else da.from_array(array, wanted)
 
 
-def _each(function: Callable[[Block], Any], blocks: da.Array, name: str, dtype: Any = object) -> da.Array:
-    return da.map_blocks(function, blocks, meta=np.empty((0,) * blocks.ndim, dtype), token=f"smooth-{name}")
+def _blockwise(
+    dtype: Any, step: Callable[..., Any], axes: tuple[str, ...], *arguments: Any, **options: Any
+) -> da.Array:
+    meta, name = np.empty((0,) * len(axes), dtype), f"smooth{step.__name__.replace('_', '-')}"
+    return da.blockwise(
+        step, axes, *arguments, meta=meta, dtype=dtype, token=name, align_arrays=False, **options
+    )
+
+
+def _each(step: Callable[..., Any], blocks: da.Array, *constants: Any, dtype: Any = object) -> da.Array:
+    axes = _axes_of(blocks)
+    return _blockwise(
+        dtype, step, axes, blocks, axes, *(each for value in constants for each in (value, None))
+    )
 
 
 def _unwrapped(block: Any) -> Block:
@@ -232,6 +236,14 @@ def _open(recipe: Recipe, *arrays: Any) -> Block:
 
 def _predict(block: Any, query: Query, *x: Any) -> Any:
     return _unwrapped(block).predict(query, *x)
+
+
+def _fit(block: Block) -> Block:
+    return block.with_fits()
+
+
+def _residuals(block: Block) -> Any:
+    return block.residuals()
 
 
 def _summary(block: Any) -> Table:

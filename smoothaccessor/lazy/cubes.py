@@ -50,9 +50,18 @@ class _ChunkedReader(QueryReader):
             return super().from_lattice(number, lattice)
         runs_of(size, self.chunks)
         steps, lazy_lattice = da.arange(size, chunks=self.chunks), shared(lattice)
-        x = da.map_blocks(_positions, steps, lazy_lattice, meta=np.empty(0), token="smooth-grid")
-        labels = da.map_blocks(
-            _labels, steps, lazy_lattice, meta=_labels(np.arange(0), lattice), token="smooth-labels"
+        x, labels = (
+            da.blockwise(
+                make,
+                "i",
+                steps,
+                "i",
+                lazy_lattice,
+                None,
+                meta=make(np.arange(0), lattice),
+                token="smooth-grid",
+            )
+            for make in (_positions, _labels)
         )
         return xr.Variable(self.dim_of(number), x), self.coordinate(number, labels)
 

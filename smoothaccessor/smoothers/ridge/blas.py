@@ -9,13 +9,18 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
+from ..batch import Points
+
 _lock = Lock()
 _holders: list[Any] = []
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas(batch: Points) -> Iterator[None]:
     """The limit is the whole process's, so the first thread to come sets it and the last to go lifts it."""
+    if batch.n_series == 1:
+        yield
+        return
     with _lock:
         _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
     try:

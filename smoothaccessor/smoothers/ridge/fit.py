@@ -17,6 +17,7 @@ from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, offsets_of
 from ..threads import parallel_map, spans
 from .bases import Bumps, Monomials
+from .blas import serial_blas
 from .problem import Problem
 from .spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
 from .stacks import Stack, as_columns, stacked_series
@@ -106,7 +107,8 @@ class RidgeFit(Fit):
         if solution.axes is not None:
             return solution.axes
         stack = Stack.of(self.batch, solution.series, self.problem.center)
-        return self.problem.spectrum(stack, solution.basis.reach).axes
+        with serial_blas(self.batch):
+            return self.problem.spectrum(stack, solution.basis.reach).axes
 
     def _in_pieces(self, points: Points, measure_for: Callable[[Solution], Measure]) -> Floats:
         x, sizes, results = as_columns(points.x), points.sizes, np.empty(len(points.x))
@@ -130,7 +132,8 @@ class RidgeFit(Fit):
 
             parallel_map(fill_block, spans(len(owners), most_points // length))
 
-        parallel_map(fill, self.solutions)
+        with serial_blas(self.batch):
+            parallel_map(fill, self.solutions)
         return results
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -108,7 +107,7 @@ class KernelRidge(Poolable):
             )
 
     def fit(self, batch: Batch) -> Fit:
-        with serial_blas() if batch.n_series > 1 else nullcontext():
+        with serial_blas(batch):
             return self._fit(batch)
 
     def _fit(self, batch: Batch) -> Fit:
