@@ -74,6 +74,12 @@ def test_coverage_of_slopes(smoother):
     assert share_covered(band, np.cos(X / 150) / 150) > 0.92
 
 
+def test_coverage_of_a_short_cycle_under_slow_noise():
+    cycle = np.sin(X * 2 * np.pi / 24)
+    band = (replicates(0.95) - TRUTH + cycle).smooth.spline("x", period=24, df=8, interval=0.95)
+    assert 0.9 < share_covered(band, cycle) < 0.99
+
+
 def test_the_textbook_band_fails_on_correlated_noise():
     assert share_covered(replicates(0.7).smooth.spline("x", df=8, interval=0.95, noise="white"), TRUTH) < 0.7
 

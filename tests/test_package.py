@@ -11,7 +11,7 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import smoothaccessor as sa
 from smoothaccessor.engine.execution import running
@@ -108,7 +108,8 @@ def test_calls_from_several_threads():
 
     with ThreadPoolExecutor(4) as pool:
         for got, smoother in zip(pool.map(smooth, EVERY_SMOOTHER * 2), EVERY_SMOOTHER * 2, strict=True):
-            assert_array_equal(got, smooth(smoother))
+            # The last bit of some BLAS builds depends on the calling thread.
+            assert_allclose(got, smooth(smoother), rtol=0, atol=1e-13 * isinstance(smoother, sa.KernelRidge))
 
 
 def test_an_interrupt_leaves_the_remaining_work_undone():

@@ -11,7 +11,13 @@ from ..smoothers.batch import Floats, Ints, Points
 from ..smoothers.records import Forgetful, remembered
 from .coverage import cover
 from .curves import Curves, Part
-from .noise import allow_for_the_fit, neighbour_correlation, pseudo_residuals, quantile_noise
+from .noise import (
+    allow_for_the_fit,
+    inflation_when_folded,
+    neighbour_correlation,
+    pseudo_residuals,
+    quantile_noise,
+)
 from .query import Query, lie_on_a_line
 
 _MEASURES = dict.fromkeys(["df", "sigma", "rss", "gcv", "r2", "phi"], Kind.NUMBER)
@@ -117,6 +123,9 @@ class Appraisal(Forgetful):
         correlation, count = self._correlation(noise)
         phi, measures["inflation"] = allow_for_the_fit(correlation, count, df / count)
         settle("phi", phi)
+        if curves.folding is not None:
+            per_turn = count / np.maximum(curves.folding.turns(batch), 1)
+            measures["inflation"] = np.fmin(measures["inflation"], inflation_when_folded(phi, per_turn, df))
         for name in smoother.reports:
             settle(name, measures[name])
         return measures

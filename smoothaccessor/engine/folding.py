@@ -38,5 +38,11 @@ class Folding:
         starts_anew[batch.offsets[:-1][batch.sizes > 0]] = True
         return replace(batch.take(order, batch.offsets), x=phases.x[starts_anew][starts_anew.cumsum() - 1])
 
+    def turns(self, batch: Batch) -> Floats:
+        """Count the turns in which each series is observed."""
+        observed = without_holes(batch)
+        turn = (observed.x - observed.per_row(self.starts) + self._rounding(batch)) // self.period
+        return 1 + observed.total(np.diff(turn, prepend=0) > 0)
+
     def _rounding(self, points: Points) -> float:
         return float(4 * np.spacing(np.abs(points.x).max(initial=self.period)))

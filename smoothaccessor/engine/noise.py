@@ -56,6 +56,12 @@ def allow_for_the_fit(correlation: Floats, count: Ints, share: Floats) -> tuple[
     return phi, np.where(correlation * np.sqrt(count) > 2, (1 + phi) / (1 - phi), 1.0)
 
 
+def inflation_when_folded(phi: Floats, rows_per_turn: Floats, df: Floats) -> Floats:
+    """Bound that factor for a periodic fit, whose window holds only a few successive rows of each turn."""
+    between_turns = np.maximum(phi, 0) ** rows_per_turn
+    return np.maximum(rows_per_turn / df, 1) * (1 + between_turns) / (1 - between_turns)
+
+
 @compiled
 def _correlate(x: Floats, residuals: Floats, w: Floats, offsets: Ints, phi: Floats, count: Ints) -> None:
     for series in range(len(phi)):

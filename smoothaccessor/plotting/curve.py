@@ -13,11 +13,16 @@ _LEAST_POINTS, _MOST_POINTS = 1000, 20_000
 def draw_curve(exhibit: Exhibit, query: Query, ax: Axes) -> None:
     (axis,) = exhibit.binding.axes
     x, y = observations(exhibit)
+    if folding := exhibit.fit.curves.folding:  # Lay all turns over the first.
+        x = x[0] + (x - x[0]) % folding.period
     # Enough points for every wiggle, and the observed x too, since max_gap may leave little else.
     count = np.clip(
         np.nan_to_num(8 * exhibit.fit.measures["df"][exhibit.series]), _LEAST_POINTS, _MOST_POINTS
     )
-    grid = np.union1d(np.linspace(x[0], x[-1], int(count)), x[:: 1 + len(x) // _LEAST_POINTS])
+    grid = np.union1d(
+        np.linspace(x[0], x[0] + folding.period if folding else x[-1], int(count)),
+        x[:: 1 + len(x) // _LEAST_POINTS],
+    )
     fit, *band = evaluate(exhibit, grid, query)
     along = positions(axis, grid)
     if not query.derivative:

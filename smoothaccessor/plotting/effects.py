@@ -25,14 +25,17 @@ class Effect(NamedTuple):
 
 
 def draw_surface(exhibit: Exhibit, query: Query, ax: Axes) -> None:
-    x, _ = observations(exhibit)
+    x, y = observations(exhibit)
     across, up = np.linspace(x.min(axis=0), x.max(axis=0), _GRID).T
     points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     (fit,) = evaluate(exhibit, points, replace(query, interval=None))
     first, second = exhibit.binding.axes
+    # Far from the rows a surface may run off, and would use up the colours.
+    shown = np.clip([np.nanmin(fit), np.nanmax(fit)], y.min(), y.max())
     mesh = ax.pcolormesh(
         positions(first, across), positions(second, up), fit.reshape(_GRID, _GRID), rasterized=True
     )
+    mesh.set_clim(*shown)
     if len(x) <= 2000:
         ax.plot(
             positions(first, x[:, 0]),

@@ -46,7 +46,7 @@ def draw(source: Source, query: Query, max_panels: int, ax: Axes | None) -> Figu
         label(panel.set_title, exhibit.title, fontsize="medium")
     if len(shown) > count:
         total = "" if source.n_series is None else f" ({source.n_series:,} series in all)"
-        figure.suptitle(f"The first {count} panels{total}; max_panels shows more", fontsize="medium")
+        figure.suptitle(f"Only the first panels{total}; max_panels shows more", fontsize="medium")
     return figure
 
 
