@@ -17,6 +17,7 @@ from .containers.frame import Frame, open_frame
 from .containers.groups import GroupBy
 from .containers.source import Roles, Source
 from .containers.variables import smoothed_dims
+from .engine.execution import check_room
 from .engine.query import Query
 from .smoothers.base import Smoother
 
@@ -49,6 +50,8 @@ def open_source(obj: Any, smoother: Smoother, roles: Roles) -> Source:
 
 
 def predict(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
+    if isinstance(at, range):
+        check_room(len(at), 48)
     if chunks is None and (at is None or not is_lazy(at)):
         return source.predict(at, query)
     if isinstance(source, Cubes):

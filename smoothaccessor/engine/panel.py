@@ -35,7 +35,11 @@ class Panel:
 
     def __post_init__(self) -> None:
         n_outer, _, n_inner = self.y.shape
-        object.__setattr__(self, "tiles", tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows))
+        object.__setattr__(
+            self,
+            "tiles",
+            tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, self.smoother.overhead),
+        )
 
     def __sizeof__(self) -> int:
         """Tell dask roughly how much memory this holds, so that it can spill in time."""

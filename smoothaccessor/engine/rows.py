@@ -97,8 +97,8 @@ class SharedRows:
             ranked = positions if points.x.ndim == 1 else positions[_ranked(Points(column, points.offsets))]
             yield ranked[points.offsets[:-1][filled]], ranked[points.offsets[1:][filled] - 1]
 
-    def group_spans(self, most: int) -> list[slice]:
-        return _group_spans(self.points.offsets, most)
+    def group_spans(self, most: int, overhead: int) -> list[slice]:
+        return _group_spans(self.points.offsets, most, overhead)
 
     def cut(self, tile: Tile) -> Cut:
         offsets = self.points.offsets
@@ -138,7 +138,7 @@ class VaryingRows:
     def members(self) -> Ints:
         return _count(frozen(self.codes), self.n_groups)
 
-    def group_spans(self, most: int) -> list[slice]:
+    def group_spans(self, most: int, overhead: int) -> list[slice]:
         return [slice(0, self.n_groups)] if self.n_groups else []
 
     def cut(self, tile: Tile) -> Cut:
@@ -160,10 +160,10 @@ class VaryingRows:
 Rows = SharedRows | VaryingRows
 
 
-def tiles_of(rows: Rows, n_outer: int, n_inner: int, most: int) -> tuple[Tile, ...]:
-    """Cover all series, in order, with tiles of about `most` rows."""
-    groups = rows.group_spans(most)
-    layers_at_once = max(most // (rows.size + 4), 1) if len(groups) == 1 else 1
+def tiles_of(rows: Rows, n_outer: int, n_inner: int, most: int, overhead: int) -> tuple[Tile, ...]:
+    """Cover all series, in order, with tiles of about `most` rows. Each series counts as `overhead` more."""
+    groups = rows.group_spans(most, overhead)
+    layers_at_once = max(most // (rows.size + overhead), 1) if len(groups) == 1 else 1
     outers = spans(n_outer, max(layers_at_once // max(n_inner, 1), 1))
     return tuple(map(Tile._make, product(outers, spans(n_inner, layers_at_once), groups)))
 
@@ -198,7 +198,7 @@ def arrange(x: Floats, codes: Ints | None = None, n_groups: int = 1) -> SharedRo
             ranked = _ranked(points)
             order[run], ordered_x[run] = order[run][ranked], points.x[ranked]
 
-    parallel_map(sort, _group_spans(offsets, _POINTS_AT_ONCE // 2))
+    parallel_map(sort, _group_spans(offsets, _POINTS_AT_ONCE // 2, 4))
     return SharedRows(Points(ordered_x, offsets), order, members, size)
 
 
@@ -211,12 +211,12 @@ def _ranked(points: Points) -> Ints:
     return by_x[_order_by_group(frozen(series[by_x]), points.offsets)]
 
 
-def _group_spans(offsets: Ints, most: int) -> list[slice]:
+def _group_spans(offsets: Ints, most: int, overhead: int) -> list[slice]:
     """Cut the groups into runs of about `most` rows. A longer group stands alone."""
     n_groups = len(offsets) - 1
-    if offsets[-1] + 4 * n_groups <= most or n_groups == 1:
+    if n_groups == 1 or offsets[-1] + overhead * n_groups <= most:
         return [slice(0, n_groups)] if n_groups else []
-    work = offsets + 4 * np.arange(n_groups + 1)  # A series costs something, however short.
+    work = offsets + overhead * np.arange(n_groups + 1)
     long = np.flatnonzero(np.diff(work) > most)
     even = work.searchsorted([span.start for span in spans(int(work[-1]), most)])
     cuts = np.unique(np.concatenate([even, long, long + 1, [n_groups]]))

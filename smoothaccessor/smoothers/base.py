@@ -176,6 +176,11 @@ class Smoother(ABC):
         return 1
 
     @property
+    def overhead(self) -> int:
+        """As many rows as a series costs in memory, however short it is."""
+        return 4
+
+    @property
     def robust_passes(self) -> int:
         return 3 if self.robust is True or self.robust is np.True_ else int(self.robust)
 

@@ -110,6 +110,10 @@ class PSpline(Poolable):
             return 1
         return self._n_unpenalised + 1 if self.shape is None else min(self.order, 2)
 
+    @property
+    def overhead(self) -> int:
+        return self.segments or math.ceil(2 * (self.df or 8))
+
     def fit(self, batch: Batch) -> Fit:
         data = condense(batch, self._splines(batch))
         if self.robust_passes and isinstance(self.lam, str) and self.df is None:

@@ -108,6 +108,10 @@ class RegressionSpline(Poolable):
     def least_distinct_x(self) -> int:
         return self._df_without_knots
 
+    @property
+    def overhead(self) -> int:
+        return self.df or 4 + len(self.knots or ())
+
     def fit(self, batch: Batch) -> Fit:
         if self.knots is not None:
             return self._solve(batch, condense(batch, self._on_given_knots(batch)))
