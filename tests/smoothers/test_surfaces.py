@@ -15,16 +15,11 @@ from smoothaccessor.smoothers.batch import Batch, Points
 from smoothaccessor.smoothers.kernel.surface.fit import fit_kernel_surface, fit_loess_surface
 from smoothaccessor.smoothers.kernel.surface.separable import Separable
 
+from .dense_local import KERNELS
+
 EXACT = 1e-9
 """Normal equations that keep a pivot of 1e-4 of its diagonal keep at least this much."""
-SHAPES = {
-    "gaussian": lambda u: np.exp(-(u**2) / 2),
-    "epanechnikov": lambda u: np.maximum(1 - u**2, 0),
-    "tricube": lambda u: np.maximum(1 - np.abs(u) ** 3, 0) ** 3,
-    "biweight": lambda u: np.maximum(1 - u**2, 0) ** 2,
-    "triangular": lambda u: np.maximum(1 - np.abs(u), 0),
-    "uniform": lambda u: 1.0 * (np.abs(u) <= 1 + 1e-12),
-}
+SHAPES = KERNELS | {"uniform": lambda u: 1.0 * (np.abs(u) <= 1 + 1e-12)}
 
 
 def sample(n, n_predictors=2, seed=0):

@@ -53,11 +53,3 @@ def compact_weight(code: int, u: float) -> float:
     return (
         square * base if code == TRICUBE else square if code == BIWEIGHT else 1.0 if code == UNIFORM else base
     )
-
-
-@inlined
-def kernel_weight(code: int, u: float) -> float:
-    """Return any kernel at any `u`. The window includes its edges."""
-    if code == GAUSSIAN:
-        return decay(0.5 * u * u)
-    return compact_weight(code, u) if abs(u) <= 1 else 0.0
