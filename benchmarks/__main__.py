@@ -32,8 +32,8 @@ def run(workload: Workload, with_peers: bool) -> bool:
         agrees = error <= contest.tolerance
         right &= agrees
         print(
-            f"{start} {name} | {duration(seconds)} | {ratio:.{0 if ratio >= 20 else 2}f}x "
-            f"| {workload.target:g}x{'' if ratio >= workload.target else ' **missed**'} "
+            f"{start} {name} | {duration(seconds)} | {ratio:.{0 if ratio >= 10 else 1 if ratio >= 2 else 2}f}x "
+            f"| {round(workload.target, 2):g}x{'' if ratio >= workload.target else ' **missed**'} "
             f"| {error:.1e}{'' if agrees else ' **WRONG**'} |",
             flush=True,
         )

@@ -111,6 +111,12 @@ class Batch(Points):
     def of_series(self, chosen: Flags) -> "Batch":
         return self.take(self.per_row(chosen), offsets_of(self.sizes[chosen]))
 
+    def repeated(self, times: int) -> "Batch":
+        """Lay copies end to end, so that a small batch can try several settings in one pass."""
+        if times == 1:
+            return self
+        return self.take(np.tile(np.arange(len(self.x)), times), offsets_of(np.tile(self.sizes, times)))
+
     def where(self, kept: Flags) -> "Batch":
         """Keep some of the rows of each series."""
         if kept.all():

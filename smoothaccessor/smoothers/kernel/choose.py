@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..batch import Batch, Floats, offsets_of
+from ..batch import Batch, Floats
 from ..search import minimise
 from ..threads import parallel_map
 from .criteria import pooled_total, score, standardised
@@ -60,10 +60,7 @@ def _scores(batch: Batch, design_at: DesignAt, rule: str, candidates: Floats) ->
     count = candidates.shape[1]
     repeats = math.gcd(count, 1 << max(_ROWS_PER_PASS // len(batch.x), 1).bit_length() - 1)
     n = batch.total(batch.w > 0)[:, None]
-    if repeats > 1:
-        batch = batch.take(
-            np.tile(np.arange(len(batch.x)), repeats), offsets_of(np.tile(batch.sizes, repeats))
-        )
+    batch = batch.repeated(repeats)
 
     def measure(group: Floats) -> tuple[Floats, Floats]:
         return _misfit(LocalFit(batch, design_at(batch, group)), rule)

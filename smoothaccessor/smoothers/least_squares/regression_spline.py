@@ -19,6 +19,7 @@ from .pieces import SummedFactors
 
 KNOT_COUNTS = (*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, 200)
 """What GCV chooses among."""
+ROWS_IN_ONE_PASS = 1 << 16
 MOST_VARIANCE = 2.0
 """Of a curve with chosen knots, in the middle of the widest gap, in units of one observation's variance."""
 
@@ -195,6 +196,8 @@ class RegressionSpline(Poolable):
 
     def _log_gcv(self, batch: Batch, candidates: Sequence[Ints]) -> Floats:
         """Score each series at each candidate for its number of knots, up to a constant of its own."""
+        copies = len(candidates) if len(candidates) * len(batch.x) <= ROWS_IN_ONE_PASS else 1
+        batch = batch.repeated(copies)
         scaling, n = Scaling.of(batch), batch.total(batch.w > 0)
 
         def score(counts: Ints) -> Floats:
@@ -202,7 +205,8 @@ class RegressionSpline(Poolable):
             with np.errstate(divide="ignore", invalid="ignore"):
                 return np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
 
-        return np.array(parallel_map(score, candidates))
+        scores = parallel_map(score, np.reshape(candidates, (-1, batch.n_series)))
+        return np.reshape(scores, (len(candidates), -1))
 
 
 @dataclass(frozen=True, eq=False)
