@@ -31,8 +31,9 @@ def run(workload: Workload, with_peers: bool) -> bool:
         ratio, error = seconds / our_seconds, contest.error(ours, theirs)
         agrees = error <= contest.tolerance
         right &= agrees
+        decimals = 0 if ratio >= 10 else 1 if ratio >= 2 else 2
         print(
-            f"{start} {name} | {duration(seconds)} | {ratio:.{0 if ratio >= 10 else 1 if ratio >= 2 else 2}f}x "
+            f"{start} {name} | {duration(seconds)} | {ratio:.{decimals}f}x "
             f"| {round(workload.target, 2):g}x{'' if ratio >= workload.target else ' **missed**'} "
             f"| {error:.1e}{'' if agrees else ' **WRONG**'} |",
             flush=True,

@@ -151,7 +151,7 @@ def seconds_in_new_process(setup: str, statement: str, **environment: str) -> fl
 
 
 ROWS: dict[str, Callable[[str], str]] = {case: partial(cost, case) for case in CASES} | {
-    "growth of time, 2e5 to 2e6 rows": partial(growth, lambda call: best_time(call, 0.3)[0]),
+    "growth of time, 2e5 to 2e6 rows": partial(growth, lambda call: best_time(call, 2.0)[0]),
     "growth of memory": partial(growth, peak_memory),
     "working memory over the columns' size": working_memory,
     "first call ever / in a later process (s)": first_calls,

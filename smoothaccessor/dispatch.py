@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 
 from .containers.blocks import Recipe
+from .containers.columns import Labelled
 from .containers.cube import Cube, open_cube
 from .containers.dataset import Cubes, open_dataset
 from .containers.frame import Frame, open_frame
 from .containers.groups import GroupBy
 from .containers.source import Roles, Source
-from .containers.variables import smoothed_dims
+from .containers.variables import Gridded, smoothed_dims
 from .engine.execution import check_room
 from .engine.query import Query
 from .smoothers.base import Smoother
@@ -32,17 +32,18 @@ def is_lazy(value: Any) -> bool:
 
 def open_source(obj: Any, smoother: Smoother, roles: Roles) -> Source:
     """Join data with a smoother, checking both."""
-    if isinstance(obj, xr.DataArray):
+    if isinstance(obj, Gridded):
+        dims = smoothed_dims(obj, roles.dim)
+        if isinstance(obj, xr.Dataset):
+            return open_dataset(obj, dims, smoother, roles, _blocks)
         if roles.y is not None:
             raise TypeError(f"A DataArray is its own y; got y={roles.y!r}. Leave it out.")
-        return open_cube(obj, smoothed_dims(obj, roles.dim), smoother, roles, _blocks)
-    if isinstance(obj, xr.Dataset):
-        return open_dataset(obj, smoothed_dims(obj, roles.dim), smoother, roles, _blocks)
+        return open_cube(obj, dims, smoother, roles, _blocks)
     if roles.dim is not None:
         raise TypeError(
             f"dim={roles.dim!r} is for xarray. On pandas and dask frames, name the predictor with x=."
         )
-    if isinstance(obj, pd.DataFrame | pd.Series | GroupBy):
+    if isinstance(obj, (Labelled, GroupBy)):
         return open_frame(obj, smoother, roles).pooled()
     from .lazy.frames import open_lazy_frame
 

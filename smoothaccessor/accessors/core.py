@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Unpack
 
-import xarray as xr
-
 from .. import dispatch
 from ..containers.source import Roles, Source
+from ..containers.variables import Gridded
 from ..engine.execution import running
 from ..model import Model
 from ..options import DataOptions, Options, check_names, read_query
@@ -81,7 +80,7 @@ class Accessor:
     def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:
         roles = {name: options[name] for name in options.keys() & _ROLES}
         if target is not None:
-            role = "dim" if isinstance(self._obj, xr.DataArray | xr.Dataset) else "y"
+            role = "dim" if isinstance(self._obj, Gridded) else "y"
             if role in roles:
                 raise TypeError(f"{role} was given twice: as {target!r} and by keyword. Give it once.")
             roles[role] = target

@@ -20,7 +20,7 @@ from .values import as_index, holds_numbers, is_text, uncoded, unreadable
 _NUMBER_OR_DATE = r"\s*([-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?)\s*"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Binding:
     smoother: Smoother
     """With floats for its lengths and positions."""

@@ -9,7 +9,7 @@ from ..engine.query import Query
 from .binding import Binding
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Roles:
     """Which data play which part, as the user gave them."""
 

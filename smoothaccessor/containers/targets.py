@@ -14,7 +14,7 @@ from .source import output_name
 from .values import as_numbers, result_dtype, unreadable
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Targets:
     names: pd.Index | list[Hashable]
     dtypes: list[type]

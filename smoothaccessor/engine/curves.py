@@ -25,7 +25,7 @@ class Part(NamedTuple):
     is_stand_in: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Curves:
     """The curves of every series in a batch. A series in no part has no data, and is NaN."""
 

@@ -35,7 +35,7 @@ def blank_column(kind: Kind, size: int, n_predictors: int) -> Any:
     return np.zeros(size, np.int64) if kind is Kind.COUNT else np.full(size, np.nan)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Appraisal(Forgetful):
     """Curves, with their bands and measures of fit."""
 

@@ -23,7 +23,7 @@ from .query import Query
 from .rows import Cut, Layers, Rows, Tile, tiles_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Panel:
     smoother: Smoother
     predictors: tuple[Predictor, ...]
@@ -35,11 +35,7 @@ class Panel:
 
     def __post_init__(self) -> None:
         n_outer, _, n_inner = self.y.shape
-        object.__setattr__(
-            self,
-            "tiles",
-            tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, self.smoother.overhead),
-        )
+        self.tiles = tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, self.smoother.overhead)
 
     def __sizeof__(self) -> int:
         """Tell dask roughly how much memory this holds, so that it can spill in time."""
@@ -80,8 +76,8 @@ class Panel:
         results = np.empty(shape, dtype) if rows.is_complete else np.full(shape, np.nan, dtype)
 
         def store(cut: Cut, outputs: list[Floats]) -> None:
-            for result, values in zip(results, outputs, strict=True):
-                cut.put(result, values)
+            for number, values in enumerate(outputs):
+                cut.put(results[number], values)
 
         def at_own_rows(index: int) -> None:
             cut = rows.cut(self.tiles[index])

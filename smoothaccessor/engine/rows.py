@@ -69,7 +69,7 @@ class Cut(NamedTuple):
             block[:, self.rows] = values.reshape(*self.tile.shape, -1).transpose(0, 2, 1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SharedRows:
     """Rows whose x is the same in every layer."""
 
@@ -176,17 +176,18 @@ def side_by_side(columns: list[Floats]) -> Floats:
 def arrange(x: Floats, codes: Ints | None = None, n_groups: int = 1) -> SharedRows:
     """Sort rows by their group's code and then by x. Leave out those with a negative code or no finite x."""
     x, size = frozen(x), len(x)
-    members = sizes = np.array([size], np.int64) if codes is None else _count(frozen(codes), n_groups)
-    if codes is None or (members.sum() == size and (codes[1:] >= codes[:-1]).all()):
-        as_they_stand = Points(x, np.array([0, size], np.int64) if codes is None else offsets_of(members))
+    offsets = np.array([0, size], np.int64) if codes is None else offsets_of(_count(frozen(codes), n_groups))
+    members = offsets[1:] if codes is None else np.diff(offsets)
+    if codes is None or (offsets[-1] == size and (codes[1:] >= codes[:-1]).all()):
+        as_they_stand = Points(x, offsets)
         if _ascends(x, as_they_stand.offsets) if x.ndim == 1 else np.isfinite(x).all():
             return SharedRows(as_they_stand, None, members, size)
 
     codes = np.zeros(size, np.int64) if codes is None else codes
     if not (finite := np.isfinite(x)).all():
         codes = np.where(finite.reshape(size, -1).all(axis=1), codes, -1)
-        sizes = _count(frozen(codes), n_groups)
-    offsets = frozen(offsets_of(sizes))
+        offsets = offsets_of(_count(frozen(codes), n_groups))
+    offsets = frozen(offsets)
     order = _order_by_group(frozen(codes), offsets)
     ordered_x = np.empty((len(order), *x.shape[1:]))
 

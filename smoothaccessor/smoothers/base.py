@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .batch import Batch, Floats, Points, Predictor
 from .records import Forgetful
-from .settings import Length, check_at_most_one, check_flag, check_integer, check_length, check_number
+from .settings import Flag, Length, check_at_most_one, check_flag, check_integer, check_length, check_number
 
 Table = dict[str, NDArray[Any]]
 """Columns of equal length."""
@@ -131,7 +131,7 @@ class Smoother(ABC):
     """About how many rows a batch of short series should hold: a small fraction of a second's work."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.robust, bool | np.bool_):
+        if not isinstance(self.robust, Flag):
             check_integer("robust", self.robust, 0)
         if self.quantile is not None:
             check_number("quantile", self.quantile, above=0, below=1)

@@ -11,6 +11,7 @@ import numpy as np
 
 Length = float | str | timedelta | np.timedelta64
 """A distance along x: a number, or on a time axis text such as "3D" or a timedelta."""
+Flag = bool | np.bool_
 
 
 def is_number(value: Any) -> bool:
@@ -31,7 +32,7 @@ def check_choice(name: str, value: Any, choices: Collection[Hashable]) -> None:
 
 
 def check_flag(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, Flag):
         raise TypeError(f"{name} must be True or False; got {value!r}.")
 
 

@@ -31,14 +31,14 @@ LONGEST_PASS = 1 << 24
 """A longer series is scored in pieces, so that Ctrl-C need not wait."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Criteria:
     problem: Problem
     periodic: bool = False
 
     def limits(self) -> tuple[Floats, Floats]:
         """Return the range of `log_lam` from nearly interpolating to nearly straight."""
-        return np.log(self.problem.finest_lam() / 50), np.log(10 * self.problem.units.n + 10)
+        return _limits(self.problem.finest_lam(), self.problem.units.n)
 
     def curve(self, log_lam: Floats) -> Curve:
         return (PeriodicCurve if self.periodic else Curve)(self.problem, log_lam)
@@ -100,6 +100,14 @@ class Criteria:
     def _left_out_squares(self, log_lam: Floats) -> list[Floats]:
         problem = self.problem
         return [_left_out_squares(problem, *self.curve(log_lam).values_and_variances())]
+
+
+@compiled
+def _limits(finest_lam: Floats, n: Floats) -> tuple[Floats, Floats]:
+    lower, upper = np.empty(len(n)), np.empty(len(n))
+    for series in range(len(n)):
+        lower[series], upper[series] = math.log(finest_lam[series] / 50), math.log(10 * n[series] + 10)
+    return lower, upper
 
 
 @compiled

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..batch import Floats, Ints
+from ..batch import Floats, Ints, frozen
 from ..compiled import compiled
 from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 from ..threads import parallel_map, spans
@@ -56,9 +56,9 @@ class Setting(NamedTuple):
 def likelihood(problem: Problem, log_lam: Floats) -> tuple[Floats, Floats]:
     """Return the least penalised cost and the log determinant of REML, for a row of lams for each run."""
     cost, log_det = np.empty(log_lam.shape), np.empty(log_lam.shape)
-    roughness, groups_per_run = np.exp(-log_lam), -(-log_lam.shape[1] // LANES)
+    log_lam, groups_per_run = frozen(log_lam), -(-log_lam.shape[1] // LANES)
     _share_out(
-        lambda first, stop: _likelihood(problem, roughness, first, stop, cost, log_det),
+        lambda first, stop: _likelihood(problem, log_lam, first, stop, cost, log_det),
         len(log_lam) * groups_per_run,
         int(problem.offsets[-1]) * groups_per_run,
     )
@@ -70,8 +70,8 @@ def smooth(problem: Problem, log_lam: Floats, ends: Floats, output: Output) -> F
 
     `ends` holds the forward and the backward belief that enter each run.
     """
-    roughness, results = np.exp(-log_lam), np.empty((output, problem.offsets[-1]))
-    _share_out_runs(lambda runs: _smooth(problem, roughness, ends, runs, results), problem)
+    log_lam, results = frozen(log_lam), np.empty((output, problem.offsets[-1]))
+    _share_out_runs(lambda runs: _smooth(problem, log_lam, ends, runs, results), problem)
     return results
 
 
@@ -81,8 +81,8 @@ def condense(problem: Problem, log_lam: Floats) -> Floats:
     Its rows are: the belief about that state; the belief at the run's end if that state is zero; the same for
     y = 0 and f = 1; the same for g = 1; and the least cost with the log determinant.
     """
-    roughness, results = np.exp(-log_lam), np.empty((len(log_lam), 5, 5))
-    _share_out_runs(lambda runs: _condense(problem, roughness, runs, results), problem)
+    log_lam, results = frozen(log_lam), np.empty((len(log_lam), 5, 5))
+    _share_out_runs(lambda runs: _condense(problem, log_lam, runs, results), problem)
     return results
 
 
@@ -98,7 +98,7 @@ def _share_out(work: Callable[[int, int], None], count: int, rows: int) -> None:
 
 def _share_out_runs(work: Callable[[Ints], None], problem: Problem) -> None:
     """Deal out the runs in order of length, so that those in neighbouring lanes finish together."""
-    runs = problem.sizes.argsort(kind="stable")
+    runs = problem.sizes.argsort(kind="stable") if len(problem.start) > 1 else np.zeros(1, np.int64)
     groups = -(-len(runs) // LANES)
     _share_out(lambda first, stop: work(runs[first * LANES : stop * LANES]), groups, int(problem.offsets[-1]))
 
@@ -145,16 +145,16 @@ def _store_belief(array: Floats, row: int, belief: Belief) -> None:
 
 @compiled
 def _likelihood(
-    problem: Problem, roughness: Floats, first: int, stop: int, cost: Floats, log_det: Floats
+    problem: Problem, log_lam: Floats, first: int, stop: int, cost: Floats, log_det: Floats
 ) -> None:
     x, y, w, carry, units = problem.x, problem.y, problem.w, problem.carry, problem.units
-    correlated, count = len(carry) > 0, roughness.shape[1]
+    correlated, count = len(carry) > 0, log_lam.shape[1]
     groups_per_run = (count + LANES - 1) // LANES
     scratch = np.empty((1, 3, LANES))
     for group in range(first, stop):
         run, column = group // groups_per_run, group % groups_per_run * LANES
         for lane in range(LANES):
-            scratch[0, 0, lane] = roughness[run, min(column + lane, count - 1)]
+            scratch[0, 0, lane] = math.exp(-log_lam[run, min(column + lane, count - 1)])
         per_x, per_w, per_y = spread(1 / units.x[run]), spread(1 / units.w[run]), spread(1 / units.y[run])
         setting = Setting(per_x, per_w, per_y, spread(units.centre[run]), load(scratch, 0, 0))
 
@@ -182,7 +182,7 @@ def _likelihood(
 
 
 @compiled
-def _fill_lanes(problem: Problem, roughness: Floats, runs: Ints, rows: Floats, settings: Floats) -> int:
+def _fill_lanes(problem: Problem, log_lam: Floats, runs: Ints, rows: Floats, settings: Floats) -> int:
     """Lay runs of ascending length side by side, each after the row before it. Return the greatest length.
 
     A shorter run repeats its last row without weight, which changes nothing.
@@ -198,7 +198,7 @@ def _fill_lanes(problem: Problem, roughness: Floats, runs: Ints, rows: Floats, s
         rows[0, 0, lane], rows[0, 1, lane] = x[before], y[before]
         settings[0, 0, lane], settings[0, 1, lane] = 1 / units.x[run], 1 / units.w[run]
         settings[0, 2, lane], settings[0, 3, lane] = 1 / units.y[run], units.centre[run]
-        settings[0, 4, lane] = roughness[run]
+        settings[0, 4, lane] = math.exp(-log_lam[run])
     for step in range(size):
         for lane in range(LANES):
             wanted = starts[lane] + np.uint64(step)
@@ -211,7 +211,7 @@ def _fill_lanes(problem: Problem, roughness: Floats, runs: Ints, rows: Floats, s
 
 
 @compiled
-def _smooth(problem: Problem, roughness: Floats, ends: Floats, runs: Ints, results: Floats) -> None:
+def _smooth(problem: Problem, log_lam: Floats, ends: Floats, runs: Ints, results: Floats) -> None:
     offsets, correlated, output = problem.offsets, len(problem.carry) > 0, len(results)
     longest = offsets[runs[-1] + 1] - offsets[runs[-1]]
     rows, settings = np.empty((longest + 1, 4, LANES)), np.empty((1, 5, LANES))
@@ -219,7 +219,7 @@ def _smooth(problem: Problem, roughness: Floats, ends: Floats, runs: Ints, resul
     steps, entering = np.empty((longest, 6, LANES)), np.empty((2, 5, LANES))
     for first in range(0, len(runs), LANES):
         group = runs[first : first + LANES]
-        size = _fill_lanes(problem, roughness, group, rows, settings)
+        size = _fill_lanes(problem, log_lam, group, rows, settings)
         setting = Setting(*_load_five(settings, 0))
         forward = backward = _uniform(VAGUE, 0.0, 0.0)
         if len(ends):
@@ -267,14 +267,14 @@ def _store_results(
 
 
 @compiled
-def _condense(problem: Problem, roughness: Floats, runs: Ints, results: Floats) -> None:
+def _condense(problem: Problem, log_lam: Floats, runs: Ints, results: Floats) -> None:
     correlated = len(problem.carry) > 0
     longest = problem.offsets[runs[-1] + 1] - problem.offsets[runs[-1]]
     rows, settings = np.empty((longest + 1, 4, LANES)), np.empty((1, 5, LANES))
     found = np.empty((5, 5, LANES))
     for first in range(0, len(runs), LANES):
         group = runs[first : first + LANES]
-        size = _fill_lanes(problem, roughness, group, rows, settings)
+        size = _fill_lanes(problem, log_lam, group, rows, settings)
         setting = Setting(*_load_five(settings, 0))
 
         # The filter is linear in the state that it starts from, so three pinned starts stand for all.

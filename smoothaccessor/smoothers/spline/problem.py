@@ -70,11 +70,11 @@ class Problem(NamedTuple):
 
     def median_gap(self) -> Floats:
         """Return the median distance between neighbouring distinct observed x."""
-        return _median_gaps(self, False)
+        return _median_gaps(self.x, self.w, self.offsets, self.units.x, self.units.w, False)
 
     def finest_lam(self) -> Floats:
         """Return the median of `w gap^3`: about the lam at which the curve begins to follow single rows."""
-        return _median_gaps(self, True)
+        return _median_gaps(self.x, self.w, self.offsets, self.units.x, self.units.w, True)
 
 
 def _restore(*fields: Any) -> Problem:
@@ -127,14 +127,13 @@ def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Fl
 
 
 @compiled
-def _median_gaps(problem: Problem, as_lam: bool) -> Floats:
+def _median_gaps(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Floats, as_lam: bool) -> Floats:
     """Of a long series, take the median of evenly spread stretches of 64 gaps."""
-    x, w, offsets, units = problem.x, problem.w, problem.offsets, problem.units
     medians = np.empty(len(offsets) - 1)
-    gaps = np.empty(2 * MEDIAN_SAMPLE + 64)
+    gaps = np.empty(min(2 * MEDIAN_SAMPLE + 64, len(x)))
     for series in range(len(medians)):
         start, stop = offsets[series], offsets[series + 1]
-        per_x, per_w = 1 / units.x[series], 1 / units.w[series]
+        per_x, per_w = 1 / x_unit[series], 1 / w_unit[series]
         skipped = 64 * max((stop - start) // MEDIAN_SAMPLE - 1, 0)
         count, previous, row = 0, math.inf, start
         while row < stop:
