@@ -170,7 +170,7 @@ class DateAxis(DatetimeAxis):
         if isinstance(values, pd.DatetimeIndex):
             return super().marks(values, role)
         codes, distinct = values.factorize()  # Objects are slow to convert, and dates repeat.
-        return np.append(super().marks(distinct, role), np.datetime64("NaT"))[codes]
+        return np.append(super().marks(distinct, role), np.datetime64("NaT", "s"))[codes]
 
     def labels(self, marks: NDArray[Any]) -> pd.Index:
         return pd.Index(self._plain(marks).date, dtype=self.dtype)
@@ -207,7 +207,9 @@ class TimedeltaAxis(TimeAxis):
         if values.dtype.kind not in "mO" and len(values):
             raise self._wrong_kind(values, role, "timedeltas", "Convert them with pd.to_timedelta.")
         if values.dtype.kind == "m":
-            return values.to_numpy(getattr(values.dtype, "numpy_dtype", None), na_value=np.timedelta64("NaT"))
+            return values.to_numpy(
+                getattr(values.dtype, "numpy_dtype", None), na_value=np.timedelta64("NaT", "s")
+            )
         return pd.to_timedelta(values).to_numpy()
 
     def decode(self, x: Floats) -> pd.Index:
