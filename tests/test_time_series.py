@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import smoothaccessor as sa
 from smoothaccessor.engine.observations import observe
-from smoothaccessor.engine.quantiles import quantile_of
 from smoothaccessor.engine.rows import arrange
+from smoothaccessor.smoothers.order_statistics import quantile_of
 from tests.support import CHOSEN, over, wave
 
 ROBUST = [replace(each, robust=True) for each in [*CHOSEN, sa.Polynomial(degree=9)] if "robust" in vars(each)]

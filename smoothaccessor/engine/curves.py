@@ -66,20 +66,19 @@ class Curves:
 
 def fit_curves(smoother: Smoother, batch: Batch) -> Curves:
     parts = []
-    for chosen, method, own in assign(smoother, batch):
+    folding, folded = fold(smoother, batch)
+    for chosen, method, own in assign(smoother, folded):
         fit = linear = method.fit(own)
         if method.quantile is not None:
             fit = fit_quantile(method, fit, method.quantile)
         elif method.robust_passes:
             fit = linear = fit_robustly(method, fit)
         parts.append(Part(chosen, fit, linear, method is not smoother))
-    return Curves(smoother, batch, tuple(parts), _folding(smoother, batch))
+    return Curves(smoother, batch, tuple(parts), folding)
 
 
 def assign(smoother: Smoother, batch: Batch) -> Iterator[tuple[Flags, Smoother, Batch]]:
     """Give the smoother the series that have enough distinct x, and a polynomial those that have a few."""
-    if folding := _folding(smoother, batch):
-        batch = folding.batch(batch)
     # A polynomial through a few points would look ahead.
     has_stand_in = lie_on_a_line(batch.predictors) and not smoother.causal
     needed, least_rows = (smoother.least_distinct_x, smoother.least_rows) if has_stand_in else (1, 1)
@@ -98,5 +97,9 @@ def assign(smoother: Smoother, batch: Batch) -> Iterator[tuple[Flags, Smoother, 
             yield chosen, method, own if method.takes_holes else without_holes(own)
 
 
-def _folding(smoother: Smoother, batch: Batch) -> Folding | None:
-    return None if smoother.period is None else Folding.of(batch, cast(float, smoother.period))
+def fold(smoother: Smoother, batch: Batch) -> tuple[Folding | None, Batch]:
+    """Return the batch as the smoother is to see it: with a period, as a single turn."""
+    if smoother.period is None:
+        return None, batch
+    folding = Folding.of(batch, cast(float, smoother.period))
+    return folding, folding.batch(batch)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..smoothers.batch import Batch, Floats, Ints, frozen
 from ..smoothers.compiled import compiled
-from .quantiles import quantile_of
+from ..smoothers.order_statistics import quantile_of
 from .reweighting import rejection_limit
 
 

@@ -13,7 +13,7 @@ import scipy
 
 from ..smoothers.base import Poolable, Smoother
 from ..smoothers.batch import Batch, Floats
-from .curves import assign
+from .curves import assign, fold
 
 ROUNDS = 5
 
@@ -26,6 +26,7 @@ class Pooling:
     best: Floats | None = None
 
     def measure(self, batch: Batch) -> list[Floats]:
+        _, batch = fold(self.smoother, batch)
         return [
             np.array(self.smoother.search_box(own))
             if self.box is None

@@ -12,7 +12,7 @@ import numpy as np
 from ..smoothers.base import Fit, Smoother
 from ..smoothers.batch import Batch, Floats, Ints, frozen
 from ..smoothers.compiled import compiled, compiled_sum
-from .quantiles import quantile_of
+from ..smoothers.order_statistics import quantile_of
 
 _MOST_QUANTILE_PASSES = 200
 _SETTLED = 2e-4

@@ -46,11 +46,12 @@ class GroupedFrame(Sharded):
         meta = whole_rows.at_rows(sample, make_meta(queries), query)
         if self.data.npartitions == 1:
             return broadcast_to_rows(self.only_shard(), queries, query, meta)
-        shards = self._narrowed().shards
         if are_together(self.data, self.by):  # The queries need not follow the data's divisions.
             shards = self._opened(
                 brought_together(self.reading.used(self.data), self.by, self.data.npartitions)
             )
+        else:
+            shards = self._narrowed().shards
         queries = brought_together(
             queries, sample.groups.rules_for(make_meta(queries)), self.data.npartitions
         )

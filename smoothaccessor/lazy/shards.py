@@ -1,7 +1,7 @@
 """A dask frame's fits, as a dask Series. Each partition holds a shard: the eager fit of some whole series."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -94,19 +94,19 @@ class Sharded(ABC):
         return self.at_mesh(at, query, meta)
 
     def summary(self) -> dd.DataFrame:
-        return self._in_order_of_series(smooth_summary, None)
+        return self._in_order_of_series(None)
 
     def table(self, name: str) -> dd.DataFrame:
-        return self._in_order_of_series(smooth_table, name)
+        return self._in_order_of_series(name)
 
     def exhibits(self) -> Iterator[Exhibit]:
         for shard in self.shards.to_delayed():
             yield from unboxed(shard.compute()).exhibits()
 
-    def _in_order_of_series(self, function: Callable[..., pd.DataFrame], name: str | None) -> dd.DataFrame:
+    def _in_order_of_series(self, name: str | None) -> dd.DataFrame:
         sample = self.sample
-        meta = function(boxed(sample), name).iloc[:0]
-        joined = mapped(function, self.shards, name, meta=meta).repartition(npartitions=1)
+        meta = smooth_table(boxed(sample), name).iloc[:0]
+        joined = mapped(smooth_table, self.shards, name, meta=meta).repartition(npartitions=1)
         return mapped(smooth_order, joined, Constant(sample), name, meta=meta)
 
     def only_shard(self) -> Delayed:
@@ -143,10 +143,6 @@ def smooth_grid(shard: pd.Series, at: Constant, ends: pd.Series | None, query: Q
     return whole_rows.at_points(unboxed(shard), at.value, query, None if ends is None else unboxed(ends))
 
 
-def smooth_summary(shard: pd.Series, name: None) -> pd.DataFrame:
-    return unboxed(shard).summary()
-
-
 def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.DataFrame:
     """Sort by y, in the order given, and then by the keys, which index a summary and lead a table."""
     frame = sample.value
@@ -163,8 +159,9 @@ def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.D
     return ordered if name is None else ordered.reset_index(drop=True)
 
 
-def smooth_table(shard: pd.Series, name: str) -> pd.DataFrame:
-    return unboxed(shard).table(name)
+def smooth_table(shard: pd.Series, name: str | None) -> pd.DataFrame:
+    """Return a table by its name, or else the summary."""
+    return unboxed(shard).summary() if name is None else unboxed(shard).table(name)
 
 
 def _mesh(shard: pd.Series, at: Any, ends: pd.Series | None) -> Any:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..batch import Batch, Floats, Ints
+from ..order_statistics import quantile_of
 
 RULES = ("aicc", "cv")
 
@@ -53,18 +54,11 @@ def neighbour_count(span: Floats | float, n: Ints) -> Ints:
     return np.clip(np.minimum(span, 1.0) * n + 1e-5, 1, n).astype(np.int64)
 
 
-def series_medians(batch: Batch, values: Floats) -> Floats:
-    """Return the median of each series' values."""
-    ranked = values[np.lexsort((values, batch.per_row(np.arange(batch.n_series))))]
-    starts, sizes = batch.offsets[:-1], batch.sizes
-    return (ranked[starts + (sizes - 1) // 2] + ranked[starts + sizes // 2]) / 2
-
-
 def pseudo_values(batch: Batch, fitted: Floats) -> Floats:
     """Return y with its outliers pulled in, so that a plain fit's residuals measure a robust fit's noise."""
     residuals, robustness = batch.y - fitted, batch.w / batch.given_w
     sizes = np.abs(residuals) * np.sqrt(batch.given_w)
-    cutoff = batch.per_row(6 * series_medians(batch, sizes))
+    cutoff = batch.per_row(6 * quantile_of(batch, sizes, 0.5))
     relative = np.divide(sizes, cutoff, out=np.zeros(len(sizes)), where=(cutoff > 0) & (robustness > 0))
     mean_slope = batch.total((1 - 5 * relative**2) * np.sqrt(robustness)) / batch.sizes
     return fitted + robustness * residuals / batch.per_row(np.where(mean_slope > 0, mean_slope, 1.0))

@@ -10,9 +10,10 @@ import numpy as np
 from .. import terms
 from ..base import Extent, Fit, PiecewisePlan, Smoother, Table
 from ..batch import Batch, Floats, Ints, Points, Predictor, frozen
+from ..repeats import repeats
 from . import powers
 from .condense import Condensed, condense
-from .design import Design, columns_of, ends_of, repeats
+from .design import Design, columns_of, ends_of
 from .fit import LeastSquaresFit
 from .pieces import SummedFactors
 

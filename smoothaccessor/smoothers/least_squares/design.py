@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
-from ..compiled import compiled, inlined
+from ..compiled import inlined
 from ..records import Record
 from ..threads import parallel_map, spans
 
@@ -100,16 +100,6 @@ def _block(design: Design, points: Points, alike: Flags, rows: slice, derivative
     )
 
 
-def repeats(offsets: Ints, *arrays: Floats, among: Flags | None = None) -> Flags:
-    """Mark the series that equal the one before in each of the arrays."""
-    marks = np.ones(len(offsets) - 1, bool) if among is None else among.copy()
-    marks[0] = False
-    if len(marks) > 1:
-        for values in arrays:
-            _unmark_different(frozen(values), frozen(offsets), marks)
-    return frozen(marks)
-
-
 def ends_of(batch: Points) -> tuple[Floats, Floats]:
     """Return each series' first and last x."""
     return batch.x[batch.offsets[:-1]], batch.x[batch.offsets[1:] - 1]
@@ -138,16 +128,3 @@ def run_length(first: Ints, start: int, most: int, is_one_run: bool) -> int:
     while size < most and first[np.uint64(start + size)] == function:
         size += 1
     return size
-
-
-@compiled
-def _unmark_different(values: Floats, offsets: Ints, marks: Flags) -> None:
-    for series in range(1, len(marks)):
-        if marks[series]:
-            before = values[offsets[series - 1] : offsets[series]]
-            own = values[offsets[series] : offsets[series + 1]]
-            differences = abs(len(own) - len(before))
-            if differences == 0:
-                for row in range(len(own)):
-                    differences += own[row] != before[row]
-            marks[series] = differences == 0

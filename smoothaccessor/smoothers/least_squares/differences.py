@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..repeats import repeats
 from .banded import Equations
 from .bsplines import BSplines, PeriodicBSplines, wrap_around
-from .design import Design, columns_of, ends_of, positions_within, repeats
+from .design import Design, columns_of, ends_of, positions_within
 
 
 def even_splines(batch: Batch, segments: Ints, degree: int, period: float | None) -> BSplines:

@@ -10,9 +10,10 @@ from ..base import Fit
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..compiled import compiled
 from ..records import Record, remembered
+from ..repeats import repeats
 from .banded import Equations, Factor
 from .condense import Condensed, Scaling, condense
-from .design import LONGEST_RUN, Block, Design, map_blocks, repeats, run_length
+from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
 NUDGE = 1e-4

@@ -14,7 +14,8 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, Points
 from ..compiled import compiled, compiled_sum
-from .design import LONGEST_RUN, ROUNDING, Design, columns_of, repeats
+from ..repeats import repeats
+from .design import LONGEST_RUN, ROUNDING, Design, columns_of
 
 STRETCH = 64
 """The search for a node finds the heaviest stretch of this many rows in SIMD, and then its largest row."""

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Ints, Points
+from ..repeats import repeats
 from ..search import minimise, solve_decreasing
 from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number, check_smoothness
 from .banded import Equations, Factor
 from .bsplines import BSplines
 from .condense import Condensed, condense
 from .constraints import SHAPES, Bounds, checked_bounds, inequalities_of, minimise_subject_to
-from .design import repeats
 from .differences import even_splines, zero_differences
 from .fit import LeastSquaresFit
 from .pieces import SummedFactors

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
 from ..batch import Batch, Flags, Floats, Ints, Points, offsets_of
+from ..repeats import repeats
 from ..settings import check_at_most_one, check_flag, check_integer, check_number, is_number
 from ..threads import parallel_map
 from . import powers
 from .condense import Condensed, Scaling, condense
-from .design import repeats
 from .fit import EXACT_FIT, LeastSquaresFit
 from .knots import KnottedSplines, known_range, quantile_knots, splines_on
 from .pieces import SummedFactors

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled, inlined
+from ..repeats import repeats
 
 # A gap's misfit is its distance from a whole number of steps: 0.02 on average for months, 0.25 for random x.
 # The limits are not round numbers, so that rounding cannot tip round data over them.
@@ -46,7 +47,9 @@ class Grid:
 
 def lay_grid(rows: Points, given_step: float | None) -> Grid:
     """Find the grid of each series, or refuse x that has none."""
-    step, sizes, layouts = _choose_steps(rows.x, rows.offsets, given_step or 0.0)
+    step, sizes, layouts = _choose_steps(
+        rows.x, rows.offsets, repeats(rows.offsets, rows.x), given_step or 0.0
+    )
     forced = (layouts == SNAPPED) & (given_step is None)
     if not layouts.any():
         return Grid(Points(rows.x, rows.offsets), step, None, forced)
@@ -68,29 +71,18 @@ def lay_grid(rows: Points, given_step: float | None) -> Grid:
 
 
 @compiled
-def _choose_steps(x: Floats, offsets: Ints, given_step: float) -> tuple[Floats, Floats, Ints]:
+def _choose_steps(
+    x: Floats, offsets: Ints, is_repeat: Flags, given_step: float
+) -> tuple[Floats, Floats, Ints]:
     """Return each series' step, number of nodes and layout."""
     n_series = len(offsets) - 1
     steps, sizes, layouts = np.empty(n_series), np.empty(n_series), np.empty(n_series, np.int64)
     step, size, layout = 0.0, 0.0, 0
-    previous = x[:0]
     for series in range(n_series):
-        own = x[offsets[series] : offsets[series + 1]]
-        if not _are_equal(own, previous):
-            step, size, layout = _choose_step(own, given_step)
+        if not is_repeat[series]:
+            step, size, layout = _choose_step(x[offsets[series] : offsets[series + 1]], given_step)
         steps[series], sizes[series], layouts[series] = step, size, layout
-        previous = own
     return steps, sizes, layouts
-
-
-@inlined
-def _are_equal(first: Floats, second: Floats) -> bool:
-    if len(first) != len(second):
-        return False
-    differences = 0
-    for row in range(len(first)):
-        differences += first[row] != second[row]
-    return differences == 0
 
 
 @compiled
