@@ -20,8 +20,8 @@ from .workloads.mars import friedman_1
 N_SPLITS = 10
 TRAINING_SHARE = 0.7
 DEGREES = (1, 2)
-MOST_RATIO = 1.02
-MOST_GB = 3
+MAX_RATIO = 1.02
+MAX_GB = 3
 
 
 def tables() -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -87,7 +87,7 @@ def compare_errors() -> bool:
         show(name, np.array(rows[-1]))
     overall = geometric_mean(np.array(rows))
     show("geometric mean", overall)
-    return bool((overall <= MOST_RATIO).all())
+    return bool((overall <= MAX_RATIO).all())
 
 
 def measure_memory() -> bool:
@@ -99,7 +99,7 @@ def measure_memory() -> bool:
         1e9 if sys.platform == "darwin" else 1e9 / 1024
     )
     print(f"\n1e6 x 10 at degree 2: {seconds:.1f} s, and {peak:.2f} GB at the peak of the whole process")
-    return peak < MOST_GB
+    return peak < MAX_GB
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ from itertools import islice
 
 import pandas as pd
 
-from .containers.source import Exhibit, Source
+from .containers.source import FittedSeries, Source
 from .smoothers.base import Smoother
 
-_MOST_SERIES = 6
-_MOST_TERMS = 25
+_MAX_SERIES = 6
+_MAX_TERMS = 25
 _SHOWN = ("n", "df", "sigma", "r2", "status")
 _LONG_DECIMAL = re.compile(r"(?<![\w.'`])\d+\.\d{7,}(e[-+]?\d+)?(?![\w'`])")
 
@@ -31,24 +31,24 @@ def _account(smoother: Smoother, source: Source) -> tuple[str, pd.DataFrame | No
     count = "" if source.n_series is None else f" of {source.n_series:,} series"
     if source.is_lazy:
         return f"Lazy {smoother!r} model{count}", None, []
-    exhibits = list(islice(source.exhibits(), _MOST_SERIES))
+    fitted_series = list(islice(source.fitted_series(), _MAX_SERIES))
     heading = f"{smoother!r} model{count}"
-    if not exhibits:
+    if not fitted_series:
         return heading, None, []
-    heading += " on " + ", ".join(predictor.name for predictor in exhibits[0].binding.predictors)
-    if len(exhibits) != source.n_series:
-        heading += f"; the first {len(exhibits)}:"
-    table = pd.DataFrame(map(_row, exhibits), index=[exhibit.label for exhibit in exhibits])
+    heading += " on " + ", ".join(predictor.name for predictor in fitted_series[0].binding.predictors)
+    if len(fitted_series) != source.n_series:
+        heading += f"; the first {len(fitted_series)}:"
+    table = pd.DataFrame(map(_row, fitted_series), index=[fitted.label for fitted in fitted_series])
     has_equation = source.n_series == 1 and "coefficients" in smoother.tables
-    return heading, table, _equation(exhibits[0], source.table("coefficients")) if has_equation else []
+    return heading, table, _equation(fitted_series[0], source.table("coefficients")) if has_equation else []
 
 
-def _row(exhibit: Exhibit) -> dict[str, str]:
-    summary = exhibit.binding.show_summary(exhibit.fit.measures)
+def _row(fitted: FittedSeries) -> dict[str, str]:
+    summary = fitted.binding.show_summary(fitted.fit.measures)
     own = [
-        name for name in summary if name.startswith(tuple(exhibit.binding.smoother.reports)) and name != "gcv"
+        name for name in summary if name.startswith(tuple(fitted.binding.smoother.reports)) and name != "gcv"
     ]
-    values = {name: pd.Series(summary[name][[exhibit.series]]).iloc[0] for name in (*_SHOWN, *own)}
+    values = {name: pd.Series(summary[name][[fitted.series]]).iloc[0] for name in (*_SHOWN, *own)}
     return {name: _brief(value) for name, value in values.items()}
 
 
@@ -58,13 +58,13 @@ def _brief(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _equation(exhibit: Exhibit, coefficients: pd.DataFrame) -> list[str]:
-    lines = [f"{'y' if exhibit.y_name is None else exhibit.y_name} ="]
-    for term, coef in zip(coefficients["term"][:_MOST_TERMS], coefficients["coef"], strict=False):
+def _equation(fitted: FittedSeries, coefficients: pd.DataFrame) -> list[str]:
+    lines = [f"{'y' if fitted.y_name is None else fitted.y_name} ="]
+    for term, coef in zip(coefficients["term"][:_MAX_TERMS], coefficients["coef"], strict=False):
         rounded = _LONG_DECIMAL.sub(lambda number: f"{float(number[0]):.7g}", term)
         lines.append(f"  {'-' if coef < 0 else '+'} {abs(coef):.6g}{'' if term == '1' else ' * ' + rounded}")
-    if len(coefficients) > _MOST_TERMS:
-        lines.append(f"  ... and {len(coefficients) - _MOST_TERMS} more terms")
-    if origins := exhibit.binding.origins():
+    if len(coefficients) > _MAX_TERMS:
+        lines.append(f"  ... and {len(coefficients) - _MAX_TERMS} more terms")
+    if origins := fitted.binding.origins():
         lines.append("with " + ", ".join(f"{name} {value}" for name, value in origins.items()))
     return lines if len(coefficients) else []

@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from .containers.blocks import Recipe
+from .containers.blocks import BlockSpec
 from .containers.columns import Labelled
 from .containers.cube import Cube, open_cube
 from .containers.dataset import Cubes, open_dataset
@@ -77,9 +77,9 @@ def settle(source: Any, step: Callable[[Any], Any]) -> Source:
     return replace(source, blocks=step(source.blocks)) if isinstance(source, Cube) else step(source)
 
 
-def _blocks(recipe: Recipe, *arrays: Any) -> Any:
+def _blocks(spec: BlockSpec, *arrays: Any) -> Any:
     if not any(map(is_lazy, arrays)):
-        return recipe.block(*arrays).pooled()
+        return spec.block(*arrays).pooled()
     from .lazy.chunked import lazy_blocks
 
-    return lazy_blocks(recipe, *arrays)
+    return lazy_blocks(spec, *arrays)

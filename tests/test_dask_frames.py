@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smoothaccessor as sa
-from smoothaccessor.engine.pieces import Scan
+from smoothaccessor.engine.partitions import Scan
 from tests.support import computing_nothing, over, partitioned, readings
 
 SPLINE = sa.Spline(cutoff="20h")

@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import smoothaccessor as sa
+from smoothaccessor.engine.layout import arrange
 from smoothaccessor.engine.observations import observe
-from smoothaccessor.engine.rows import arrange
 from smoothaccessor.smoothers.order_statistics import quantile_of
 from tests.support import CHOSEN, over, wave
 

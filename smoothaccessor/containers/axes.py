@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..smoothers.batch import Floats, Ints, Predictor, frozen
 from ..smoothers.compiled import compiled
+from ..smoothers.cycles import Cycle
 from ..smoothers.settings import is_number
 from .values import as_numbers, holds_numbers, uncoded
 
@@ -43,6 +44,16 @@ class Axis(ABC):
                 "it with pd.to_datetime; if the times are in a column, name it with x=."
             )
         return float(value)
+
+    def lengths(self, name: str, values: NDArray[Any]) -> Floats:
+        """Read a length for each series. A missing one gives NaN."""
+        codes, distinct = pd.factorize(values.ravel())
+        return np.array([*(self.length(name, each) for each in distinct), np.nan])[codes].reshape(
+            values.shape
+        )
+
+    def cycle(self, name: str, value: Any) -> Cycle:
+        return Cycle(self.length(name, value), f"{value:g}" if is_number(value) else str(value))
 
     def show_lengths(self, lengths: Floats) -> NDArray[Any]:
         return lengths
@@ -141,8 +152,13 @@ class FactorAxis(Axis):
 def number_axis(values: pd.Index, as_given: bool) -> NumberAxis:
     assert holds_numbers(values)
     dtype = values.dtype if values.dtype.kind in "fiu" else np.dtype(np.float64)
-    if dtype.kind in "iu" and not as_given and pd.notna(least := values.min()) and abs(int(least)) > 1 << 52:
-        return NumberAxis(values.name, dtype, int(least))
+    if (
+        dtype.kind in "iu"
+        and not as_given
+        and pd.notna(minimum := values.min())
+        and abs(int(minimum)) > 1 << 52
+    ):
+        return NumberAxis(values.name, dtype, int(minimum))
     return NumberAxis(values.name, dtype)
 
 

@@ -1,6 +1,6 @@
 """Find the axis of each predictor, and restate a smoother's lengths and positions in those axes' floats."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..engine.diagnostics import blank_column, summary_columns
+from ..engine.layout import side_by_side
 from ..engine.query import Query
-from ..engine.rows import side_by_side
 from ..smoothers.base import Kind, Smoother, Table
 from ..smoothers.batch import Floats, Predictor
-from ..smoothers.settings import is_number
+from ..smoothers.settings import InBatch, is_number, suggestion
 from .axes import Axis, FactorAxis, number_axis
+from .per_series import given_per_series
 from .time_axes import CalendarAxis, DateAxis, DatetimeAxis, PeriodAxis, TimeAxis, TimedeltaAxis, has_zone
 from .values import as_index, holds_numbers, is_text, uncoded, unreadable
 
@@ -137,10 +138,12 @@ def _time_axis(values: pd.Index) -> TimeAxis:
 
 
 def _restated(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
-    changes: dict[str, Any] = {}
-    for name in {*smoother.lengths, "period"}:
-        value = getattr(smoother, name)
-        if value is None or (isinstance(value, str) and value in smoother.rules):
+    changes: dict[str, Any] = dict.fromkeys(given_per_series(smoother, axes), InBatch.VALUES)
+    for name in smoother.cycles:
+        if not _is_unset(value := getattr(smoother, name), smoother):
+            changes[name] = _cycles(name, value, axes)
+    for name in smoother.lengths:
+        if name in changes or _is_unset(value := getattr(smoother, name), smoother):
             continue
         values = value if isinstance(value, tuple) else (value,) * len(axes)
         if len(values) != len(axes):
@@ -151,3 +154,20 @@ def _restated(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
         if (value := getattr(smoother, name)) is not None:
             changes[name] = tuple(axes[0].encode(as_index(list(value)), name).tolist())
     return replace(smoother, **changes) if changes else smoother
+
+
+def _is_unset(value: Any, smoother: Smoother) -> bool:
+    return value is None or (isinstance(value, str) and value in smoother.rules)
+
+
+def _cycles(name: str, value: Any, axes: Sequence[Axis]) -> Any:
+    """Read a period, a tuple of seasons, or a dict of periods, which is then keyed by `Predictor.name`."""
+    if isinstance(value, Mapping):
+        named = {axis.name: axis for axis in axes}
+        for key in value.keys() - named.keys():
+            raise KeyError(f"{name} names {key!r}, but x is {list(named)}.{suggestion(key, named)}")
+        return {str(key): named[key].cycle(name, each) for key, each in value.items()}
+    axis = next((axis for axis in axes if isinstance(axis, TimeAxis)), axes[0])
+    if isinstance(value, tuple):
+        return tuple(axis.cycle(name, each) for each in value)
+    return axis.cycle(name, value)

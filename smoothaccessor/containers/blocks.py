@@ -12,20 +12,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.diagnostics import Appraisal
+from ..engine.diagnostics import Diagnostics
+from ..engine.layout import Layers, Rows, VaryingRows, arrange, side_by_side
 from ..engine.panel import Panel
 from ..engine.query import Query
-from ..engine.rows import Layers, Rows, VaryingRows, arrange, side_by_side
 from ..smoothers.base import Table
 from ..smoothers.batch import Ints
 from .binding import Binding
+from .per_series import as_floats
 from .values import result_dtype
 
 Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class BlockSpec:
     """What all the blocks of a cube share."""
 
     binding: Binding
@@ -33,20 +34,34 @@ class Recipe:
     n_after: int
     codes: Ints | None
     n_groups: int
+    settings: tuple[str, ...] = ()
+    """Those that have a value for each series. Their arrays follow x, with the groups along the middle."""
 
     def split(self, per_axis: Any) -> tuple[Any, Any, Any]:
         """Cut a tuple with an entry for each axis into before, middle and after."""
         end = len(per_axis) - self.n_after
         return per_axis[: self.n_before], per_axis[self.n_before : end], per_axis[end:]
 
-    def block(self, y: NDArray[Any], w: NDArray[Any] | None, *x: NDArray[Any]) -> "Block":
+    def block(self, y: NDArray[Any], w: NDArray[Any] | None, *arrays: NDArray[Any]) -> "Block":
+        x, given = arrays[: len(self.binding.axes)], arrays[len(self.binding.axes) :]
+        settings = {
+            name: self._per_series(name, values, y.shape)
+            for name, values in zip(self.settings, given, strict=True)
+        }
         rows = self.rows(x, y.shape, self.codes)
         weights = None if w is None else self.layers(w, y.shape)
-        panel = Panel(self.binding.smoother, self.binding.predictors, rows, self.layers(y, y.shape), weights)
+        panel = Panel(
+            self.binding.smoother, self.binding.predictors, rows, self.layers(y, y.shape), weights, settings
+        )
         return Block(self, panel, y.shape)
 
     def layers(self, array: NDArray[Any], shape: Shape) -> Layers:
         return np.broadcast_to(array, shape).reshape([math.prod(part) for part in self.split(shape)])
+
+    def _per_series(self, name: str, values: NDArray[Any], shape: Shape) -> Layers:
+        before, middle, after = self.split(shape)
+        floats = as_floats(values, name, self.binding.smoother, self.binding.axes[0])
+        return self.layers(floats, (*before, self.n_groups, *[1] * (len(middle) - 1), *after)).swapaxes(1, 2)
 
     def rows(self, x: Sequence[NDArray[Any]], shape: Shape, codes: Ints | None) -> Rows:
         before, middle, after = self.split(np.broadcast_shapes(*(column.shape for column in x)))
@@ -60,7 +75,7 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    recipe: Recipe
+    spec: BlockSpec
     panel: Panel
     shape: Shape
     is_lazy = False
@@ -82,14 +97,14 @@ class Block:
 
         With `x`, the middle starts with an axis of groups.
         """
-        recipe, dtype = self.recipe, result_dtype(self.panel.y)
+        spec, dtype = self.spec, result_dtype(self.panel.y)
         if not x:
             return self.panel.predict(None, query, dtype).reshape(len(query.outputs), *self.shape)
-        before, _, after = recipe.split(self.shape)
-        points = recipe.split(np.broadcast_shapes(*(column.shape for column in x)))[1]
-        shape = (*before, recipe.n_groups, *points, *after)
-        codes = None if recipe.codes is None else np.arange(recipe.n_groups).repeat(math.prod(points))
-        rows = recipe.rows([np.expand_dims(column, recipe.n_before) for column in x], shape, codes)
+        before, _, after = spec.split(self.shape)
+        points = spec.split(np.broadcast_shapes(*(column.shape for column in x)))[1]
+        shape = (*before, spec.n_groups, *points, *after)
+        codes = None if spec.codes is None else np.arange(spec.n_groups).repeat(math.prod(points))
+        rows = spec.rows([np.expand_dims(column, spec.n_before) for column in x], shape, codes)
         return self.panel.predict(rows, query, dtype).reshape(len(query.outputs), *shape)
 
     def residuals(self) -> NDArray[Any]:
@@ -97,21 +112,21 @@ class Block:
 
     @property
     def series_shape(self) -> Shape:
-        before, _, after = self.recipe.split(self.shape)
-        return *before, *after, self.recipe.n_groups
+        before, _, after = self.spec.split(self.shape)
+        return *before, *after, self.spec.n_groups
 
     def summary(self) -> Table:
         """Return each column with the `series_shape`."""
-        binding = self.recipe.binding
+        binding = self.spec.binding
         summary = binding.show_summary(self.panel.summary())
         return {name: column.reshape(self.series_shape) for name, column in summary.items()}
 
     def table(self, name: str) -> Table:
         """Return a table whose `series` holds positions in the `series_shape`."""
-        table = self.panel.table(name, self.recipe.binding.table_kinds(name))
+        table = self.panel.table(name, self.spec.binding.table_kinds(name))
         return table | {"series": np.column_stack(np.unravel_index(table["series"], self.series_shape))}
 
-    def each_series(self) -> Iterator[tuple[Shape, Appraisal, int]]:
+    def each_series(self) -> Iterator[tuple[Shape, Diagnostics, int]]:
         for position, (fit, series) in zip(
             np.ndindex(self.series_shape), self.panel.each_series(), strict=True
         ):

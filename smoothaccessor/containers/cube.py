@@ -12,9 +12,10 @@ import xarray as xr
 from ..engine.query import Query
 from ..smoothers.base import Smoother
 from .binding import Binding, bind
-from .blocks import Recipe
+from .blocks import BlockSpec
 from .cube_queries import CubeQueries, QueryReader
-from .source import Exhibit, Roles, output_name, title_of
+from .per_series import by_coordinate, given_per_series
+from .source import FittedSeries, Roles, output_name, title_of
 from .values import as_index, as_numbers
 from .variables import Dims, Gridded, encoded, groups_along, labels_of, laid_along, several, variable
 
@@ -42,8 +43,7 @@ class Cube:
     @property
     def n_series(self) -> int:
         return (
-            math.prod(self.labels.sizes[dim] for dim in self.before + self.after)
-            * self.blocks.recipe.n_groups
+            math.prod(self.labels.sizes[dim] for dim in self.before + self.after) * self.blocks.spec.n_groups
         )
 
     def with_fits(self) -> Self:
@@ -92,15 +92,15 @@ class Cube:
         columns = self.binding.show_table(name, table)
         return pd.concat([pd.DataFrame(labels, index=columns.index), columns], axis=1)
 
-    def exhibits(self) -> Iterator[Exhibit]:
+    def fitted_series(self) -> Iterator[FittedSeries]:
         for position, fit, series in self.blocks.each_series():
             labels = self._labels_at(np.array([position]))
             title = title_of(labels, [values[0] for values in labels.values()])
-            yield Exhibit(title, self.labels.name, self.binding, fit, series)
+            yield FittedSeries(title, self.labels.name, self.binding, fit, series)
 
     @property
     def _group_dim(self) -> Dims:
-        return () if self.keys is None else (self.keys.name if self.keys.nlevels == 1 else "group",)
+        return () if self.keys is None else _group_dim(self.keys)
 
     def _series_coords(self) -> xr.Dataset:
         """Return the coordinates that tell the series apart."""
@@ -129,6 +129,10 @@ class Cube:
         return array if query.interval is None else xr.Dataset(arrays)
 
 
+def _group_dim(keys: pd.Index) -> Dims:
+    return (keys.name if keys.nlevels == 1 else "group",)
+
+
 def open_cube(
     array: xr.DataArray,
     dims: Dims,
@@ -137,7 +141,7 @@ def open_cube(
     make_blocks: Callable[..., Any],
     holder: Gridded | None = None,
 ) -> Cube:
-    """Read the data. Names are looked up in `holder`, and `make_blocks` takes the recipe, y, w and each x."""
+    """Read the data. Names are looked up in `holder`, and `make_blocks` takes the spec, y, w and each x."""
     holder = array if holder is None else holder
     if array.dtype.kind not in "fiub":
         if array.chunks is not None:
@@ -163,14 +167,20 @@ def open_cube(
         as_numbers(as_index(np.empty(0, weights.dtype.str.replace("O", "U"))), "weights")
         w = laid_along(weights.variable, layout)
     codes, n_groups = (None, 1) if groups is None else (groups.codes, groups.count)
+    keys = {} if groups is None else dict.fromkeys(_group_dim(groups.keys), groups.keys)
+    settings = {
+        name: by_coordinate(name, value, array, before + after, keys)
+        for name, value in given_per_series(smoother, binding.axes).items()
+    }
     blocks = make_blocks(
-        Recipe(binding, len(before), len(after), codes, n_groups),
+        BlockSpec(binding, len(before), len(after), codes, n_groups, tuple(settings)),
         laid_along(array.variable, layout),
         w,
         *(
             laid_along(encoded(axis, values, "x"), layout)
             for axis, values in zip(binding.axes, x, strict=True)
         ),
+        *(laid_along(values, before + (*keys, *dims)[: len(dims)] + after) for values in settings.values()),
     )
     labels = array.copy(deep=False, data=None if array.chunks else np.broadcast_to(False, array.shape))
     labels.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}

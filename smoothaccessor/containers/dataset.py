@@ -12,7 +12,7 @@ from ..smoothers.base import Smoother
 from ..smoothers.settings import suggestion
 from .cube import Cube, open_cube
 from .groups import as_list
-from .source import Exhibit, Roles
+from .source import FittedSeries, Roles
 from .variables import Dims
 
 
@@ -77,9 +77,9 @@ class Cubes:
         tables = {variable: cube.table(name) for variable, cube in self.cubes.items()}
         return pd.concat(tables, names=["variable"]).reset_index(level=0).reset_index(drop=True)
 
-    def exhibits(self) -> Iterator[Exhibit]:
+    def fitted_series(self) -> Iterator[FittedSeries]:
         for cube in self.cubes.values():
-            yield from cube.exhibits()
+            yield from cube.fitted_series()
 
 
 def open_dataset(

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..engine.execution import check_room
+from ..engine.layout import Layers, SharedRows
 from ..engine.panel import Panel
 from ..engine.query import Query
-from ..engine.rows import Layers, SharedRows
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Ints
 from .binding import Binding, as_table, bind
@@ -20,7 +20,8 @@ from .columns import Labelled, column, is_derived, predictor_columns
 from .frame_queries import Locator
 from .grids import Mesh
 from .groups import GroupBy, Groups, as_list, group, ungroup
-from .source import Exhibit, Roles, title_of
+from .per_series import as_floats, by_key, given_per_series
+from .source import FittedSeries, Roles, title_of
 from .targets import Targets, read_targets
 from .values import as_numbers
 
@@ -104,12 +105,12 @@ class Frame:
             return frame
         return frame.set_axis(self._series_index().take(series)).reset_index(allow_duplicates=True)
 
-    def exhibits(self) -> Iterator[Exhibit]:
+    def fitted_series(self) -> Iterator[FittedSeries]:
         keys = pd.Index([None]) if self.groups is None else self.groups.keys
         labels = product(self.targets.names, keys)
         for (y_name, key), (fit, series) in zip(labels, self.panel.each_series(), strict=True):
             title = "" if self.groups is None else title_of(keys.names, key if keys.nlevels > 1 else [key])
-            yield Exhibit(title, y_name, self.binding, fit, series)
+            yield FittedSeries(title, y_name, self.binding, fit, series)
 
     def _series_index(self) -> pd.Index:
         variables = pd.Index(self.targets.names, name="variable", tupleize_cols=False)
@@ -145,7 +146,15 @@ def open_frame(
     rows = locator.own()
     if len(x) > 1 and 2 * len(rows.points.x) < rows.members.sum():
         _warn_of_lost_rows(x, rows)
-    return Frame(obj, targets, locator, Panel(binding.smoother, binding.predictors, rows, y, w))
+    keys = None if groups is None else groups.keys
+    settings = {
+        name: as_floats(by_key(name, value, targets.names, keys), name, binding.smoother, binding.axes[0])[
+            :, None
+        ]
+        for name, value in given_per_series(smoother, binding.axes).items()
+    }
+    panel = Panel(binding.smoother, binding.predictors, rows, y, w, settings, keys)
+    return Frame(obj, targets, locator, panel)
 
 
 def _split(obj: Labelled | GroupBy, roles: Roles) -> tuple[Labelled, Labelled, Groups | None]:

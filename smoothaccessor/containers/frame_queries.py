@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.rows import SharedRows, arrange
+from ..engine.layout import SharedRows, arrange
 from ..smoothers.batch import Ints
 from .binding import Binding
 from .columns import named_column

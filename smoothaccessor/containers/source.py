@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
-from ..engine.diagnostics import Appraisal
+from ..engine.diagnostics import Diagnostics
 from ..engine.query import Query
 from .binding import Binding
 
@@ -22,13 +22,13 @@ class Roles:
     drops_missing_keys: bool = True
 
 
-class Exhibit(NamedTuple):
+class FittedSeries(NamedTuple):
     """One fitted series, to draw or describe."""
 
     title: str
     y_name: Hashable
     binding: Binding
-    fit: Appraisal
+    fit: Diagnostics
     series: int
 
     @property
@@ -56,7 +56,7 @@ class Source(Protocol):
 
     def table(self, name: str) -> Any: ...
 
-    def exhibits(self) -> Iterator[Exhibit]: ...
+    def fitted_series(self) -> Iterator[FittedSeries]: ...
 
 
 def output_name(y_name: Hashable, output: str) -> str:

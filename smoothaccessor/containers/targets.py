@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..engine.layout import Layers
 from ..engine.query import Query
-from ..engine.rows import Layers
 from .columns import Labelled, is_name, named_column
 from .source import output_name
 from .values import as_numbers, result_dtype, unreadable

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..engine.execution import check_room
-from ..smoothers.batch import Floats
+from ..smoothers.batch import Floats, Predictor
 from .axes import MISSING_TICK, RuledAxis, distances
 from .durations import DAY, GREGORIAN_YEAR, as_timedelta, seconds_in
 from .values import described, is_text, uncoded
@@ -39,10 +39,14 @@ class TimeAxis(RuledAxis):
         origin = 0
         if values is not None and len(values):
             ticks, per_second = self._ticks(values, "x")
-            if (least := ticks.min()) == MISSING_TICK and len(known := ticks[ticks != MISSING_TICK]):
-                least = known.min()
-            origin = 0 if least == MISSING_TICK else int(least) // per_second
+            if (minimum := ticks.min()) == MISSING_TICK and len(known := ticks[ticks != MISSING_TICK]):
+                minimum = known.min()
+            origin = 0 if minimum == MISSING_TICK else int(minimum) // per_second
         return replace(self, time_unit=time_unit, unit=unit, origin=origin)
+
+    def predictor(self, unnamed: str) -> Predictor:
+        calendar = tuple(self.cycle("seasons", label) for label in ("1D", "7D", "1Y"))
+        return replace(super().predictor(unnamed), calendar=calendar)
 
     def encode(self, values: pd.Index, role: str = "x") -> Floats:
         ticks, per_second = self._ticks(values, role)
@@ -55,6 +59,11 @@ class TimeAxis(RuledAxis):
 
     def length(self, name: str, value: Any) -> float:
         return seconds_in(name, value, self.year) / self.unit
+
+    def lengths(self, name: str, values: NDArray[Any]) -> Floats:
+        if values.dtype.kind == "m":
+            return values / np.timedelta64(1, "s") / self.unit
+        return super().lengths(name, values)
 
     def show_lengths(self, lengths: Floats) -> NDArray[Any]:
         seconds = np.where(lengths < 9e12 / self.unit, lengths, np.nan) * self.unit

@@ -22,7 +22,7 @@ class Part(NamedTuple):
     fit: Fit
     linear: Fit
     """The fit whose variance and df apply: for a quantile, whose weights are spikes, that of the mean."""
-    is_stand_in: bool
+    is_fallback: bool
 
 
 @dataclass(eq=False)
@@ -80,18 +80,18 @@ def fit_curves(smoother: Smoother, batch: Batch) -> Curves:
 def assign(smoother: Smoother, batch: Batch) -> Iterator[tuple[Flags, Smoother, Batch]]:
     """Give the smoother the series that have enough distinct x, and a polynomial those that have a few."""
     # A polynomial through a few points would look ahead.
-    has_stand_in = lie_on_a_line(batch.predictors) and not smoother.causal
-    needed, least_rows = (smoother.least_distinct_x, smoother.least_rows) if has_stand_in else (1, 1)
+    has_fallback = lie_on_a_line(batch.predictors) and not smoother.causal
+    needed, min_rows = (smoother.min_distinct_x, smoother.min_rows) if has_fallback else (1, 1)
     distinct = count_distinct(batch, needed)
     enough = distinct == needed
-    if least_rows > needed:
-        enough &= batch.total(batch.w > 0) >= least_rows
+    if min_rows > needed:
+        enough &= batch.total(batch.w > 0) >= min_rows
     if np.count_nonzero(enough) == len(enough):
         yield enough, smoother, batch if smoother.takes_holes else without_holes(batch)
         return
     # Only a constant is periodic.
-    stand_in = Polynomial(degree=max(needed, least_rows, 2) - 2 if smoother.period is None else 0)
-    for chosen, method in (enough, smoother), (~enough & (distinct > 0), stand_in):
+    fallback = Polynomial(degree=max(needed, min_rows, 2) - 2 if smoother.period is None else 0)
+    for chosen, method in (enough, smoother), (~enough & (distinct > 0), fallback):
         if chosen.any():
             own = batch.of_series(chosen)
             yield chosen, method, own if method.takes_holes else without_holes(own)
@@ -101,5 +101,5 @@ def fold(smoother: Smoother, batch: Batch) -> tuple[Folding | None, Batch]:
     """Return the batch as the smoother is to see it: with a period, as a single turn."""
     if smoother.period is None:
         return None, batch
-    folding = Folding.of(batch, cast(float, smoother.period))
+    folding = Folding.of(batch, float(cast(float, smoother.period)))
     return folding, folding.batch(batch)

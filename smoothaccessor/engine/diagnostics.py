@@ -8,9 +8,9 @@ import scipy
 
 from ..smoothers.base import Kind, Smoother, Table
 from ..smoothers.batch import Floats, Ints, Points
-from ..smoothers.records import Forgetful, remembered
-from .coverage import cover
+from ..smoothers.records import PicklesFields, cached_property
 from .curves import Curves, Part
+from .extrapolation import cover
 from .noise import (
     allow_for_the_fit,
     inflation_when_folded,
@@ -36,7 +36,7 @@ def blank_column(kind: Kind, size: int, n_predictors: int) -> Any:
 
 
 @dataclass(eq=False)
-class Appraisal(Forgetful):
+class Diagnostics(PicklesFields):
     """Curves, with their bands and measures of fit."""
 
     curves: Curves
@@ -72,7 +72,7 @@ class Appraisal(Forgetful):
             return of_curve
         return of_curve + points.per_row(measures["sigma"] ** 2 / measures["mean_weight"])
 
-    @remembered
+    @cached_property
     def measures(self) -> Table:
         """The columns of the summary, and what the bands need besides."""
         with np.errstate(all="ignore"):  # Series without data, or without spare df, give NaN.
@@ -84,7 +84,7 @@ class Appraisal(Forgetful):
             name: blank_column(kind, batch.n_series, len(batch.predictors))
             for name, kind in summary_columns(smoother).items()
         }
-        reports = [(part.chosen, part.fit.report()) for part in curves.parts if not part.is_stand_in]
+        reports = [(part.chosen, part.fit.report()) for part in curves.parts if not part.is_fallback]
 
         def settle(name: str, usual: Any) -> Any:
             """Record a measure, giving way to the method's own."""
@@ -99,7 +99,7 @@ class Appraisal(Forgetful):
         df, status = measures["df"], np.full(batch.n_series, "no data", object)
         for part in curves.parts:
             df[part.chosen] = part.linear.df()
-            status[part.chosen] = "too few distinct x" if part.is_stand_in else "ok"
+            status[part.chosen] = "too few distinct x" if part.is_fallback else "ok"
         settle("status", status)
         spare = settle("residual_df", n - df)
         spare[~(spare > 1e-9)] = np.nan
@@ -146,7 +146,7 @@ class Appraisal(Forgetful):
 
     def tables(self, name: str) -> list[Table]:
         """Return each part's table, its `series` numbered within the batch."""
-        parts = [part for part in self.curves.parts if name == "coefficients" or not part.is_stand_in]
+        parts = [part for part in self.curves.parts if name == "coefficients" or not part.is_fallback]
         tables = [part.fit.table(name) for part in parts]
         return [
             table | {"series": np.flatnonzero(part.chosen)[table["series"]]}

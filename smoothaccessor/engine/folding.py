@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..smoothers.batch import Batch, Floats, Ints, Points
+from .layout import arrange
 from .observations import without_holes
-from .rows import arrange
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,11 +26,11 @@ def without_holes(batch: Batch) -> Batch:
     return batch.where(batch.given_w > 0)
 
 
-def count_distinct(batch: Batch, most: int) -> Ints:
-    """Count each series' distinct observed x, up to `most`; with several predictors, up to 1."""
+def count_distinct(batch: Batch, maximum: int) -> Ints:
+    """Count each series' distinct observed x, up to `maximum`; with several predictors, up to 1."""
     if batch.x.ndim > 1:
         return (batch.total(batch.w) > 0).astype(np.int64)
-    return _count_distinct(batch.x, batch.w, batch.offsets, most)
+    return _count_distinct(batch.x, batch.w, batch.offsets, maximum)
 
 
 @compiled
@@ -55,7 +55,7 @@ def _open_holes(y: Floats, values: Floats, weights: Floats) -> int:
 
 
 @compiled
-def _count_distinct(x: Floats, w: Floats, offsets: Ints, most: int) -> Ints:
+def _count_distinct(x: Floats, w: Floats, offsets: Ints, maximum: int) -> Ints:
     counts = np.zeros(len(offsets) - 1, np.int64)
     for series in range(len(counts)):
         latest = -np.inf
@@ -63,6 +63,6 @@ def _count_distinct(x: Floats, w: Floats, offsets: Ints, most: int) -> Ints:
             if w[row] > 0 and x[row] > latest:
                 latest = x[row]
                 counts[series] += 1
-                if counts[series] == most:
+                if counts[series] == maximum:
                     break
     return counts

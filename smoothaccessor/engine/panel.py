@@ -4,7 +4,7 @@ A one-shot call fits and evaluates each tile and keeps nothing. `with_fits` stor
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,12 +15,12 @@ from ..smoothers.base import Poolable, Smoother, Table
 from ..smoothers.batch import Batch, Floats, Predictor
 from ..smoothers.threads import parallel_map
 from .curves import fit_curves
-from .diagnostics import Appraisal, blank_column, summary_columns
+from .diagnostics import Diagnostics, blank_column, summary_columns
 from .execution import check_room, tracked_map
+from .layout import Cut, Layers, Rows, Tile, tiles_of
 from .observations import observe
 from .pooling import ROUNDS, Pooling
 from .query import Query
-from .rows import Cut, Layers, Rows, Tile, tiles_of
 
 
 @dataclass(eq=False)
@@ -30,7 +30,11 @@ class Panel:
     rows: Rows
     y: Layers
     w: Layers | None
-    fits: tuple[Appraisal, ...] | None = None
+    settings: Mapping[str, Floats] = field(default_factory=dict)
+    """Each series' own value of some settings, by `(outer, inner, group)`."""
+    keys: Any = None
+    """The label of each group, for errors to name."""
+    fits: tuple[Diagnostics, ...] | None = None
     tiles: tuple[Tile, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -65,7 +69,7 @@ class Panel:
         if self.fits is not None:
             return self
         own = replace(self, rows=copy.deepcopy(self.rows), y=self.y.copy(), w=copy.copy(self.w))
-        return replace(own, w=None, fits=tuple(tracked_map(own._appraisal, range(len(own.tiles)), "fit")))
+        return replace(own, w=None, fits=tuple(tracked_map(own._diagnostics, range(len(own.tiles)), "fit")))
 
     def predict(self, queries: Rows | None, query: Query, dtype: DTypeLike) -> Layers:
         """Evaluate at the queries, or at the panel's own rows. The first axis holds `query.outputs`."""
@@ -81,13 +85,13 @@ class Panel:
 
         def at_own_rows(index: int) -> None:
             cut = rows.cut(self.tiles[index])
-            fit = self._appraisal(index, cut)
+            fit = self._diagnostics(index, cut)
             store(cut, fit.predict(fit.curves.batch, query))
 
         def at_queries(index: int) -> None:
             tile = self.tiles[index]
             if runs := list(rows.runs(tile)):
-                fit = self._appraisal(index)
+                fit = self._diagnostics(index)
                 parallel_map(
                     lambda run: store(cut := rows.part(tile, run), fit.predict(cut.points, query)), runs
                 )
@@ -101,7 +105,7 @@ class Panel:
 
     def summary(self) -> Table:
         measures = tracked_map(
-            lambda index: self._appraisal(index).measures, range(len(self.tiles)), "summary"
+            lambda index: self._diagnostics(index).measures, range(len(self.tiles)), "summary"
         )
         summary = {
             name: np.concatenate([blank_column(kind, 0, len(self.predictors)), *(m[name] for m in measures)])
@@ -122,7 +126,7 @@ class Panel:
         order = joined["series"].argsort(kind="stable")
         return {key: column[order] for key, column in joined.items()}
 
-    def each_series(self) -> Iterator[tuple[Appraisal, int]]:
+    def each_series(self) -> Iterator[tuple[Diagnostics, int]]:
         """Yield the fit that holds each series, and its number there."""
         for _, fit in self._numbered_fits():
             for series in range(fit.curves.batch.n_series):
@@ -133,13 +137,13 @@ class Panel:
             cut.points, cut.take(self.y), None if self.w is None else cut.take(self.w), self.predictors
         )
 
-    def _numbered_fits(self) -> Iterator[tuple[int, Appraisal]]:
+    def _numbered_fits(self) -> Iterator[tuple[int, Diagnostics]]:
         first = 0
-        for fit in map(self._appraisal, range(len(self.tiles))):
+        for fit in map(self._diagnostics, range(len(self.tiles))):
             yield first, fit
             first += fit.curves.batch.n_series
 
-    def _appraisal(self, index: int, cut: Cut | None = None) -> Appraisal:
+    def _diagnostics(self, index: int, cut: Cut | None = None) -> Diagnostics:
         if self.fits is not None:
             return self.fits[index]
-        return Appraisal(fit_curves(self.smoother, self.batch(cut or self.rows.cut(self.tiles[index]))))
+        return Diagnostics(fit_curves(self.smoother, self.batch(cut or self.rows.cut(self.tiles[index]))))

@@ -14,7 +14,7 @@ from ..smoothers.batch import Batch, Floats, Ints, frozen
 from ..smoothers.compiled import compiled, compiled_sum
 from ..smoothers.order_statistics import quantile_of
 
-_MOST_QUANTILE_PASSES = 200
+_MAX_QUANTILE_PASSES = 200
 _SETTLED = 2e-4
 """A quantile curve has converged once a pass moves it by this share of the noise, on average."""
 _CORNER = 1e-3
@@ -61,7 +61,7 @@ def fit_quantile(smoother: Smoother, fit: Fit, quantile: float) -> Fit:
     gain = batch.given_w * batch.per_row(noise / normal.pdf(normal.inv_cdf(quantile)))
     corner = batch.per_row(noise)
     residuals = residuals - batch.per_row(quantile_of(batch, residuals, quantile))
-    for passes in range(_MOST_QUANTILE_PASSES):
+    for passes in range(_MAX_QUANTILE_PASSES):
         # A wide corner at first keeps the curve from sticking to the points that it starts on.
         width = max(0.5 * 0.7**passes, _CORNER)
         pull = np.where(residuals > 0, quantile, 1 - quantile) / np.fmax(np.abs(residuals), width * corner)

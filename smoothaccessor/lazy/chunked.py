@@ -11,21 +11,21 @@ import dask.array as da
 import numpy as np
 from dask.utils import parse_bytes
 
-from ..containers.blocks import Block, Recipe, Shape
+from ..containers.blocks import Block, BlockSpec, Shape
 from ..containers.values import result_dtype
-from ..engine.diagnostics import Appraisal
+from ..engine.diagnostics import Diagnostics
 from ..engine.pooling import Pooling
 from ..engine.query import Query
 from ..smoothers.base import Table
 from .graphs import pool, shared, task
 
-_MOST_QUERIES_TO_PLAN_FOR = 1 << 14
+_MAX_QUERIES_TO_PLAN_FOR = 1 << 14
 """Beyond this many points a series, the queries are cut into chunks, and not the series into ever fewer."""
 
 
 @dataclass(frozen=True, eq=False)
 class LazyBlocks:
-    recipe: Recipe
+    spec: BlockSpec
     dtype: Any
     inputs: tuple[Any, ...]
     """y, the weights or None, and each x."""
@@ -40,7 +40,7 @@ class LazyBlocks:
         fitted = da.from_delayed(
             shared(blocks.with_fits()), blocks.shape, meta=np.empty((0,) * len(blocks.shape), object)
         )
-        return cls(blocks.recipe, result_dtype(blocks.panel.y), (), fitted)
+        return cls(blocks.spec, result_dtype(blocks.panel.y), (), fitted)
 
     def with_fits(self) -> Self:
         return self if self.fitted is not None else replace(self, fitted=_each(_fit, self._blocks()))
@@ -50,7 +50,7 @@ class LazyBlocks:
         return replace(self, inputs=inputs, fitted=fitted)
 
     def computed(self, **options: Any) -> Block:
-        return self.recipe.block(*dask.compute(*self.inputs, **options)).pooled().with_fits()
+        return self.spec.block(*dask.compute(*self.inputs, **options)).pooled().with_fits()
 
     def predict(self, query: Query, *x: Any) -> da.Array:
         n_outputs = len(query.outputs)
@@ -68,21 +68,19 @@ class LazyBlocks:
                 new_axes={"output": n_outputs},
             )
 
-        recipe = self.recipe
-        points = np.broadcast_shapes(*(recipe.split(column.shape)[1] for column in x))
-        asked = _query_chunks(recipe, x, points)
-        blocks = self._blocks(recipe.n_groups * min(math.prod(map(max, asked)), _MOST_QUERIES_TO_PLAN_FOR))
-        before, _, after = recipe.split(blocks.chunks)
-        bytes_per_point = (
-            math.prod(map(max, before + after)) * recipe.n_groups * np.dtype(self.dtype).itemsize
-        )
+        spec = self.spec
+        points = np.broadcast_shapes(*(spec.split(column.shape)[1] for column in x))
+        asked = _query_chunks(spec, x, points)
+        blocks = self._blocks(spec.n_groups * min(math.prod(map(max, asked)), _MAX_QUERIES_TO_PLAN_FOR))
+        before, _, after = spec.split(blocks.chunks)
+        bytes_per_point = math.prod(map(max, before + after)) * spec.n_groups * np.dtype(self.dtype).itemsize
         if math.prod(map(max, asked)) * bytes_per_point > _chunk_bytes():
-            most = max(_chunk_bytes() // bytes_per_point, 1)
-            asked = da.core.normalize_chunks("auto", points, most, np.uint8, previous_chunks=asked)
+            maximum = max(_chunk_bytes() // bytes_per_point, 1)
+            asked = da.core.normalize_chunks("auto", points, maximum, np.uint8, previous_chunks=asked)
         if self.fitted is None and math.prod(map(len, asked)) > 1:
             blocks = _each(_fit, blocks)
 
-        first, own, last = recipe.split(_axes_of(blocks))
+        first, own, last = spec.split(_axes_of(blocks))
         new = tuple(f"point{axis}" for axis in range(len(points)))
         columns = [
             each
@@ -94,7 +92,7 @@ class LazyBlocks:
             _predict,
             ("output", *first, "group", *new, *last),
             *(blocks, first + own + last, query, None, *columns),
-            new_axes={"output": n_outputs, "group": recipe.n_groups},
+            new_axes={"output": n_outputs, "group": spec.n_groups},
             adjust_chunks=dict(zip(new, asked, strict=True)),
         )
 
@@ -102,19 +100,19 @@ class LazyBlocks:
         return _each(_residuals, self._blocks(), dtype=self.dtype)
 
     def summary(self) -> dict[str, da.Array]:
-        blocks, recipe = self._blocks(), self.recipe
+        blocks, spec = self._blocks(), self.spec
         axes = _axes_of(blocks)
-        first, _, last = recipe.split(axes)
+        first, _, last = spec.split(axes)
         series = (*first, *last, "group")
-        summaries = _blockwise(object, _summary, series, blocks, axes, new_axes={"group": recipe.n_groups})
+        summaries = _blockwise(object, _summary, series, blocks, axes, new_axes={"group": spec.n_groups})
         return {
             name: da.map_blocks(getitem, summaries, name, meta=np.empty((0,) * len(series), column.dtype))
-            for name, column in recipe.binding.blank_summary().items()
+            for name, column in spec.binding.blank_summary().items()
         }
 
     def table(self, name: str) -> Table:
         """Compute a table, whose length is not known beforehand."""
-        self.recipe.binding.table_kinds(name)
+        self.spec.binding.table_kinds(name)
         corners, blocks = zip(*self._located(), strict=True)
         tables = dask.compute(*(task(Block.table, "smooth-table")(block, name) for block in blocks))
         tables = [
@@ -125,7 +123,7 @@ class LazyBlocks:
         order = np.lexsort(joined["series"].T[::-1])
         return {key: column[order] for key, column in joined.items()}
 
-    def each_series(self) -> Iterator[tuple[Shape, Appraisal, int]]:
+    def each_series(self) -> Iterator[tuple[Shape, Diagnostics, int]]:
         for corner, block in self._located():
             for position, fit, series in task(_unwrapped, "smooth-block")(block).compute().each_series():
                 yield tuple(np.add(position, corner)), fit, series
@@ -135,7 +133,7 @@ class LazyBlocks:
         blocks = self._blocks()
         starts = [np.cumsum((0, *sizes)) for sizes in blocks.chunks]
         for index, block in np.ndenumerate(blocks.to_delayed()):
-            before, _, after = self.recipe.split(
+            before, _, after = self.spec.split(
                 tuple(start[at] for start, at in zip(starts, index, strict=True))
             )
             yield (*before, *after, 0), block
@@ -145,15 +143,15 @@ class LazyBlocks:
         if self.fitted is not None:
             return self.fitted
         y, *others = self.inputs
-        y = _in_whole_series(da.asarray(y), self.recipe, n_results)
+        y = _in_whole_series(da.asarray(y), self.spec, n_results)
         axes = _axes_of(y)
         arguments = [
             each
             for array in others
             for each in ((None, None) if array is None else (_chunked_like(array, y.chunks), axes))
         ]
-        blocks = _blockwise(object, _open, axes, self.recipe, None, y, axes, *arguments)
-        if not self.recipe.binding.smoother.pooled:
+        blocks = _blockwise(object, _open, axes, self.spec, None, y, axes, *arguments)
+        if not self.spec.binding.smoother.pooled:
             return blocks
         parts = blocks.to_delayed(optimize_graph=False).ravel()
 
@@ -162,12 +160,12 @@ class LazyBlocks:
                 state, [task(_measure, "smooth-measure")(part, state) for part in parts]
             )
 
-        state = pool(self.recipe.binding.smoother, advance, shared)
+        state = pool(self.spec.binding.smoother, advance, shared)
         return _each(_settle, blocks, state)
 
 
-def lazy_blocks(recipe: Recipe, y: Any, w: Any, *x: Any) -> LazyBlocks:
-    return LazyBlocks(recipe, result_dtype(y), (y, w, *x))
+def lazy_blocks(spec: BlockSpec, y: Any, w: Any, *x: Any) -> LazyBlocks:
+    return LazyBlocks(spec, result_dtype(y), (y, w, *x))
 
 
 def _axes_of(array: da.Array) -> tuple[str, ...]:
@@ -178,9 +176,9 @@ def _chunk_bytes() -> int:
     return parse_bytes(dask.config.get("array.chunk-size"))
 
 
-def _in_whole_series(y: da.Array, recipe: Recipe, n_results: int) -> da.Array:
+def _in_whole_series(y: da.Array, spec: BlockSpec, n_results: int) -> da.Array:
     """Rechunk, if a series spans chunks or the results would make oversized ones."""
-    before, middle, after = recipe.split(y.chunks)
+    before, middle, after = spec.split(y.chunks)
     length = max(math.prod(map(sum, middle)), 1)
     growth = max(n_results / length, 1) * np.dtype(result_dtype(y)).itemsize / y.itemsize
     is_oversized = growth > 1 and math.prod(y.chunksize) * y.itemsize * growth > _chunk_bytes()
@@ -190,8 +188,8 @@ def _in_whole_series(y: da.Array, recipe: Recipe, n_results: int) -> da.Array:
     return y.rechunk(wanted, block_size_limit=max(int(_chunk_bytes() / max(growth, 1)), 1))
 
 
-def _query_chunks(recipe: Recipe, x: tuple[Any, ...], points: Shape) -> tuple[tuple[int, ...], ...]:
-    lazy = [recipe.split(column.chunks)[1] for column in x if isinstance(column, da.Array)]
+def _query_chunks(spec: BlockSpec, x: tuple[Any, ...], points: Shape) -> tuple[tuple[int, ...], ...]:
+    lazy = [spec.split(column.chunks)[1] for column in x if isinstance(column, da.Array)]
     if any(math.isnan(size) for size in points):
         raise ValueError("at has chunks of unknown size. Call its compute_chunk_sizes() first.")
     return tuple(
@@ -230,8 +228,8 @@ def _unwrapped(block: Any) -> Block:
     return block
 
 
-def _open(recipe: Recipe, *arrays: Any) -> Block:
-    return recipe.block(*(None if array is None else np.asarray(array) for array in arrays))  # type: ignore[arg-type]
+def _open(spec: BlockSpec, *arrays: Any) -> Block:
+    return spec.block(*(None if array is None else np.asarray(array) for array in arrays))  # type: ignore[arg-type]
 
 
 def _predict(block: Any, query: Query, *x: Any) -> Any:

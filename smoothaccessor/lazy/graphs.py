@@ -11,7 +11,7 @@ from ..engine.pooling import ROUNDS, Pooling
 from ..smoothers.base import Poolable, Smoother
 from ..smoothers.threads import spans
 
-_MOST_CHUNKS = 10**6
+_MAX_CHUNKS = 10**6
 
 
 def shared(model: Any) -> Delayed:
@@ -31,7 +31,7 @@ def task(function: Callable[..., Any], name: str) -> Callable[..., Delayed]:
 
 def runs_of(size: int, chunks: int) -> list[slice]:
     """Cut query points into chunks: at least one, so that an empty result has its columns."""
-    if size > _MOST_CHUNKS * chunks:
+    if size > _MAX_CHUNKS * chunks:
         raise ValueError(
             f"at asks for {size:.3g} points, or {size / chunks:.3g} chunks at chunks={chunks}: too many for "
             "a graph that fits in memory. Ask for fewer points, or for larger chunks."

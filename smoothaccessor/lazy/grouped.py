@@ -14,18 +14,18 @@ from ..engine.pooling import Pooling
 from ..engine.query import Query
 from . import whole_rows
 from .graphs import pool
-from .partitions import BOX, Constant, boxed, mapped, unboxed
-from .placement import are_together, brought_together
+from .inputs import FrameSpec
+from .mapping import BOX, Constant, boxed, mapped, unboxed
 from .queries import broadcast_to_rows, smooth_rows
-from .reading import Reading
 from .shards import Sharded, smooth_grid
+from .shuffle import are_together, brought_together
 
 
 @dataclass(frozen=True, eq=False)
 class GroupedFrame(Sharded):
     @property
     def by(self) -> list[Any]:
-        return as_list(self.reading.roles.by)
+        return as_list(self.spec.roles.by)
 
     def unfitted(self) -> dd.Series:
         together = are_together(self.data, self.by)
@@ -33,12 +33,12 @@ class GroupedFrame(Sharded):
         return self._opened(rows)
 
     def at_own_rows(self, query: Query) -> dd.DataFrame:
-        meta = smooth_groups(boxed(self.sample), self.reading, query)
-        return mapped(smooth_groups, self.shards, self.reading, query, meta=meta, keeps_index=True)
+        meta = smooth_groups(boxed(self.sample), self.spec, query)
+        return mapped(smooth_groups, self.shards, self.spec, query, meta=meta, keeps_index=True)
 
     def residuals(self) -> dd.DataFrame:
-        meta = smooth_residuals(boxed(self.sample), self.reading)
-        return mapped(smooth_residuals, self.shards, self.reading, meta=meta, keeps_index=True)
+        meta = smooth_residuals(boxed(self.sample), self.spec)
+        return mapped(smooth_residuals, self.shards, self.spec, meta=meta, keeps_index=True)
 
     def at_rows(self, queries: dd.DataFrame, query: Query) -> dd.DataFrame:
         sample = self.sample
@@ -47,9 +47,7 @@ class GroupedFrame(Sharded):
         if self.data.npartitions == 1:
             return broadcast_to_rows(self.only_shard(), queries, query, meta)
         if are_together(self.data, self.by):  # The queries need not follow the data's divisions.
-            shards = self._opened(
-                brought_together(self.reading.used(self.data), self.by, self.data.npartitions)
-            )
+            shards = self._opened(brought_together(self.spec.used(self.data), self.by, self.data.npartitions))
         else:
             shards = self._narrowed().shards
         queries = brought_together(
@@ -64,16 +62,16 @@ class GroupedFrame(Sharded):
         axis = self.sample.binding.axes[0]
         if isinstance(at, Grid) or not is_regular(at, axis) or axis.counts_alike_from_anywhere(at):
             return None
-        extremes = mapped(smooth_ends, self.reading.used(self.data), self.reading, meta=BOX)
+        extremes = mapped(smooth_ends, self.spec.used(self.data), self.spec, meta=BOX)
         return mapped(smooth_join_ends, extremes.repartition(npartitions=1), meta=BOX)
 
     def _narrowed(self) -> "GroupedFrame":
         """Shuffle only the columns that the fit needs, unless the shards exist already."""
-        return self if self.fitted is not None else replace(self, data=self.reading.used(self.data))
+        return self if self.fitted is not None else replace(self, data=self.spec.used(self.data))
 
     def _opened(self, rows: dd.DataFrame) -> dd.Series:
-        shards = mapped(smooth_open, rows, self.reading, meta=BOX, keeps_index=True)
-        if not self.reading.smoother.pooled:
+        shards = mapped(smooth_open, rows, self.spec, meta=BOX, keeps_index=True)
+        if not self.spec.smoother.pooled:
             return shards
 
         def advance(state: Any) -> dd.Series:
@@ -84,20 +82,20 @@ class GroupedFrame(Sharded):
         return mapped(smooth_settle, shards, state, meta=BOX, keeps_index=True)
 
 
-def smooth_open(rows: pd.DataFrame, reading: Reading) -> pd.Series:
-    return boxed(reading.open(rows))
+def smooth_open(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
+    return boxed(spec.open(rows))
 
 
-def smooth_groups(shard: pd.Series, reading: Reading, query: Query) -> pd.DataFrame:
-    return reading.tidy(whole_rows.at_own_rows(unboxed(shard), query))
+def smooth_groups(shard: pd.Series, spec: FrameSpec, query: Query) -> pd.DataFrame:
+    return spec.tidy(whole_rows.at_own_rows(unboxed(shard), query))
 
 
-def smooth_residuals(shard: pd.Series, reading: Reading) -> pd.DataFrame:
-    return reading.tidy(whole_rows.with_residuals(unboxed(shard)))
+def smooth_residuals(shard: pd.Series, spec: FrameSpec) -> pd.DataFrame:
+    return spec.tidy(whole_rows.with_residuals(unboxed(shard)))
 
 
-def smooth_ends(rows: pd.DataFrame, reading: Reading) -> pd.Series:
-    return boxed(_ends(predictor_columns(rows, reading.roles.x, [])[0]))
+def smooth_ends(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
+    return boxed(_ends(predictor_columns(rows, spec.roles.x, [])[0]))
 
 
 def smooth_join_ends(extremes: pd.Series) -> pd.Series:

@@ -15,7 +15,7 @@ from ..containers.frame import Frame
 from ..engine.query import Query
 from . import whole_rows
 from .graphs import runs_of, shared, task
-from .partitions import BOX, boxed, flat_index, from_pandas, from_tasks, mapped, unboxed
+from .mapping import BOX, boxed, flat_index, from_pandas, from_tasks, mapped, unboxed
 
 
 def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:

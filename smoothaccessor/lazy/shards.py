@@ -12,19 +12,19 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from ..containers.frame import Frame
-from ..containers.source import Exhibit
+from ..containers.source import FittedSeries
 from ..engine.query import Query
 from . import whole_rows
 from .graphs import runs_of, task
-from .partitions import BOX, Constant, boxed, from_tasks, mapped, unboxed
+from .inputs import FrameSpec
+from .mapping import BOX, Constant, boxed, from_tasks, mapped, unboxed
 from .queries import as_query_blocks, as_query_frame
-from .reading import Reading
 
 
 @dataclass(frozen=True, eq=False)
 class Sharded(ABC):
     data: dd.DataFrame
-    reading: Reading
+    spec: FrameSpec
     fitted: dd.Series | None = None
     """The shards of a model, with their fits kept."""
     is_persisted: bool = False
@@ -53,7 +53,7 @@ class Sharded(ABC):
     @property
     def sample(self) -> Frame:
         """The fit of no rows, which checks a request and gives the result's columns."""
-        return self.reading.open(make_meta(self.data))
+        return self.spec.open(make_meta(self.data))
 
     @property
     def shards(self) -> dd.Series:
@@ -73,7 +73,7 @@ class Sharded(ABC):
         return replace(held, fitted=held.with_fits().shards.persist(**options), is_persisted=True)
 
     def computed(self, **options: Any) -> Frame:
-        return self.reading.open(self.reading.used(self.data).compute(**options)).pooled().with_fits()
+        return self.spec.open(self.spec.used(self.data).compute(**options)).pooled().with_fits()
 
     def predict(self, at: Any, query: Query, chunks: int | None = None) -> dd.DataFrame:
         sample = self.sample
@@ -99,9 +99,9 @@ class Sharded(ABC):
     def table(self, name: str) -> dd.DataFrame:
         return self._in_order_of_series(name)
 
-    def exhibits(self) -> Iterator[Exhibit]:
+    def fitted_series(self) -> Iterator[FittedSeries]:
         for shard in self.shards.to_delayed():
-            yield from unboxed(shard.compute()).exhibits()
+            yield from unboxed(shard.compute()).fitted_series()
 
     def _in_order_of_series(self, name: str | None) -> dd.DataFrame:
         sample = self.sample

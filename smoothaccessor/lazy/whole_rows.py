@@ -9,8 +9,8 @@ import pandas as pd
 
 from ..containers.frame import Frame
 from ..containers.grids import Mesh
+from ..engine.layout import Layers
 from ..engine.query import Query
-from ..engine.rows import Layers
 from ..smoothers.batch import Ints
 
 

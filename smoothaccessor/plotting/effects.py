@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..containers.source import Exhibit
+from ..containers.source import FittedSeries
 from ..engine.query import Query
 from ..smoothers.batch import Floats
 from .series import evaluate, label, label_axis, observations, positions, y_name
@@ -24,12 +24,12 @@ class Effect(NamedTuple):
     limits: tuple[float, float]
 
 
-def draw_surface(exhibit: Exhibit, query: Query, ax: Axes) -> None:
-    x, y = observations(exhibit)
+def draw_surface(fitted: FittedSeries, query: Query, ax: Axes) -> None:
+    x, y = observations(fitted)
     across, up = np.linspace(x.min(axis=0), x.max(axis=0), _GRID).T
     points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    (fit,) = evaluate(exhibit, points, replace(query, interval=None))
-    first, second = exhibit.binding.axes
+    (fit,) = evaluate(fitted, points, replace(query, interval=None))
+    first, second = fitted.binding.axes
     # Far from the rows a surface may run off, and would use up the colours.
     shown = np.clip([np.nanmin(fit), np.nanmax(fit)], y.min(), y.max())
     mesh = ax.pcolormesh(
@@ -46,22 +46,22 @@ def draw_surface(exhibit: Exhibit, query: Query, ax: Axes) -> None:
             markeredgewidth=0,
             alpha=0.8,
         )
-    label(ax.figure.colorbar(mesh, ax=ax).set_label, y_name(exhibit))
+    label(ax.figure.colorbar(mesh, ax=ax).set_label, y_name(fitted))
     label_axis(ax.xaxis, first)
     label_axis(ax.yaxis, second)
 
 
-def effects_of(exhibit: Exhibit) -> Iterator[Effect]:
+def effects_of(fitted: FittedSeries) -> Iterator[Effect]:
     """Yield the effects that are not flat, largest first, all with the same limits."""
-    x = observations(exhibit)[0]
+    x = observations(fitted)[0]
     x = x.reshape(len(x), -1)
     rows = x[np.random.default_rng(0).permutation(len(x))[:_ROWS_AVERAGED]]
     curves = []
-    for number, (predictor, column) in enumerate(zip(exhibit.binding.predictors, x.T, strict=True)):
+    for number, (predictor, column) in enumerate(zip(fitted.binding.predictors, x.T, strict=True)):
         values = np.unique(column) if predictor.levels else np.linspace(column.min(), column.max(), _GRID)
         points = np.tile(rows, (len(values), 1))
         points[:, number] = values.repeat(len(rows))
-        fit = evaluate(exhibit, points[:, 0] if x.shape[1] == 1 else points, Query()).reshape(len(values), -1)
+        fit = evaluate(fitted, points[:, 0] if x.shape[1] == 1 else points, Query()).reshape(len(values), -1)
         curves.append((number, values, np.ma.masked_invalid(fit).mean(axis=1).filled(np.nan)))
     curves.sort(key=lambda curve: np.nanmin(curve[2]) - np.nanmax(curve[2]))
     everything = np.concatenate([means for _, _, means in curves])
@@ -71,9 +71,9 @@ def effects_of(exhibit: Exhibit) -> Iterator[Effect]:
             yield Effect(number, values, means, (low, high))
 
 
-def draw_dependence(exhibit: Exhibit, effect: Effect, ax: Axes) -> None:
-    axis = exhibit.binding.axes[effect.predictor]
-    if exhibit.binding.predictors[effect.predictor].levels:
+def draw_dependence(fitted: FittedSeries, effect: Effect, ax: Axes) -> None:
+    axis = fitted.binding.axes[effect.predictor]
+    if fitted.binding.predictors[effect.predictor].levels:
         ax.plot(effect.means, "o")
         ax.set_xticks(range(len(effect.values)), axis.decode(effect.values), parse_math=False, usetex=False)
         ax.set_xlim(-0.5, len(effect.values) - 0.5)
@@ -81,4 +81,4 @@ def draw_dependence(exhibit: Exhibit, effect: Effect, ax: Axes) -> None:
         ax.plot(positions(axis, effect.values), effect.means, linewidth=1.8)
     ax.update_datalim([(0, limit) for limit in effect.limits], updatex=False)
     label_axis(ax.xaxis, axis)
-    label(ax.set_ylabel, f"mean fitted {y_name(exhibit)}")
+    label(ax.set_ylabel, f"mean fitted {y_name(fitted)}")

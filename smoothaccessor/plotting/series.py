@@ -9,24 +9,24 @@ from matplotlib import dates
 from matplotlib.axis import Axis as Spine
 
 from ..containers.axes import Axis
-from ..containers.source import Exhibit
+from ..containers.source import FittedSeries
+from ..engine.layout import arrange
 from ..engine.query import Query
-from ..engine.rows import arrange
 from ..smoothers.batch import Floats
 
 
-def observations(exhibit: Exhibit) -> tuple[Floats, Floats]:
-    batch = exhibit.fit.curves.batch
-    rows = slice(*batch.offsets[exhibit.series : exhibit.series + 2])
+def observations(fitted: FittedSeries) -> tuple[Floats, Floats]:
+    batch = fitted.fit.curves.batch
+    rows = slice(*batch.offsets[fitted.series : fitted.series + 2])
     observed = batch.w[rows] > 0
     return batch.x[rows][observed], batch.y[rows][observed]
 
 
-def evaluate(exhibit: Exhibit, x: Floats, query: Query) -> Floats:
+def evaluate(fitted: FittedSeries, x: Floats, query: Query) -> Floats:
     """Return a row for each of the query's outputs."""
-    rows = arrange(x, np.full(len(x), exhibit.series, np.int64), exhibit.fit.curves.batch.n_series)
+    rows = arrange(x, np.full(len(x), fitted.series, np.int64), fitted.fit.curves.batch.n_series)
     outputs = np.empty((len(query.outputs), len(x)))
-    outputs[:, rows.positions] = exhibit.fit.predict(rows.points, query)
+    outputs[:, rows.positions] = fitted.fit.predict(rows.points, query)
     return outputs
 
 
@@ -47,8 +47,8 @@ def label_axis(spine: Spine, axis: Axis) -> None:
         spine.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def y_name(exhibit: Exhibit) -> str:
-    return "y" if exhibit.y_name is None else str(exhibit.y_name)
+def y_name(fitted: FittedSeries) -> str:
+    return "y" if fitted.y_name is None else str(fitted.y_name)
 
 
 def label(setter: Callable[..., Any], text: str, **style: Any) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from enum import Enum, auto
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .batch import Batch, Floats, Points, Predictor
-from .records import Forgetful
+from .records import PicklesFields
 from .settings import Flag, Length, check_at_most_one, check_flag, check_integer, check_length, check_number
 
 Table = dict[str, NDArray[Any]]
@@ -27,7 +27,7 @@ class Kind(Enum):
     """A distance along x. With several predictors it has a column for each."""
 
 
-class Fit(Forgetful, ABC):
+class Fit(PicklesFields, ABC):
     """The fitted curves of one batch. Subclasses are frozen dataclasses, safe to use from several threads."""
 
     batch: Batch
@@ -59,6 +59,14 @@ class Fit(Forgetful, ABC):
         """Return the whole variance of `evaluate` under the fit's own model of the noise, if it has one."""
         return None
 
+    def value_range(self) -> tuple[Floats, Floats] | None:
+        """Return the lowest and highest value that each series' curve and band may take, if it has any."""
+        return None
+
+    def component(self, name: str) -> "Fit":
+        """Return one of `Smoother.components`, as a curve with its own `evaluate` and variances."""
+        raise KeyError(name)
+
     def table(self, name: str) -> Table:
         """Return one of `Smoother.tables`, with a further column `series` that numbers each row's series."""
         raise KeyError(name)
@@ -66,7 +74,7 @@ class Fit(Forgetful, ABC):
 
 @dataclass(frozen=True)
 class Extent:
-    """The observed rows (`w > 0`) of one series that is held in pieces."""
+    """The observed rows (`w > 0`) of one series that is held in partitions."""
 
     first: float
     last: float
@@ -76,25 +84,25 @@ class Extent:
     """The weighted mean of y."""
 
 
-class PiecewisePlan(ABC):
+class PartitionPlan(ABC):
     """How to fit one series exactly, without ever holding all of it.
 
-    Each piece is a batch of one series with at least one row. Pieces follow one another along x, and ties may
+    Each partition is a batch of one series with at least one row. Partitions follow one another along x, and ties may
     cross a cut. They keep their holes, as rows of zero weight, and may consist of nothing else.
     """
 
     @abstractmethod
-    def condense(self, piece: Batch) -> Any:
-        """Reduce a piece to the little that the others need to know of it."""
+    def reduce(self, partition: Batch) -> Any:
+        """Reduce a partition to the little that the others need to know of it."""
 
     @abstractmethod
-    def exchange(self, condensed: Sequence[Any]) -> Sequence[Any]:
-        """Work out a small message for each piece."""
+    def combine(self, reduced: Sequence[Any]) -> Sequence[Any]:
+        """Work out a small message for each partition."""
 
     @abstractmethod
-    def fit(self, piece: Batch, message: Any) -> Fit:
-        """Return a fit whose `evaluate` is that of the whole series, from the previous piece's last x to this
-        piece's last x, and beyond the two ends of the series."""
+    def fit(self, partition: Batch, message: Any) -> Fit:
+        """Return a fit whose `evaluate` is that of the whole series, from the previous partition's last x to this
+        partition's last x, and beyond the two ends of the series."""
 
 
 class Smoother(ABC):
@@ -113,6 +121,11 @@ class Smoother(ABC):
 
     lengths: ClassVar[tuple[str, ...]] = ()
     """Settings that are distances along x, or tuples of one per predictor. They are floats by `fit`."""
+    cycles: ClassVar[tuple[str, ...]] = ("period",)
+    """Settings that are a period, a tuple of them, or a dict of them by predictor. They hold `Cycle`s by
+    `fit`."""
+    per_series: ClassVar[tuple[str, ...]] = ()
+    """Settings that may have a value for each series. By `fit`, those values are in `Batch.settings`."""
     positions: ClassVar[tuple[str, ...]] = ()
     """Settings that are tuples of values of x. They hold floats by `fit`."""
     rules: ClassVar[tuple[str, ...]] = ()
@@ -154,7 +167,7 @@ class Smoother(ABC):
     def fit(self, batch: Batch) -> Fit:
         """Fit each series of a batch on its own, choosing its smoothness if asked to.
 
-        The batch has at least one series, and each has observations at `least_distinct_x` or more distinct x.
+        The batch has at least one series, and each has observations at `min_distinct_x` or more distinct x.
         With a `period`, x has been folded into `[0, period)`, from each series' first observation.
         """
 
@@ -166,12 +179,12 @@ class Smoother(ABC):
         return self.fit(batch)
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         """With one predictor, a series that has fewer gets the polynomial through its points instead."""
         return 1
 
     @property
-    def least_rows(self) -> int:
+    def min_rows(self) -> int:
         """And so does a series that has fewer observations than this."""
         return 1
 
@@ -184,7 +197,7 @@ class Smoother(ABC):
     def robust_passes(self) -> int:
         return 3 if self.robust is True or self.robust is np.True_ else int(self.robust)
 
-    def most_df(self, n: Floats) -> Floats:
+    def max_quantile_df(self, n: Floats) -> Floats:
         """Bound the df that a rule may choose for a `quantile` of n rows.
 
         About df rows lie on a quantile curve. They must be few beside those that it should leave beyond it.
@@ -193,7 +206,7 @@ class Smoother(ABC):
         return 2 + n * min(self.quantile, 1 - self.quantile) / 4
 
     @property
-    def reach(self) -> float | None:
+    def halo_width(self) -> float | None:
         """How far from a point an observation can matter, if the settings alone limit that."""
         return None
 
@@ -202,11 +215,20 @@ class Smoother(ABC):
         """Whether shifting x would change the curve. Times are then counted from 1970."""
         return False
 
+    def check_setting(self, name: str, value: float) -> None:
+        """Refuse one series' value of a setting, as if it had been given for all."""
+        changes: dict[str, Any] = {name: value}
+        replace(self, **changes)
+
+    def components(self, predictors: Sequence[Predictor]) -> tuple[str, ...]:
+        """Name the curves that a fit can be split into, if it is a sum of some."""
+        return ()
+
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:  # noqa: B027
         """Refuse predictors or a derivative that these settings cannot serve, before any data are read."""
 
-    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
-        """Return a plan for one series that is held in pieces, if these settings allow one."""
+    def partition_plan(self, extent: Extent) -> PartitionPlan | None:
+        """Return a plan for one series that is held in partitions, if these settings allow one."""
         return None
 
 

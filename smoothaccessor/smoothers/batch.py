@@ -4,12 +4,14 @@ Series `s` owns the rows `offsets[s]:offsets[s + 1]`. All arrays are contiguous 
 compiles each loop once.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .cycles import Cycle
 from .records import Array, Record, frozen
 
 Floats = NDArray[np.float64]
@@ -33,6 +35,8 @@ class Predictor:
     """A factor's levels; its column holds their positions."""
     rounding: float = 2.0**-50
     """How far, as a share of itself, a value may lie from the one that was meant."""
+    calendar: tuple[Cycle, ...] = ()
+    """On a time axis, the day, the week and the year."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +92,10 @@ class Batch(Points):
     given_w: Floats
     """The user's weights. It is `w` itself until a robust or quantile pass changes that."""
     predictors: tuple[Predictor, ...] = (Predictor(),)
+    settings: Mapping[str, Floats] = field(default_factory=dict)
+    """Each series' own value of some settings, such as `lam`. NaN leaves that series to the smoother."""
+    dispersion: Floats | None = None
+    """The variance of the noise at weight 1, where a family has settled it."""
 
     def reweighted(self, w: Floats) -> "Batch":
         return replace(self, w=w)
@@ -106,16 +114,32 @@ class Batch(Points):
         """Keep or reorder rows, which then form series at `offsets`."""
         w = frozen(self.w[rows])
         given_w = w if self.given_w is self.w else self.given_w[rows]
-        return Batch(self.x[rows], offsets, self.y[rows], w, given_w, self.predictors)
+        return Batch(
+            self.x[rows], offsets, self.y[rows], w, given_w, self.predictors, self.settings, self.dispersion
+        )
 
     def of_series(self, chosen: Flags) -> "Batch":
-        return self.take(self.per_row(chosen), offsets_of(self.sizes[chosen]))
+        if chosen.all():
+            return self
+        return self.take(self.per_row(chosen), offsets_of(self.sizes[chosen]))._for_series(chosen)
+
+    def holding(self, settings: Mapping[str, Floats]) -> "Batch":
+        """Give the series their own values of further settings."""
+        return replace(self, settings={**self.settings, **settings})
+
+    def _for_series(self, series: Flags | Ints) -> "Batch":
+        if not self.settings and self.dispersion is None:
+            return self
+        settings = {name: values[series] for name, values in self.settings.items()}
+        dispersion = None if self.dispersion is None else self.dispersion[series]
+        return replace(self, settings=settings, dispersion=dispersion)
 
     def repeated(self, times: int) -> "Batch":
         """Lay copies end to end, so that a small batch can try several settings in one pass."""
         if times == 1:
             return self
-        return self.take(np.tile(np.arange(len(self.x)), times), offsets_of(np.tile(self.sizes, times)))
+        copies = self.take(np.tile(np.arange(len(self.x)), times), offsets_of(np.tile(self.sizes, times)))
+        return copies._for_series(np.tile(np.arange(self.n_series), times))
 
     def where(self, kept: Flags) -> "Batch":
         """Keep some of the rows of each series."""

@@ -20,7 +20,7 @@ def frozen(array: Array) -> Array:
     return view
 
 
-class remembered(Generic[Value]):
+class cached_property(Generic[Value]):
     """A `cached_property` without the lock that, before Python 3.12, makes all instances take turns."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
@@ -33,8 +33,8 @@ class remembered(Generic[Value]):
         return value
 
 
-class Forgetful:
-    """Pickles without what it has `remembered`, so that its dask token never changes."""
+class PicklesFields:
+    """Pickles without what it has `cached_property`, so that its dask token never changes."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
@@ -42,7 +42,7 @@ class Forgetful:
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
 
-class Record(Forgetful):
+class Record(PicklesFields):
     """Also keeps its arrays contiguous and read-only, so that each loop compiles once."""
 
     def __post_init__(self) -> None:

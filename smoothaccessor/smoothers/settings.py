@@ -4,14 +4,33 @@ import math
 from collections.abc import Collection, Hashable, Iterable
 from datetime import timedelta
 from difflib import get_close_matches
+from enum import Enum, auto
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+
+from .cycles import Cycle
 
 Length = float | str | timedelta | np.timedelta64
 """A distance along x: a number, or on a time axis text such as "3D" or a timedelta."""
 Flag = bool | np.bool_
+
+
+class PerSeries(Protocol):
+    """A value for each series: a dict or a Series keyed as `summary()` is, or a DataArray."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+class InBatch(Enum):
+    """Takes the place of a value for each series, once those values travel in `Batch.settings`."""
+
+    VALUES = auto()
+
+
+def is_per_series(value: Any) -> bool:
+    return value is InBatch.VALUES or hasattr(value, "keys") or hasattr(value, "dims")
 
 
 def is_number(value: Any) -> bool:
@@ -36,12 +55,12 @@ def check_flag(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> None:
-    allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+def check_integer(name: str, value: Any, minimum: int, maximum: float = math.inf) -> None:
+    allowed = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
     message = f"{name} must be a whole number {allowed}; got {value!r}."
     if not (is_number(value) and isinstance(value, Integral)):
         raise TypeError(message)
-    if not least <= int(value) <= most:
+    if not minimum <= int(value) <= maximum:
         raise ValueError(message)
 
 
@@ -50,16 +69,16 @@ def check_number(
     value: Any,
     *,
     above: float = -math.inf,
-    least: float = -math.inf,
+    minimum: float = -math.inf,
     below: float = math.inf,
     rules: Collection[str] = (),
 ) -> None:
     """Accept a finite number within the limits, or the name of a rule that chooses one."""
     if isinstance(value, str) and value in rules:
         return
-    if is_number(value) and above < value < below and value >= least:
+    if is_number(value) and above < value < below and value >= minimum:
         return
-    limits = {"above": above, "of at least": least, "below": below}
+    limits = {"above": above, "of at least": minimum, "below": below}
     allowed = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
     wanted = " or ".join([f"a finite number {allowed}".strip(), *map(repr, rules)])
     fault = ValueError if is_number(value) or (rules and isinstance(value, str)) else TypeError
@@ -71,17 +90,17 @@ def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
     misspelt_rule = isinstance(value, str) and suggestion(value, rules) and not value[0].isdigit()
     if misspelt_rule or is_number(value):
         check_number(name, value, above=0, rules=rules)
-    elif not isinstance(value, str | timedelta | np.timedelta64):
+    elif not isinstance(value, str | timedelta | np.timedelta64 | Cycle):
         raise TypeError(
             f"{name} must be a number or, along time, a Timedelta or text like '3D'; got {value!r}."
         )
 
 
-def check_smoothness(lam: Any, df: Any, cutoff: Any, least_df: int, pooled: bool) -> None:
+def check_smoothness(lam: Any, df: Any, cutoff: Any, min_df: int, pooled: bool) -> None:
     """Check the three ways of saying how strong a penalty is. `pooled` needs a rule that chooses it."""
-    check_number("lam", lam, least=0, rules=("reml", "gcv", "cv"))
+    check_number("lam", lam, minimum=0, rules=("reml", "gcv", "cv"))
     if df is not None:
-        check_number("df", df, least=least_df)
+        check_number("df", df, minimum=min_df)
     if cutoff is not None:
         check_length("cutoff", cutoff)
     others = {"df": df is not None, "cutoff": cutoff is not None}

@@ -37,9 +37,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def spans(size: int, most: int) -> list[slice]:
-    """Cut `range(size)` into near-equal slices of at most `most`, whatever the number of threads."""
-    count = -(-size // most)
+def spans(size: int, maximum: int) -> list[slice]:
+    """Cut `range(size)` into near-equal slices of at most `maximum`, whatever the number of threads."""
+    count = -(-size // maximum)
     if count <= 1:
         return [slice(0, size)] * count
     return [slice(*ends) for ends in pairwise(size * cut // count for cut in range(count + 1))]

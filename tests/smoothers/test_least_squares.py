@@ -284,8 +284,8 @@ def test_pieces_add_up_to_the_whole(smoother):
     observed, cuts = w > 0, [0, 1, 3, 100, 120, 250, 300]
     extent = Extent(x[0], x[-1], observed.sum(), w.sum(), np.average(y, weights=w))
     pieces = [Batch(x[a:b], np.array([0, b - a]), y[a:b], w[a:b], w[a:b]) for a, b in pairwise(cuts)]
-    plan = smoother.piecewise(extent)
-    messages = plan.exchange([pickle.loads(pickle.dumps(plan.condense(piece))) for piece in pieces])
+    plan = smoother.partition_plan(extent)
+    messages = plan.combine([pickle.loads(pickle.dumps(plan.reduce(piece))) for piece in pieces])
     got = [plan.fit(piece, message).evaluate(piece) for piece, message in zip(pieces, messages, strict=True)]
     expected = fit(smoother, pd.DataFrame({"x": x, "y": y, "w": w})).predict()
     assert_allclose(np.concatenate(got), expected, atol=1e-7)  # A chosen lam magnifies rounding.

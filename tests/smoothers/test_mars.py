@@ -37,7 +37,7 @@ def design(terms, frame):
     return np.array([[eval(code, row) for code in codes] for row in rows], float)
 
 
-def least_rss(columns, frame):
+def min_rss(columns, frame):
     root = np.sqrt(frame["w"].to_numpy())
     columns, y = columns * root[:, None], frame["y"].to_numpy() * root
     return np.sum((y - columns @ np.linalg.lstsq(columns, y, rcond=1e-10)[0]) ** 2)
@@ -52,7 +52,7 @@ def test_the_written_terms_give_the_fit_its_errors_and_its_gcv(degree):
     columns, new = design(terms["term"], frame), design(terms["term"], at)
     band = model.predict(at, interval=0.9)
     assert_allclose(band["y_fit"], new @ terms["coef"], atol=ROUNDING)
-    assert_allclose(summary["rss"], least_rss(columns, frame), rtol=ROUNDING)
+    assert_allclose(summary["rss"], min_rss(columns, frame), rtol=ROUNDING)
     covariance = summary["sigma"] ** 2 * np.linalg.inv(columns.T * frame["w"].to_numpy() @ columns)
     assert_allclose(band["y_se"], np.sqrt((new @ covariance * new).sum(axis=1)), rtol=ROUNDING)
     size, n_rows = len(terms), len(frame)
@@ -78,7 +78,7 @@ def test_each_forward_step_is_the_best_pair_of_all():
             inside = np.sort(x[parent > 0])
             for knot in inside[(inside > inside[margin - 1]) & (inside < inside[-margin])]:
                 pair = parent * np.maximum([x - knot, knot - x], 0)
-                options.append(least_rss(np.c_[columns, pair.T], frame))
+                options.append(min_rss(np.c_[columns, pair.T], frame))
         assert_allclose(added["rss"].iloc[size + 1], min(options), rtol=ROUNDING)
 
 
@@ -91,7 +91,7 @@ def test_each_backward_step_removes_the_cheapest_term_and_gcv_decides():
     assert len(fit(frame, NUMERIC, degree=2, threshold=0, prune=False).coefficients()) == len(terms)
     for step in path[path["pass"] == "backward"].itertuples():
         without = {
-            t: least_rss(pd.DataFrame(columns).drop(columns=t).to_numpy(), frame) for t in list(columns)[1:]
+            t: min_rss(pd.DataFrame(columns).drop(columns=t).to_numpy(), frame) for t in list(columns)[1:]
         }
         assert_allclose([step.rss, without[step.term]], min(without.values()), rtol=ROUNDING)
         del columns[step.term]
@@ -103,7 +103,7 @@ def test_the_first_subset_of_levels_is_the_best_of_all():
     frame = pd.DataFrame({"site": rng.integers(0, 7, 200), "w": rng.uniform(0.5, 2, 200)})
     frame["y"] = rng.normal(size=7)[frame["site"]] + rng.normal(0, 0.1, 200)
     subsets = itertools.chain.from_iterable(itertools.combinations(range(7), size) for size in (1, 2, 3))
-    best = min(least_rss(np.c_[np.ones(200), frame["site"].isin(subset)], frame) for subset in subsets)
+    best = min(min_rss(np.c_[np.ones(200), frame["site"].isin(subset)], frame) for subset in subsets)
     model = fit(frame.astype({"site": "category"}), "site", threshold=0, penalty=0)
     assert_allclose(model.path()["rss"].iloc[1], best, rtol=ROUNDING)
 

@@ -242,10 +242,12 @@ def test_partitions_give_the_curve_of_the_whole_series(settings):
     x[2000:2300], w[:300], w[1000:1500], w[-200:] = x[2000], 0, 0, 0
     y, observed, spline = np.sin(9 * x) + rng.normal(0, 0.3, 6000), w > 0, sa.Spline(**settings)
     whole = spline.fit(as_batch(x, y, w))
-    plan = spline.piecewise(Extent(*x[observed][[0, -1]], observed.sum(), w.sum(), np.average(y, weights=w)))
+    plan = spline.partition_plan(
+        Extent(*x[observed][[0, -1]], observed.sum(), w.sum(), np.average(y, weights=w))
+    )
     cuts = [1, 200, 1100, 1400, 1401, 2100, 2200, 5900]
     pieces = [as_batch(*each) for each in zip(*(np.split(column, cuts) for column in (x, y, w)), strict=True)]
-    messages = plan.exchange([plan.condense(piece) for piece in pieces])
+    messages = plan.combine([plan.reduce(piece) for piece in pieces])
     for piece, message, start in zip(pieces, messages, [-1, *x[np.array(cuts) - 1]], strict=True):
         points = Points(np.linspace(start, piece.x[-1], 9), np.array([0, 9]))
         for derivative in range(3):

@@ -18,7 +18,7 @@ DesignAt = Callable[[Batch, Floats], Design]
 """Gives the design for a batch, from the logarithm of each series' smoothness."""
 
 _ROWS_PER_PASS = 1 << 14
-_LEAST_SLACK = 1e-4
+_MIN_SLACK = 1e-4
 """Where a leverage is nearer to 1 than this, dividing by the difference would magnify rounding."""
 
 
@@ -76,8 +76,8 @@ def _misfit(fit: LocalFit, rule: str) -> tuple[Floats, Floats]:
     residuals = np.subtract(batch.y, fitted, out=fitted)
     if rule == "cv":
         slack = 1 - leverages
-        residuals /= np.maximum(slack, _LEAST_SLACK)
-        lonely = np.flatnonzero(slack < _LEAST_SLACK)
+        residuals /= np.maximum(slack, _MIN_SLACK)
+        lonely = np.flatnonzero(slack < _MIN_SLACK)
         if len(lonely):
             # A row with no other in reach is predicted by the mean, 0, so that it cannot dictate the width.
             residuals[lonely] = batch.y[lonely] - np.nan_to_num(fit.left_out(lonely))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, offsets_of
 from ..compiled import compiled
-from ..records import remembered
+from ..records import cached_property
 from .local import KernelFit
 from .windows import Fixed
 
@@ -42,7 +42,7 @@ class BridgedFit(KernelFit):
             ]
         return variances
 
-    @remembered
+    @cached_property
     def _piers(self) -> Points:
         """The two ends of each bridge."""
         rows, width = self.batch.where(self.batch.w > 0), cast(Fixed, self.design.width)
@@ -53,7 +53,7 @@ class BridgedFit(KernelFit):
         piers = np.column_stack([rows.x[wide], following[wide]])
         return Points(piers.ravel(), offsets_of(2 * np.diff(wide.searchsorted(rows.offsets))))
 
-    @remembered
+    @cached_property
     def _heights(self) -> Floats:
         return super().evaluate(self._piers)
 

@@ -74,7 +74,7 @@ class Kernel(Poolable):
     robust: bool | int = False
     pooled: bool = False
 
-    lengths = ("bandwidth", "period")
+    lengths = ("bandwidth",)
     rules = (*RULES, "plugin")
     reports: ClassVar[Mapping[str, Kind]] = {"bandwidth": Kind.LENGTH}
     takes_several_predictors = True
@@ -125,12 +125,12 @@ class Kernel(Poolable):
         return tuple(map(float, widths))
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         # A polynomial through all the points would look ahead, or would not be periodic.
         return 1 if self.causal or self.period is not None else self.degree + 1
 
     @property
-    def reach(self) -> float | None:
+    def halo_width(self) -> float | None:
         """A Gaussian window is never empty, so across a gap this counts from the `degree + 1` nearest x."""
         if self._rule or self.robust_passes or self.period is not None:
             return None

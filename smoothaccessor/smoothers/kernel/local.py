@@ -2,7 +2,7 @@
 
 At a query x0 the fit minimises the sum of w K((x - x0) / radius) (y - p(x))² over polynomials p, and gives
 p(x0) or a derivative there (Fan and Gijbels 1996). Every query is first tried by the fast methods of
-`sums.py`. The few that those cannot vouch for are solved again by `careful.py`.
+`sums.py`. The few that those cannot vouch for are solved again by `pivoted.py`.
 """
 
 import math
@@ -13,11 +13,11 @@ import numpy as np
 
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
-from .block import Answers, Task
-from .careful import solve_carefully
-from .rows import Rows, weigh, wrapped
+from .normal_equations import Answers, Task
+from .pivoted import solve_pivoted
 from .shapes import TRICUBE
 from .sums import Summer
+from .weighting import Rows, weigh, wrapped
 from .windows import Fixed, Nearest, Windows, find_windows
 
 
@@ -76,26 +76,26 @@ class LocalFit(Fit):
         return self._solve(points, derivative).values
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
-        return self._solve(points, derivative, noise=frozen(self.summer.rows.mass**2 / self.given_w)).values
+        return self._solve(points, derivative, noise=frozen(self.summer.rows.w**2 / self.given_w)).values
 
     def df(self) -> Floats:
         return self.batch.total(self.fitted_and_leverages()[1])
 
     def residual_df(self) -> Floats:
         """Return the trace of (I - S)'(I - S), with S the hat matrix."""
-        mass = self.summer.rows.mass
-        squared_weights, leverages, _ = self._solve(self.batch, with_leverages=True, noise=frozen(mass**2))
-        return self.batch.total(1 - 2 * leverages * mass[self.own_rows] + squared_weights)
+        w = self.summer.rows.w
+        squared_weights, leverages, _ = self._solve(self.batch, with_leverages=True, noise=frozen(w**2))
+        return self.batch.total(1 - 2 * leverages * w[self.own_rows] + squared_weights)
 
     def fitted_and_leverages(self) -> tuple[Floats, Floats]:
         values, leverages, _ = self._solve(self.batch, with_leverages=True)
-        leverages *= self.summer.rows.mass[self.own_rows]
+        leverages *= self.summer.rows.w[self.own_rows]
         return values, leverages
 
     def left_out(self, chosen: Ints) -> Floats:
         """Return the fit at some of the batch's rows, each without that row; NaN if no other is in reach."""
         rows = chosen if isinstance(self.own_rows, slice) else self.own_rows[chosen]
-        return self._solve_carefully(self.summer.rows, _some(self.batch, chosen), self.design.task(), rows)[0]
+        return self._solve_pivoted(self.summer.rows, _some(self.batch, chosen), self.design.task(), rows)[0]
 
     def _solve(
         self,
@@ -111,23 +111,23 @@ class LocalFit(Fit):
         doubtful = np.isnan(answers.values).nonzero()[0]
         if len(doubtful):
             if noise is not None:
-                task, rows = task._replace(squared=True), rows._replace(load=noise)
-            answers.values[doubtful], leverages = self._solve_carefully(rows, _some(points, doubtful), task)
+                task, rows = task._replace(squared=True), rows._replace(wy=noise)
+            answers.values[doubtful], leverages = self._solve_pivoted(rows, _some(points, doubtful), task)
             if with_leverages:
                 answers.leverages[doubtful] = leverages
         return answers
 
-    def _solve_carefully(
+    def _solve_pivoted(
         self, rows: Rows, points: Points, task: Task, left_out: Ints | None = None
     ) -> tuple[Floats, Floats]:
         width = self.design.width
         windows = find_windows(rows, points, width, task.kernel, gaussian_reach=math.inf)
         has_rows = isinstance(width, Nearest) | (windows.start < windows.stop)
-        weighty, new_positions = rows.with_mass()
+        weighty, new_positions = rows.with_weight()
         if new_positions is not None:
             windows = windows.renumbered(new_positions)
             left_out = None if left_out is None else new_positions[left_out]
-        values, leverages = solve_carefully(weighty, windows, points, task, left_out)
+        values, leverages = solve_pivoted(weighty, windows, points, task, left_out)
         emptied = (has_rows & (windows.start == windows.stop)).nonzero()[0]
         if len(emptied) and left_out is None:
             values[emptied], leverages[emptied] = _bridge(
@@ -148,7 +148,7 @@ def _bridge(rows: Rows, points: Points, task: Task, counts: Ints) -> tuple[Float
     # The stretch gives weight to the farthest rows too, which is all of them if they are tied.
     width = Nearest(np.clip(counts, 1, np.diff(rows.offsets)), stretch=1.1)
     line = task._replace(kernel=TRICUBE, degree=min(task.degree, task.derivative or 1))
-    return solve_carefully(rows, find_windows(rows, points, width, TRICUBE), points, line)
+    return solve_pivoted(rows, find_windows(rows, points, width, TRICUBE), points, line)
 
 
 def _some(points: Points, chosen: Ints) -> Points:

@@ -68,11 +68,11 @@ class Loess(Poolable):
             raise ValueError(f"pooled=True needs span='aicc' or 'cv'; got span={self.span!r}.")
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return self.degree + 1
 
     @property
-    def least_rows(self) -> int:
+    def min_rows(self) -> int:
         return self.degree + 2  # The farthest neighbour has no weight.
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
@@ -163,11 +163,11 @@ class Lowess(Smoother):
         check_integer("iterations", self.iterations, 0)
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return 2
 
     @property
-    def least_rows(self) -> int:
+    def min_rows(self) -> int:
         return 3
 
     @property

@@ -15,14 +15,14 @@ import numpy as np
 from ..batch import Batch, Floats, Ints, frozen, offsets_of
 from .criteria import standardised
 from .local import Design, LocalFit
-from .powers import stretch_sums
-from .rows import Rows
+from .power_sums import stretch_sums
 from .shapes import GAUSSIAN
+from .weighting import Rows
 from .windows import Fixed, extents
 
 _ROOT_PI = math.sqrt(math.pi)
 _NOISE_PILOT = (4 * (0.5 + 2 * math.sqrt(2) - 4 / 3 * math.sqrt(3)) / math.sqrt(2 * math.pi)) ** (1 / 9)
-_MOST_BLOCKS = 5
+_MAX_BLOCKS = 5
 
 
 def plugin_bandwidths(batch: Batch, lower: Floats, upper: Floats) -> Floats:
@@ -62,10 +62,10 @@ def _trimmed(batch: Batch) -> Batch:
 def _blocked_quartics(batch: Batch) -> tuple[Floats, Floats]:
     """Return sigma² and theta24, from the number of blocks that has the lowest Mallows' Cp."""
     n, series = batch.sizes, np.arange(batch.n_series)
-    most = np.clip(n // 20, 1, _MOST_BLOCKS)
-    blocks = np.minimum(np.arange(1, _MOST_BLOCKS + 1)[:, None], most)
+    maximum = np.clip(n // 20, 1, _MAX_BLOCKS)
+    blocks = np.minimum(np.arange(1, _MAX_BLOCKS + 1)[:, None], maximum)
     rss, theta24 = np.swapaxes([_quartics(batch, counts) for counts in blocks], 0, 1)
-    best = np.nan_to_num(rss / rss[-1] * (n - 5 * most) + 10 * blocks, nan=np.inf).argmin(axis=0)
+    best = np.nan_to_num(rss / rss[-1] * (n - 5 * maximum) + 10 * blocks, nan=np.inf).argmin(axis=0)
     return rss[best, series] / (n - 5 * blocks[best, series]), theta24[best, series]
 
 
@@ -75,12 +75,12 @@ def _quartics(batch: Batch, counts: Ints) -> tuple[Floats, Floats]:
     index = np.arange(first_blocks[-1]) - first_blocks[:-1].repeat(counts)
     starts = batch.offsets[:-1].repeat(counts) + index * (batch.sizes // counts).repeat(counts)
     stops = np.append(starts[1:], len(batch.x))
-    moments, loads = stretch_sums(
+    moments, wy_moments = stretch_sums(
         Rows(batch.x, batch.w, frozen(batch.w * batch.y), batch.offsets), starts, stops, 9
     )
     inverse = np.linalg.pinv(moments[:, np.add.outer(range(5), range(5))], 1e-12, hermitian=True)
-    coefficients = np.einsum("bij,bj->bi", inverse, loads[:, :5])
-    explained = np.einsum("bi,bi->b", coefficients, loads[:, :5])
+    coefficients = np.einsum("bij,bj->bi", inverse, wy_moments[:, :5])
+    explained = np.einsum("bi,bi->b", coefficients, wy_moments[:, :5])
     second = np.einsum("bi,bi->b", coefficients[:, 2:] * (2, 6, 12), moments[:, :3])
     product = 24 * coefficients[:, 4] * second * (2 / (batch.x[stops - 1] - batch.x[starts])) ** 6
     rss = batch.total(batch.w * batch.y**2) - np.add.reduceat(explained, first_blocks[:-1])

@@ -1,4 +1,4 @@
-"""The choice among the fast ways to add up windows, and the cutting of queries into pieces for threads."""
+"""The choice among the fast ways to add up windows, and the cutting of queries into parts for threads."""
 
 import math
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ import numpy as np
 
 from ..batch import Floats, Points
 from ..threads import parallel_map, spans
-from .block import Answers, Task
-from .even import convolve, grid_steps, suits_grids
-from .gaussian import Sources, condense, transform
-from .rows import Rows
-from .running import sweep
+from .convolution import convolve, grid_steps, suits_grids
+from .gauss_transform import Sources, compress, transform
+from .normal_equations import Answers, Task
+from .running_sums import sweep
 from .shapes import GAUSSIAN
+from .weighting import Rows
 from .windows import Fixed, Nearest, Windows, find_windows
 
-_QUERIES_PER_PIECE = (1 << 15, 1 << 21)
+_QUERIES_PER_TASK = (1 << 15, 1 << 21)
 _UNWANTED = np.empty(0), np.empty((0, 4))
 
 
@@ -36,7 +36,7 @@ class Summer:
         if isinstance(width, Nearest):
             return cls(rows, levels, width)
         is_whole_gaussian = kernel == GAUSSIAN and not width.causal and width.period == math.inf
-        sources = condense(rows, width.bandwidths) if is_whole_gaussian else None
+        sources = compress(rows, width.bandwidths) if is_whole_gaussian else None
         return cls(rows, levels, width, grid_steps(rows, width, kernel), sources)
 
     def answer(
@@ -50,26 +50,24 @@ class Summer:
     ) -> Answers:
         """Return the answers, with NaN for a value that the sums cannot vouch for.
 
-        Given `noise`, each row's squared mass times its variance, the values are the fit's variances.
+        Given `noise`, each row's squared weight times its variance, the values are the fit's variances.
         """
         size = len(points.x)
         values, leverages = np.empty(size), np.empty(size) if with_leverages else _UNWANTED[0]
         noisy = None
         if noise is not None:
-            noisy = self.prepare(
-                self.rows._replace(mass=noise, load=noise), self.levels, self.width, task.kernel
-            )
+            noisy = self.prepare(self.rows._replace(w=noise, wy=noise), self.levels, self.width, task.kernel)
 
-        def answer_piece(piece: slice) -> None:
-            own = points if piece.stop - piece.start == size else _cut(points, piece)
-            own_windows = windows if windows is None or own is points else windows.take(piece)
+        def answer_part(part: slice) -> None:
+            own = points if part.stop - part.start == size else _cut(points, part)
+            own_windows = windows if windows is None or own is points else windows.take(part)
             polynomials = _UNWANTED[1] if noisy is None else np.empty((len(own.x), 4))
-            answers = Answers(values[piece], leverages[piece], polynomials)
+            answers = Answers(values[part], leverages[part], polynomials)
             self._fill(own, task, own_windows, answers)
             if noisy is not None:
                 noisy._fill(own, task._replace(squared=True), own_windows, answers)
 
-        parallel_map(answer_piece, spans(size, self._piece_size(size)))
+        parallel_map(answer_part, spans(size, self._part_size(size)))
         return Answers(values, leverages, _UNWANTED[1])
 
     def _fill(self, points: Points, task: Task, windows: Windows | None, answers: Answers) -> None:
@@ -83,15 +81,13 @@ class Summer:
                 rows, windows or find_windows(rows, points, width, task.kernel), levels, points, task, answers
             )
 
-    def _piece_size(self, size: int) -> int:
-        """Running sums begin a piece by adding up a whole window, so it should hold a fair share of one."""
-        least, most = _QUERIES_PER_PIECE
-        if size <= least or self.sources is not None or self.steps is not None:
-            return 4 * least
-        return min(max(least, int(self.width.typical_sizes(self.rows).max()) // 3), most)
+    def _part_size(self, size: int) -> int:
+        """Running sums begin a part by adding up a whole window, so it should hold a fair share of one."""
+        minimum, maximum = _QUERIES_PER_TASK
+        if size <= minimum or self.sources is not None or self.steps is not None:
+            return 4 * minimum
+        return min(max(minimum, int(self.width.typical_sizes(self.rows).max()) // 3), maximum)
 
 
-def _cut(points: Points, piece: slice) -> Points:
-    return Points(
-        points.x[piece], np.minimum(np.maximum(points.offsets, piece.start), piece.stop) - piece.start
-    )
+def _cut(points: Points, part: slice) -> Points:
+    return Points(points.x[part], np.minimum(np.maximum(points.offsets, part.start), part.stop) - part.start)

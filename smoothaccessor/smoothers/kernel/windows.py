@@ -11,8 +11,8 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, inlined, subroutine
-from .rows import Rows
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, UNIFORM
+from .weighting import Rows
 
 ROUNDING = 1e-15
 """Positions that differ by this share of their size are the same."""

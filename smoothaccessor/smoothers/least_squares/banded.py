@@ -81,9 +81,9 @@ class Factor(Record):
     def equations(self) -> Equations:
         return Equations(self.upper, np.arange(len(self.pivot)), self.pivot, self.target)
 
-    def joined(self, further: Equations, alike: Flags | None = None) -> "Factor":
+    def joined(self, further: Equations, same_design: Flags | None = None) -> "Factor":
         """Add equations, such as a penalty."""
-        return factorise(Equations.stack([self.equations(), further]), self.columns, self.rss, alike)
+        return factorise(Equations.stack([self.equations(), further]), self.columns, self.rss, same_design)
 
     def solve(self, target: Floats | None = None) -> Floats:
         """Return the coefficients that minimise the sum of squares, or those that meet other targets."""
@@ -93,19 +93,23 @@ class Factor(Record):
 
 
 def factorise(
-    equations: Equations, columns: Ints, rss: Floats, alike: Flags | None = None, ridge: Floats | None = None
+    equations: Equations,
+    columns: Ints,
+    rss: Floats,
+    same_design: Flags | None = None,
+    ridge: Floats | None = None,
 ) -> Factor:
     """Triangularise equations, and add what they cannot meet to `rss`.
 
-    A series marked `alike` differs from the one before in its targets alone, and reuses its rotations.
+    A series marked `same_design` differs from the one before in its targets alone, and reuses its rotations.
     `ridge` is the weight of a further equation for each coefficient, that it be zero.
     """
     width, (order, offsets) = equations.entries.shape[1], equations.order(columns)
     upper, target, rss = np.zeros((columns[-1], width)), np.zeros(columns[-1]), rss.copy()
     upper[:, 0] = 1
     pivot = np.zeros(columns[-1]) if ridge is None else ridge.copy()
-    alike = frozen(np.zeros(len(rss), bool)) if alike is None else alike
-    _triangularise(*equations.arrays, order, offsets, columns, alike, upper, pivot, target, rss)
+    same_design = frozen(np.zeros(len(rss), bool)) if same_design is None else same_design
+    _triangularise(*equations.arrays, order, offsets, columns, same_design, upper, pivot, target, rss)
     return Factor(columns, upper, pivot, target, rss)
 
 
@@ -118,20 +122,20 @@ def _triangularise(
     order: Ints,
     offsets: Ints,
     columns: Ints,
-    alike: Flags,
+    same_design: Flags,
     upper: Floats,
     pivot: Floats,
     rotated_targets: Floats,
     rss: Floats,
 ) -> None:
-    width, most = entries.shape[1], 0
+    width, maximum = entries.shape[1], 0
     for series in range(len(rss)):
-        most = max(most, offsets[series + 1] - offsets[series])
-    remainder, leftover_weight, rotations = np.empty(width), np.empty(most), np.empty((most, width, 3))
+        maximum = max(maximum, offsets[series + 1] - offsets[series])
+    remainder, leftover_weight, rotations = np.empty(width), np.empty(maximum), np.empty((maximum, width, 3))
     for series in range(len(rss)):
         start, end = columns[series], columns[series + 1]
         own = order[offsets[series] : offsets[series + 1]]
-        if alike[series]:
+        if same_design[series]:
             for column in range(start, end):
                 pivot[column] = pivot[column - (end - start)]
                 for place in range(width):

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import terms
-from ..base import Extent, Fit, PiecewisePlan, Smoother, Table
+from ..base import Extent, Fit, PartitionPlan, Smoother, Table
 from ..batch import Batch, Floats, Ints, Points, Predictor, frozen
 from ..repeats import repeats
-from . import powers
-from .condense import Condensed, condense
+from . import power_basis
 from .design import Design, columns_of, ends_of
 from .fit import LeastSquaresFit
-from .pieces import SummedFactors
+from .partitions import SummedFactors
+from .reduction import Reduced, reduce_rows
 
 Function = Callable[[Floats], Any]
 
@@ -54,7 +54,7 @@ class Basis(Smoother):
     functions: Sequence[Function]
     robust: bool | int = False
 
-    tables: ClassVar = powers.TABLES
+    tables: ClassVar = power_basis.TABLES
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,14 +77,14 @@ class Basis(Smoother):
             )
 
     def fit(self, batch: Batch) -> Fit:
-        return self._solve(batch, condense(batch, GivenFunctions.of(batch, self.functions)))
+        return self._solve(batch, reduce_rows(batch, GivenFunctions.of(batch, self.functions)))
 
-    def piecewise(self, extent: Extent) -> PiecewisePlan:
+    def partition_plan(self, extent: Extent) -> PartitionPlan:
         return SummedFactors(partial(GivenFunctions.of, functions=self.functions), self._solve, extent)
 
-    def _solve(self, batch: Batch, data: Condensed) -> Fit:
+    def _solve(self, batch: Batch, data: Reduced) -> Fit:
         assert isinstance(data.design, GivenFunctions)
-        if not np.isfinite(data.load).all():
+        if not np.isfinite(data.column_weight).all():
             data.design.refuse_faults(batch)
         return BasisFit.solve(batch, data)
 

@@ -17,14 +17,14 @@ from ..batch import Floats, Ints, Points, frozen
 from ..settings import check_number
 from .banded import Equations, Factor, factorise
 from .bsplines import BSplines, PeriodicBSplines
-from .condense import Scaling
 from .differences import stencil
+from .reduction import Scaling
 
 Bounds = tuple[float | None, float | None]
 
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 """The derivative that each shape holds, and to which sign."""
-MOST_STEPS = 300
+MAX_STEPS = 300
 CONVERGED = 1e-20
 """Mean slack times multiplier, over the variance of y. The curve's error is at most about its root."""
 
@@ -90,7 +90,7 @@ def minimise_subject_to(
     # Both misses are carried along, not recomputed, so that they can fall below the rounding of the curve.
     objective_miss, slack_miss = np.zeros(len(coefficients)), slack - excess
     length, was_open = np.full(len(unit), 0.5), is_open
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         gap = rows.total(slack * multiplier) / rows.sizes
         is_open = is_open & (
             np.maximum(gap / unit, np.maximum.reduceat(slack_miss, starts) / 1e5) > CONVERGED * unit

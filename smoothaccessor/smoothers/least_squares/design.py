@@ -19,7 +19,7 @@ ROUNDING = 4.5e-16
 BLOCK_ENTRIES = 1 << 18
 LONGEST_RUN = 512
 """Compiled loops take this many rows at a time, so that they stay in the first cache."""
-MOST_ENTRIES = 1 << 27
+MAX_ENTRIES = 1 << 27
 """The largest triangular factor of one batch: 1 GB."""
 
 
@@ -30,7 +30,7 @@ class Design(Record, ABC):
     columns: Ints
     """Series `s` has the coefficients `columns[s]:columns[s + 1]`."""
     width: int
-    alike: Flags
+    same_design: Flags
     """Whether a series has the x, weights and basis of the one before, and so shares its factorisation."""
 
     sums_to_one: ClassVar[bool] = False
@@ -47,8 +47,8 @@ class Design(Record, ABC):
     def sizes(self) -> Ints:
         return self.columns[1:] - self.columns[:-1]
 
-    def sharing(self, alike: Flags) -> "Design":
-        return replace(self, alike=alike)
+    def sharing(self, same_design: Flags) -> "Design":
+        return replace(self, same_design=same_design)
 
 
 class Block(NamedTuple):
@@ -69,22 +69,22 @@ class Block(NamedTuple):
 
 
 def map_blocks(
-    work: Callable[[Block], Result], design: Design, points: Points, alike: Flags, derivative: int = 0
+    work: Callable[[Block], Result], design: Design, points: Points, same_design: Flags, derivative: int = 0
 ) -> list[Result]:
     """Do some work on each block of points, on threads."""
     # Series that are alike add no values, so a block can take more of them.
-    stretch = min(len(alike) // (len(alike) - int(np.count_nonzero(alike))), 8)
+    stretch = min(len(same_design) // (len(same_design) - int(np.count_nonzero(same_design))), 8)
     cuts = spans(len(points.x), stretch * BLOCK_ENTRIES // max(design.width, 4))
-    return parallel_map(lambda rows: work(_block(design, points, alike, rows, derivative)), cuts)
+    return parallel_map(lambda rows: work(_block(design, points, same_design, rows, derivative)), cuts)
 
 
-def _block(design: Design, points: Points, alike: Flags, rows: slice, derivative: int) -> Block:
-    series, follows = slice(0, points.n_series), alike
+def _block(design: Design, points: Points, same_design: Flags, rows: slice, derivative: int) -> Block:
+    series, follows = slice(0, points.n_series), same_design
     if rows.stop - rows.start < len(points.x):
         start, stop = points.offsets.searchsorted([rows.start, rows.stop - 1], "right")
         series = slice(start - 1, stop)
         offsets = points.offsets[start - 1 : stop + 1].clip(rows.start, rows.stop) - rows.start
-        points, follows = Points(points.x[rows], offsets), alike[series].copy()
+        points, follows = Points(points.x[rows], offsets), same_design[series].copy()
         follows[:2] = follows[-1] = False  # The block may cut through its outer series.
     offsets, numbers = points.offsets, np.arange(series.start, series.stop)
     home = offsets[:-1]
@@ -114,7 +114,7 @@ def positions_within(sizes: Ints) -> Ints:
 def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
     """Number the coefficients of series that have so many each, unless they cannot fit in memory."""
     columns = offsets_of(sizes)
-    if columns[-1] * width > MOST_ENTRIES:
+    if columns[-1] * width > MAX_ENTRIES:
         raise ValueError(
             f"{columns[-1]:,} coefficients for {len(sizes):,} series do not fit in memory. {cure}"
         )
@@ -122,9 +122,9 @@ def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
 
 
 @inlined
-def run_length(first: Ints, start: int, most: int, is_one_run: bool) -> int:
+def run_length(first: Ints, start: int, maximum: int, is_one_run: bool) -> int:
     """Count the consecutive points that touch the same functions as the one at `start`."""
-    size, function = most if is_one_run else 1, first[start]
-    while size < most and first[np.uint64(start + size)] == function:
+    size, function = maximum if is_one_run else 1, first[start]
+    while size < maximum and first[np.uint64(start + size)] == function:
         size += 1
     return size

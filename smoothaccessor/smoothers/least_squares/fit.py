@@ -9,14 +9,14 @@ import numpy as np
 from ..base import Fit
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..compiled import compiled
-from ..records import Record, remembered
+from ..records import Record, cached_property
 from ..repeats import repeats
 from .banded import Equations, Factor
-from .condense import Condensed, Scaling, condense
 from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
+from .reduction import Reduced, Scaling, reduce_rows
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
-NUDGE = 1e-4
+DIFFERENCE_STEP = 1e-4
 EXACT_FIT = 1e-28
 """A smaller sum of squares is rounding, in the engine's units. Criteria must not rank such fits by it."""
 
@@ -28,7 +28,7 @@ class LeastSquaresFit(Record, Fit):
     batch: Batch
     design: Design
     scaling: Scaling
-    load: Floats
+    column_weight: Floats
     penalty: Equations | None
     factor: Factor
     coefficients: Floats
@@ -38,15 +38,22 @@ class LeastSquaresFit(Record, Fit):
     def solve(
         cls,
         batch: Batch,
-        data: Condensed,
+        data: Reduced,
         penalty: Equations | None = None,
-        alike: Flags | None = None,
+        same_design: Flags | None = None,
         **further_fields: object,
     ) -> Self:
-        """Solve for the coefficients. `alike` marks the series that repeat both a design and a penalty."""
-        factor = data.factor if penalty is None else data.factor.joined(penalty, alike)
+        """Solve for the coefficients. `same_design` marks the series that repeat both a design and a penalty."""
+        factor = data.factor if penalty is None else data.factor.joined(penalty, same_design)
         return cls(
-            batch, data.design, data.scaling, data.load, penalty, factor, factor.solve(), **further_fields
+            batch,
+            data.design,
+            data.scaling,
+            data.column_weight,
+            penalty,
+            factor,
+            factor.solve(),
+            **further_fields,
         )
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
@@ -58,10 +65,10 @@ class LeastSquaresFit(Record, Fit):
         return self._values(self.batch, 0, None if all_weigh else self._slack)
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
-        alike, variance = self._alike(points), np.zeros(len(points.x))
+        same_design, variance = self._alike(points), np.zeros(len(points.x))
         with np.errstate(over="ignore", invalid="ignore"):
             for multiple, covariance in self._covariances:
-                variance += multiple * covariance.at(self.design, points, alike, derivative)
+                variance += multiple * covariance.at(self.design, points, same_design, derivative)
             variance = np.maximum(variance, 0) / points.per_row(self.scaling.total_weight)
         if self._slack.is_deficient.any():
             variance[np.isnan(self.evaluate(points, derivative))] = np.nan
@@ -80,7 +87,7 @@ class LeastSquaresFit(Record, Fit):
         """Return the diagonal of the hat matrix, or that which another factor of this design would give."""
         covariance = Covariance.of(factor or self.factor, self.design)
         shares = self.batch.w / self.batch.per_row(self.scaling.total_weight)
-        return shares * covariance.at(self.design, self.batch, self.design.alike)
+        return shares * covariance.at(self.design, self.batch, self.design.same_design)
 
     def combinations(self, recipes: Floats) -> Floats:
         """Combine the coefficients as a dense design with these values would, at as many points a series."""
@@ -94,11 +101,11 @@ class LeastSquaresFit(Record, Fit):
         self._fill(block, frozen(np.zeros(n_series)), self._slack, result)
         return result
 
-    @remembered
+    @cached_property
     def _slack(self) -> Slack:
-        return Slack.of(self.factor, self.load)
+        return Slack.of(self.factor, self.column_weight)
 
-    @remembered
+    @cached_property
     def _covariances(self) -> list[tuple[float, Covariance]]:
         """Return the multiples of banded inverses that add up to the covariance of the coefficients.
 
@@ -109,21 +116,21 @@ class LeastSquaresFit(Record, Fit):
         if np.array_equal(batch.w, batch.given_w):
             return [(1.0, Covariance.of(self.factor, self.design))]
         change = batch.w / batch.given_w
-        step = NUDGE / max(change.max(), 1)
+        step = DIFFERENCE_STEP / max(change.max(), 1)
         return [(-0.5 / t, self._nudged_covariance(t, change)) for t in (-step, step)]
 
     def _nudged_covariance(self, step: float, change: Floats) -> Covariance:
         nudged = self.batch.reweighted(self.batch.w * (1 + step * change))
-        alike = repeats(nudged.offsets, nudged.w, among=self.design.alike)
-        factor = condense(nudged, self.design.sharing(alike), self.scaling).factor
+        same_design = repeats(nudged.offsets, nudged.w, among=self.design.same_design)
+        factor = reduce_rows(nudged, self.design.sharing(same_design), self.scaling).factor
         if self.penalty is not None:
             factor = factor.joined(self.penalty.reweighted(1 + step))
         return Covariance.of(factor, self.design)
 
     def _alike(self, points: Points) -> Flags:
         if points is self.batch:
-            return self.design.alike
-        return repeats(points.offsets, points.x, among=self.design.alike)
+            return self.design.same_design
+        return repeats(points.offsets, points.x, among=self.design.same_design)
 
     def _values(self, points: Points, derivative: int, slack: Slack | None) -> Floats:
         result = np.empty(len(points.x))

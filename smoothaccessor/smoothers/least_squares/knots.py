@@ -52,7 +52,7 @@ class KnottedSplines(BSplines):
 
 
 def splines_on(
-    batch: Batch, knots: Points, alike: Flags, degree: int, multiplicity: int, natural: bool
+    batch: Batch, knots: Points, same_design: Flags, degree: int, multiplicity: int, natural: bool
 ) -> KnottedSplines:
     """Make the B-splines of each series from those of its ascending knots that divide its data."""
     low, high = ends_of(batch)
@@ -72,7 +72,9 @@ def splines_on(
     end = high + _last_width(breaks, low, high) if jumps else high
     sequence = _clamped(breaks, low, end, degree, multiplicity)
     origin = np.zeros(batch.n_series)
-    return KnottedSplines(columns, degree + 1, alike, degree, sequence, origin, low, high, natural, breaks)
+    return KnottedSplines(
+        columns, degree + 1, same_design, degree, sequence, origin, low, high, natural, breaks
+    )
 
 
 def known_range(design: KnottedSplines, knots: Floats, jumps: bool) -> tuple[Floats, Floats]:

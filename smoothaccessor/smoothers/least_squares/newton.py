@@ -30,13 +30,13 @@ class NewtonBasis(Design):
     @classmethod
     def of(cls, batch: Batch, degree: int) -> "NewtonBasis":
         """Give each series the highest degree, up to `degree`, that its distinct weighted x support."""
-        alike = repeats(batch.offsets, batch.x, batch.w)
+        same_design = repeats(batch.offsets, batch.x, batch.w)
         longest = int(batch.sizes.max())
         nodes, scales = np.zeros((2, batch.n_series, min(degree + 1, longest)))
         sizes = np.ones(batch.n_series, np.int64)
-        _choose_nodes(batch.x, batch.w, batch.offsets, alike, nodes, scales, sizes, np.empty(longest))
+        _choose_nodes(batch.x, batch.w, batch.offsets, same_design, nodes, scales, sizes, np.empty(longest))
         width = nodes.shape[1]
-        return cls(columns_of(sizes, width, "Lower the degree."), width, alike, nodes, scales)
+        return cls(columns_of(sizes, width, "Lower the degree."), width, same_design, nodes, scales)
 
     def at(self, points: Points, series: Ints, derivative: int) -> tuple[Floats, Ints]:
         values = np.empty((self.width, len(points.x)))
@@ -51,14 +51,14 @@ def _choose_nodes(
     x: Floats,
     w: Floats,
     offsets: Ints,
-    alike: Flags,
+    same_design: Flags,
     nodes: Floats,
     scales: Floats,
     sizes: Ints,
     size_at: Floats,
 ) -> None:
     for series in range(len(sizes)):
-        if alike[series]:
+        if same_design[series]:
             sizes[series] = sizes[series - 1]
             for place in range(nodes.shape[1]):
                 nodes[series, place] = nodes[series - 1, place]

@@ -8,16 +8,16 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from ..base import Extent, Fit, PiecewisePlan, Smoother, Table
+from ..base import Extent, Fit, PartitionPlan, Smoother, Table
 from ..batch import Batch, Points
 from ..settings import check_integer
-from . import powers
+from . import power_basis
 from .banded import Equations, factorise
-from .condense import Condensed, condense
 from .design import Design, ends_of
 from .fit import LeastSquaresFit
 from .newton import NewtonBasis
-from .pieces import SummedFactors, unit_batch
+from .partitions import SummedFactors, unit_batch
+from .reduction import Reduced, reduce_rows
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,19 +53,19 @@ class Polynomial(Smoother):
     degree: int = 1
     robust: bool | int = False
 
-    tables: ClassVar = powers.TABLES
+    tables: ClassVar = power_basis.TABLES
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer("degree", self.degree, 0, 100)
 
     def fit(self, batch: Batch) -> Fit:
-        return self._solve(batch, condense(batch, NewtonBasis.of(batch, self.degree)))
+        return self._solve(batch, reduce_rows(batch, NewtonBasis.of(batch, self.degree)))
 
-    def piecewise(self, extent: Extent) -> PiecewisePlan:
+    def partition_plan(self, extent: Extent) -> PartitionPlan:
         return _OwnNodes(partial(NewtonBasis.of, degree=self.degree), self._solve, extent)
 
-    def _solve(self, batch: Batch, data: Condensed) -> Fit:
+    def _solve(self, batch: Batch, data: Reduced) -> Fit:
         return PolynomialFit.solve(batch, data, degree=self.degree)
 
 
@@ -80,35 +80,35 @@ class PolynomialFit(LeastSquaresFit):
 
     def table(self, name: str) -> Table:
         series, sizes = np.arange(self.batch.n_series + 1), self.design.sizes
-        origin = powers.origins(*ends_of(self.batch), sizes - 1)
-        taylor = powers.taylor(self, Points(origin, series), self.design.width - 1)
+        origin = power_basis.origins(*ends_of(self.batch), sizes - 1)
+        taylor = power_basis.taylor(self, Points(origin, series), self.design.width - 1)
         listed = np.arange(self.design.width) < sizes[:, None]
-        return powers.table_of(
-            powers.power_term, self.batch.predictors[0].name, series, origin, taylor, listed
+        return power_basis.table_of(
+            power_basis.power_term, self.batch.predictors[0].name, series, origin, taylor, listed
         )
 
 
 class _OwnNodes(SummedFactors):
-    """Each piece takes nodes from its own rows. The whole series takes its nodes from among those."""
+    """Each partition takes nodes from its own rows. The whole series takes its nodes from among those."""
 
     def _design(self, observed: Batch) -> Design:
         return self.design_of(observed)
 
-    def _add_up(self, parts: Sequence[Condensed]) -> Condensed:
+    def _add_up(self, parts: Sequence[Reduced]) -> Reduced:
         design = self.design_of(unit_batch(np.sort(np.concatenate([_nodes(part).x for part in parts]))))
         equations = Equations.stack([_restated(part, design) for part in parts])
         factor = factorise(equations, design.columns, np.sum([part.factor.rss for part in parts], axis=0))
-        load = (equations.weight @ equations.entries**2)[: design.columns[-1]]
-        return Condensed(design, parts[0].scaling, factor, load)
+        column_weight = (equations.weight @ equations.entries**2)[: design.columns[-1]]
+        return Reduced(design, parts[0].scaling, factor, column_weight)
 
 
-def _nodes(part: Condensed) -> Points:
+def _nodes(part: Reduced) -> Points:
     assert isinstance(part.design, NewtonBasis)
     return Points(part.design.nodes[0, : part.design.columns[-1]], part.design.columns)
 
 
-def _restated(part: Condensed, design: Design) -> Equations:
-    """Write a piece's equations in another basis, by way of the values of both bases at the piece's nodes."""
+def _restated(part: Reduced, design: Design) -> Equations:
+    """Write a partition's equations in another basis, by way of the values of both bases at the partition's nodes."""
     nodes, size = _nodes(part), part.design.columns[-1]
     own, other = (basis.at(nodes, np.zeros(1, np.int64), 0)[0].T for basis in (part.design, design))
     conversion = scipy.linalg.solve_triangular(own[:, :size], other, lower=True)

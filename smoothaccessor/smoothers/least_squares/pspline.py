@@ -7,21 +7,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
+from ..base import Extent, Fit, Kind, PartitionPlan, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Ints, Points
 from ..repeats import repeats
 from ..search import minimise, solve_decreasing
 from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number, check_smoothness
 from .banded import Equations, Factor
 from .bsplines import BSplines
-from .condense import Condensed, condense
 from .constraints import SHAPES, Bounds, checked_bounds, inequalities_of, minimise_subject_to
 from .differences import even_splines, zero_differences
 from .fit import LeastSquaresFit
-from .pieces import SummedFactors
+from .partitions import SummedFactors
+from .reduction import Reduced, reduce_rows
 from .smoothness import Criteria
 
-MOST_DEFAULT_SEGMENTS = 1000
+MAX_DEFAULT_SEGMENTS = 1000
 POOLED_SEGMENTS = 100
 
 
@@ -85,7 +85,6 @@ class PSpline(Poolable):
     bounds: tuple[float | None, float | None] | None = None
     pooled: bool = False
 
-    lengths: ClassVar = ("period",)
     reports: ClassVar = {"lam": Kind.NUMBER, "segments": Kind.COUNT}
 
     def __post_init__(self) -> None:
@@ -104,7 +103,7 @@ class PSpline(Poolable):
             self._check_segments(self.segments)
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         # The polynomial that stands in for a short series knows nothing of constraints.
         if self.bounds is not None:
             return 1
@@ -115,18 +114,18 @@ class PSpline(Poolable):
         return self.segments or math.ceil(2 * (self.df or 8))
 
     def fit(self, batch: Batch) -> Fit:
-        data = condense(batch, self._splines(batch))
+        data = reduce_rows(batch, self._splines(batch))
         if self.robust_passes and isinstance(self.lam, str) and self.df is None:
             inner = batch.doubting_ends()
-            return self._solve(batch, data, self._choose_lam(inner, condense(inner, self._splines(inner))))
+            return self._solve(batch, data, self._choose_lam(inner, reduce_rows(inner, self._splines(inner))))
         return self._solve(batch, data, self._choose_lam(batch, data))
 
     def refit(self, batch: Batch, previous: Fit) -> Fit:
         if self.quantile is None:
             return self.fit(batch)
-        return self._solve(batch, condense(batch, self._splines(batch)), previous.report()["lam"])
+        return self._solve(batch, reduce_rows(batch, self._splines(batch)), previous.report()["lam"])
 
-    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
+    def partition_plan(self, extent: Extent) -> PartitionPlan | None:
         if self.period is not None or self.lam == "cv":
             return None
         splines = partial(self._splines, n=np.array([extent.n]))
@@ -137,7 +136,7 @@ class PSpline(Poolable):
         return lower.min(keepdims=True), upper.max(keepdims=True)
 
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        data = condense(batch, self._splines(batch))
+        data = reduce_rows(batch, self._splines(batch))
         lower, upper = self._log_lam_limits(self._segments(batch.sizes))[:, :, None]
         log_lams = np.clip(choices.T - np.log(data.scaling.total_weight)[:, None], lower, upper)
         scores = self._criteria(batch, data).score(str(self.lam), log_lams)
@@ -168,7 +167,7 @@ class PSpline(Poolable):
     def _segments(self, n: Ints) -> Ints:
         if self.segments is not None or self.pooled:
             return np.full(len(n), self.segments or POOLED_SEGMENTS)
-        by_size = np.minimum(np.ceil(4 * np.sqrt(n)), MOST_DEFAULT_SEGMENTS).astype(np.int64)
+        by_size = np.minimum(np.ceil(4 * np.sqrt(n)), MAX_DEFAULT_SEGMENTS).astype(np.int64)
         return np.maximum(by_size, max(math.ceil(2 * (self.df or 0)), self.order + 1))
 
     def _splines(self, batch: Batch, n: Ints | None = None) -> BSplines:
@@ -181,12 +180,12 @@ class PSpline(Poolable):
         slowest = 2 * self.order * np.log(np.maximum(segments / np.pi, 1))
         return np.array([log_share + math.log(1e-7), log_share + slowest + math.log(1e5)])
 
-    def _criteria(self, batch: Batch, data: Condensed, n: int | None = None) -> Criteria:
+    def _criteria(self, batch: Batch, data: Reduced, n: int | None = None) -> Criteria:
         counts = batch.total(batch.w > 0) if n is None else np.array([float(n)])
         penalty = zero_differences(data.design, self.order, np.ones(batch.n_series))
         return Criteria(batch, counts[:, None], data, penalty, self._n_unpenalised)
 
-    def _choose_lam(self, batch: Batch, data: Condensed, n: int | None = None) -> Floats:
+    def _choose_lam(self, batch: Batch, data: Reduced, n: int | None = None) -> Floats:
         if not isinstance(self.lam, str):
             return np.full(batch.n_series, float(self.lam))
         criteria = self._criteria(batch, data, n)
@@ -195,16 +194,17 @@ class PSpline(Poolable):
             log_lam = minimise(partial(criteria.score, self.lam), lower, upper)
             if self.quantile is not None:
                 log_lam = np.maximum(
-                    log_lam, solve_decreasing(criteria.df, self.most_df(criteria.n[:, 0]), lower, upper)
+                    log_lam,
+                    solve_decreasing(criteria.df, self.max_quantile_df(criteria.n[:, 0]), lower, upper),
                 )
         else:
             log_lam = solve_decreasing(criteria.df, self.df, lower, upper)
         return np.exp(log_lam) * data.scaling.total_weight
 
-    def _solve_whole(self, ends: Batch, data: Condensed, n: int) -> Fit:
+    def _solve_whole(self, ends: Batch, data: Reduced, n: int) -> Fit:
         return self._solve(ends, data, self._choose_lam(ends, data, n))
 
-    def _solve(self, batch: Batch, data: Condensed, lam: Floats) -> Fit:
+    def _solve(self, batch: Batch, data: Reduced, lam: Floats) -> Fit:
         design, segments = data.design, data.design.sizes - self._overhang
         # Any more would change nothing, but could overflow or give weight to the penalty's own rounding.
         infinite = 1e8 * np.exp(self._log_lam_limits(segments)[1])
@@ -215,8 +215,10 @@ class PSpline(Poolable):
         assert isinstance(design, BSplines)
         if (has_one_x := design.low == design.high).any():  # Its curve is level.
             penalty = Equations.stack([penalty, zero_differences(design, 1, has_one_x * infinite)])
-        alike = repeats(np.arange(batch.n_series + 1), lam, among=design.alike)
-        fit = PSplineFit.solve(batch, data, penalty, alike, lam=lam, segments=segments, bounds=self.bounds)
+        same_design = repeats(np.arange(batch.n_series + 1), lam, among=design.same_design)
+        fit = PSplineFit.solve(
+            batch, data, penalty, same_design, lam=lam, segments=segments, bounds=self.bounds
+        )
         if self.shape is None and self.bounds is None:
             return fit
         inequalities = inequalities_of(design, data.scaling, self.shape, self.bounds)

@@ -6,21 +6,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
+from ..base import Extent, Fit, Kind, PartitionPlan, Poolable, Smoother, Table
 from ..batch import Batch, Flags, Floats, Ints, Points, offsets_of
 from ..repeats import repeats
 from ..settings import check_at_most_one, check_flag, check_integer, check_number, is_number
 from ..threads import parallel_map
-from . import powers
-from .condense import Condensed, Scaling, condense
+from . import power_basis
 from .fit import EXACT_FIT, LeastSquaresFit
 from .knots import KnottedSplines, known_range, quantile_knots, splines_on
-from .pieces import SummedFactors
+from .partitions import SummedFactors
+from .reduction import Reduced, Scaling, reduce_rows
 
 KNOT_COUNTS = (*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, 200)
 """What GCV chooses among."""
 ROWS_IN_ONE_PASS = 1 << 16
-MOST_VARIANCE = 2.0
+MAX_VARIANCE = 2.0
 """Of a curve with chosen knots, in the middle of the widest gap, in units of one observation's variance."""
 
 
@@ -76,7 +76,7 @@ class RegressionSpline(Poolable):
 
     positions: ClassVar = ("knots",)
     reports: ClassVar = {"knots": Kind.COUNT}
-    tables: ClassVar = powers.TABLES
+    tables: ClassVar = power_basis.TABLES
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,7 +106,7 @@ class RegressionSpline(Poolable):
         return 1 if self.continuity is None else self.degree - self.continuity
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return self._df_without_knots
 
     @property
@@ -115,14 +115,14 @@ class RegressionSpline(Poolable):
 
     def fit(self, batch: Batch) -> Fit:
         if self.knots is not None:
-            return self._solve(batch, condense(batch, self._on_given_knots(batch)))
+            return self._solve(batch, reduce_rows(batch, self._on_given_knots(batch)))
         if self.df is not None:
             counts = np.full(batch.n_series, (self.df - self._df_without_knots) // self.multiplicity)
         else:
             counts = self._best_counts(batch.doubting_ends() if self.robust_passes else batch)
-        return self._solve(batch, condense(batch, self._on_quantiles(batch, counts)))
+        return self._solve(batch, reduce_rows(batch, self._on_quantiles(batch, counts)))
 
-    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
+    def partition_plan(self, extent: Extent) -> PartitionPlan | None:
         return None if self.knots is None else SummedFactors(self._on_given_knots, self._solve, extent)
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
@@ -131,8 +131,8 @@ class RegressionSpline(Poolable):
 
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
         counts, which = np.unique([_count_at(choice) for choice in choices], return_inverse=True)
-        most = self._most_knots(batch)
-        tried = [np.minimum(count, most) for count in counts]
+        maximum = self._max_knots(batch)
+        tried = [np.minimum(count, maximum) for count in counts]
         scores = self._log_gcv(batch, tried)
         scores[~np.array([self._is_steady(batch, each) for each in tried])] = 0  # No better than the mean.
         # A series that cannot judge every candidate has no say.
@@ -148,28 +148,30 @@ class RegressionSpline(Poolable):
     def _on_given_knots(self, batch: Batch) -> KnottedSplines:
         given = np.unique(np.array(self.knots, float))
         knots = Points(np.tile(given, batch.n_series), len(given) * np.arange(batch.n_series + 1))
-        alike = repeats(batch.offsets, batch.x, batch.w)
-        design = splines_on(batch, knots, alike, self.degree, self.multiplicity, self.natural)
+        same_design = repeats(batch.offsets, batch.x, batch.w)
+        design = splines_on(batch, knots, same_design, self.degree, self.multiplicity, self.natural)
         if self.natural or len(design.breaks.x) == len(knots.x):
             return design
         start, stop = known_range(design, given, self.multiplicity > self.degree)
         return replace(design, known_from=start, known_until=stop)
 
     def _on_quantiles(self, batch: Batch, counts: Ints) -> KnottedSplines:
-        alike = repeats(batch.offsets, batch.x, batch.w, among=counts == np.roll(counts, 1))
+        same_design = repeats(batch.offsets, batch.x, batch.w, among=counts == np.roll(counts, 1))
         knots = quantile_knots(batch, counts)
-        return splines_on(batch, knots, alike, self.degree, self.multiplicity, self.natural)
+        return splines_on(batch, knots, same_design, self.degree, self.multiplicity, self.natural)
 
-    def _solve(self, batch: Batch, data: Condensed) -> "RegressionSplineFit":
+    def _solve(self, batch: Batch, data: Reduced) -> "RegressionSplineFit":
         assert isinstance(data.design, KnottedSplines)
         ends = data.design.straight_ends() if self.natural else None
-        return RegressionSplineFit.solve(batch, data, ends, data.design.alike, multiplicity=self.multiplicity)
+        return RegressionSplineFit.solve(
+            batch, data, ends, data.design.same_design, multiplicity=self.multiplicity
+        )
 
     def _best_counts(self, batch: Batch) -> Ints:
-        most = self._most_knots(batch)
-        candidates = np.array([count for count in KNOT_COUNTS if count <= most.max()])
-        scores = self._log_gcv(batch, [np.minimum(count, most) for count in candidates])
-        scores[(candidates[:, None] > most) | np.isnan(scores)] = np.inf
+        maximum = self._max_knots(batch)
+        candidates = np.array([count for count in KNOT_COUNTS if count <= maximum.max()])
+        scores = self._log_gcv(batch, [np.minimum(count, maximum) for count in candidates])
+        scores[(candidates[:, None] > maximum) | np.isnan(scores)] = np.inf
         best, doubtful = np.zeros(batch.n_series, np.int64), np.ones(batch.n_series, bool)
         while doubtful.any():
             winners = scores.argmin(axis=0)
@@ -180,13 +182,13 @@ class RegressionSpline(Poolable):
 
     def _is_steady(self, batch: Batch, counts: Ints) -> Flags:
         """GCV sees only the rows, and would let the curve swing between them."""
-        fit = self._solve(batch, condense(batch, self._on_quantiles(batch, counts)))
+        fit = self._solve(batch, reduce_rows(batch, self._on_quantiles(batch, counts)))
         variance = (
             fit.variance(batch.middle_of_widest_gap()) * batch.total(batch.w) / batch.total(batch.w > 0)
         )
-        return (counts == 0) | (variance <= MOST_VARIANCE)
+        return (counts == 0) | (variance <= MAX_VARIANCE)
 
-    def _most_knots(self, batch: Batch) -> Ints:
+    def _max_knots(self, batch: Batch) -> Ints:
         """GCV is erratic close to interpolation, so it may spend only half of the distinct x."""
         observed = batch.where(batch.w > 0)
         is_new = np.diff(observed.x, prepend=-np.inf) != 0
@@ -201,7 +203,7 @@ class RegressionSpline(Poolable):
         scaling, n = Scaling.of(batch), batch.total(batch.w > 0)
 
         def score(counts: Ints) -> Floats:
-            fit = self._solve(batch, condense(batch, self._on_quantiles(batch, counts), scaling))
+            fit = self._solve(batch, reduce_rows(batch, self._on_quantiles(batch, counts), scaling))
             with np.errstate(divide="ignore", invalid="ignore"):
                 return np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
 
@@ -222,23 +224,27 @@ class RegressionSplineFit(LeastSquaresFit):
         design, variable = self.design, self.batch.predictors[0].name
         breaks, series = design.breaks, np.arange(self.batch.n_series)
         starts = Points(np.insert(breaks.x, breaks.offsets[:-1], design.low), offsets_of(breaks.sizes + 1))
-        pieces = powers.taylor(self, starts, design.degree)
+        pieces = power_basis.taylor(self, starts, design.degree)
         first, last = starts.offsets[:-1], starts.offsets[1:] - 1
 
         before = np.delete(np.arange(len(pieces)), last)
-        changes = pieces[before + 1] - powers.shifted(pieces[before], breaks.x - starts.x[before])
+        changes = pieces[before + 1] - power_basis.shifted(pieces[before], breaks.x - starts.x[before])
         leading, hinges = pieces[first], [(breaks.per_row(series), breaks.x, changes)]
         if design.is_straight_outside:  # The curve starts as a line; its ends switch the cubic on and off.
             hinges = [(series, design.low, leading), *hinges, (series, design.high, -pieces[last])]
             leading = leading[:, :2]
 
         first_end = np.where(last > first, starts.x[np.minimum(first + 1, last)], design.high)
-        origin = powers.origins(design.low, first_end, leading.shape[1] - 1)
-        leading = powers.shifted(leading, origin - design.low)
+        origin = power_basis.origins(design.low, first_end, leading.shape[1] - 1)
+        leading = power_basis.shifted(leading, origin - design.low)
         may_change = np.arange(design.degree + 1) > design.degree - self.multiplicity
-        tables = [powers.table_of(powers.power_term, variable, series, origin, leading, np.array(True))]
-        tables += [powers.table_of(powers.truncated_term, variable, *each, may_change) for each in hinges]
-        return powers.merged(tables)
+        tables = [
+            power_basis.table_of(power_basis.power_term, variable, series, origin, leading, np.array(True))
+        ]
+        tables += [
+            power_basis.table_of(power_basis.truncated_term, variable, *each, may_change) for each in hinges
+        ]
+        return power_basis.merged(tables)
 
 
 def _count_at(choice: Floats) -> int:

@@ -18,11 +18,11 @@ import numpy as np
 from ..batch import Batch, Floats, Ints
 from ..compiled import compiled
 from ..lanes import LANES, load, split_exponent, spread, store
-from ..records import remembered
+from ..records import cached_property
 from ..threads import parallel_map
 from .banded import Equations
-from .condense import Condensed
 from .fit import EXACT_FIT, LeastSquaresFit
+from .reduction import Reduced
 
 STEP = 1e-3
 """Of the central differences, as a share of lam."""
@@ -38,7 +38,7 @@ class Criteria:
     batch: Batch
     n: Floats
     """A column of the numbers of observations that have weight."""
-    data: Condensed
+    data: Reduced
     penalty: Equations
     """At lam = 1."""
     n_unpenalised: int
@@ -96,12 +96,12 @@ class Criteria:
         mantissas, exponents, missed = results.reshape(3, n_series, -1)[:, :, :count]
         return np.log(mantissas) + math.log(2) * exponents, missed + self.data.factor.rss[:, None]
 
-    @remembered
+    @cached_property
     def _equations(self) -> tuple[Equations, Ints, Ints]:
         equations = Equations.stack([self.data.factor.equations(), self.penalty])
         return equations, *equations.order(self.data.design.columns)
 
-    @remembered
+    @cached_property
     def _penalty_series(self) -> Ints:
         return self.penalty.series(self.data.design.columns)
 

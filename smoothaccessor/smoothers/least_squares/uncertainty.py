@@ -8,8 +8,8 @@ import numpy as np
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled
 from .banded import Factor
-from .condense import RIDGE
 from .design import Block, Design, map_blocks, positions_within
+from .reduction import RIDGE
 
 LOOSE_COEFFICIENT = 1e-4
 LOOSE_VALUE = 1e-9
@@ -29,14 +29,14 @@ class Slack(NamedTuple):
     moves: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, factor: Factor, load: Floats) -> "Slack":
+    def of(cls, factor: Factor, column_weight: Floats) -> "Slack":
         starts, sizes = factor.columns[:-1], np.diff(factor.columns)
-        unit = 1 / np.sqrt(load)
+        unit = 1 / np.sqrt(column_weight)
         angles = np.arange(1.0, sizes.max() + 1) ** 2
         within_series = positions_within(sizes)
         moves = []
         for direction in (np.sin(angles), np.cos(angles)):
-            pull = RIDGE * load * unit * direction[within_series]
+            pull = RIDGE * column_weight * unit * direction[within_series]
             _substitute_forwards(factor.upper, factor.columns, pull)
             moves.append(factor.solve(pull / factor.pivot))
         is_loose = abs(moves[0]) + abs(moves[1]) > LOOSE_COEFFICIENT * unit
@@ -62,7 +62,7 @@ class Covariance(NamedTuple):
         _propagate_roots(factor.upper, factor.pivot, factor.columns, windows, roots)
         return cls(frozen(windows), frozen(roots))
 
-    def at(self, design: Design, points: Points, alike: Flags, derivative: int = 0) -> Floats:
+    def at(self, design: Design, points: Points, same_design: Flags, derivative: int = 0) -> Floats:
         """Return the variance of the curve, in the engine's units."""
         variance = np.empty(len(points.x))
 
@@ -70,7 +70,7 @@ class Covariance(NamedTuple):
             windows, out = self.windows[block.series], variance[block.rows]
             _square_norms(block.values, block.first, block.home, block.offsets, windows, self.roots, out)
 
-        map_blocks(fill, design, points, alike, derivative)
+        map_blocks(fill, design, points, same_design, derivative)
         return variance
 
 

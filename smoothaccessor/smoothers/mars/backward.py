@@ -40,8 +40,8 @@ def backward_pass(span: Span, sizes: Ints, penalty: float, prune: bool) -> Prune
         scores = gcv(pruned.rss, np.arange(1, shape[1] + 1), sizes[:, None], penalty)
         scores[pruned.rss <= EXACT * pruned.rss[:, :1]] = 0
         # Enough terms fit anything exactly, so only a line may use up all the rows.
-        most = np.minimum(span.n_columns, np.maximum(sizes - 1, 2))
-        scores[np.arange(shape[1]) >= most[:, None]] = np.inf
+        maximum = np.minimum(span.n_columns, np.maximum(sizes - 1, 2))
+        scores[np.arange(shape[1]) >= maximum[:, None]] = np.inf
         pruned.size[:] = scores.argmin(axis=1) + 1
     _remove(span, pruned, pruned.size)
     return pruned
@@ -69,19 +69,19 @@ def _remove(span: Span, pruned: Pruned, final_sizes: Ints) -> None:
         rss, rounding = span.rss[series, n_columns - 1], EXACT * span.rss[series, 0]
         for last in range(n_columns - 1, final_sizes[series] - 2, -1):
             pruned.rss[series, last] = rss
-            weakest, least_loss, weakest_length = last, math.inf, 0.0
+            weakest, min_loss, weakest_length = last, math.inf, 0.0
             for row in range(last, -1, -1):
                 length = value = 0.0
                 for column in range(n_columns):
                     length += root[row, column] ** 2
                     value += root[row, column] * loadings[column]
                 coef[row] = value
-                if row and value**2 / length * TIE + rounding < least_loss:
-                    weakest, least_loss, weakest_length = row, value**2 / length, length
+                if row and value**2 / length * TIE + rounding < min_loss:
+                    weakest, min_loss, weakest_length = row, value**2 / length, length
             if last < final_sizes[series]:
                 break
 
-            rss += least_loss
+            rss += min_loss
             columns[weakest], columns[last] = columns[last], columns[weakest]
             for column in range(n_columns):
                 root[weakest, column], root[last, column] = root[last, column], root[weakest, column]

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints
 from ..threads import parallel_map, spans
+from .candidates import lay_grid
 from .growth import add_columns, add_terms, stop_finished
 from .hinges import blank_memory, propose_hinges
-from .knots import lay_grid
 from .levels import Levels
 from .state import Proposals, Span, Supports, Terms
 from .subsets import propose_subsets

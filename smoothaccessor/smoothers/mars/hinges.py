@@ -19,14 +19,14 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints
 from ..compiled import compiled
-from .knots import Grid
+from .candidates import Grid
 from .state import HINGE, LINEAR, RIDGE, TIE, Indices, Proposals, Span, Supports
 
 MEMORY_BYTES = 1 << 30
 """The products of parents that do not fit in this are worked out afresh at each step."""
 INTERACTION_MARGIN = 2
 """Interactions keep this many endspans from the ends, since their corners hold few rows."""
-KNOT_TOLL = 6
+MIN_KNOT_GAIN = 6
 """A knot must gain this many residual variances over the line. The best of many gains a few by chance."""
 
 WITH_SELF, WITH_LINE, WITH_Y = range(3)
@@ -263,7 +263,7 @@ def _choose(
         n_rows = supports.offsets[series + 1] - supports.offsets[series]
         noise = (span.rss[series, n_columns - 1] - line_gain - knot_gain) / max(n_rows - n_columns - 2, 1)
         has_room = supports.n_terms[series] + 2 <= len(supports.rows)
-        if not has_room or knot_gain <= max(KNOT_TOLL * noise, 100 * RIDGE * line_gain):
+        if not has_room or knot_gain <= max(MIN_KNOT_GAIN * noise, 100 * RIDGE * line_gain):
             knot_gain = 0.0
         if line_gain + knot_gain > proposals.gain[series, predictor] * TIE:
             at, scale, edge = (series, predictor), grid.scale[series, predictor], 0

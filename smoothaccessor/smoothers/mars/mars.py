@@ -9,12 +9,12 @@ import numpy as np
 from ..base import Fit, Kind, Smoother
 from ..batch import Batch, Ints, Predictor
 from ..settings import check_flag, check_integer, check_number, suggestion
+from .candidates import usual_endspan, usual_minspan
 from .fit import fit_mars
 from .forward import Rules
-from .knots import usual_endspan, usual_minspan
 
-MOST_BYTES = 16e9
-MOST_STEPS = 1e13
+MAX_BYTES = 16e9
+MAX_STEPS = 1e13
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -96,8 +96,8 @@ class Mars(Smoother):
             if getattr(self, name) is not None:
                 check_integer(name, getattr(self, name), 1)
         if self.penalty is not None:
-            check_number("penalty", self.penalty, least=0)
-        check_number("threshold", self.threshold, least=0, below=1)
+            check_number("penalty", self.penalty, minimum=0)
+        check_number("threshold", self.threshold, minimum=0, below=1)
         check_flag("prune", self.prune)
         if isinstance(self.linear, bool) or self.linear is None:
             raise TypeError(f"linear must be a predictor's name or a list of names; got {self.linear!r}.")
@@ -153,8 +153,8 @@ def _check_size(batch: Batch, rules: Rules) -> None:
     n_rows, n_predictors, n_terms = len(batch.y), len(batch.predictors), rules.max_terms
     n_bytes = 20 * n_rows * (n_terms + n_predictors) + 16 * batch.n_series * n_terms**2
     n_steps = n_rows * n_terms * (n_terms + n_predictors * (n_terms // 4 if rules.degree > 1 else 1))
-    if n_bytes > MOST_BYTES or n_steps > MOST_STEPS:
-        cost = f"{n_bytes / 1e9:.0f} GB" if n_bytes > MOST_BYTES else "hours"
+    if n_bytes > MAX_BYTES or n_steps > MAX_STEPS:
+        cost = f"{n_bytes / 1e9:.0f} GB" if n_bytes > MAX_BYTES else "hours"
         raise ValueError(
             f"MARS with max_terms={n_terms} and degree={rules.degree} on {n_rows:,} rows of {n_predictors} "
             f"predictors could take {cost}. Lower max_terms or degree, or fit a sample of the rows."

@@ -12,7 +12,7 @@ from ..compiled import compiled
 from .state import RIDGE, SUBSET, TIE, Proposals, Span, Supports
 
 WITH_RESIDUAL, WITH_SELF, WITH_COLUMNS = range(3)
-MOST_SWEEPS = 50
+MAX_SWEEPS = 50
 """A climb takes a few sweeps over the levels, unless its gains are all rounding."""
 
 
@@ -86,7 +86,7 @@ def _search(sums: Floats, subset: Flags) -> float:
                 gain = _gain_after(total, sums, level, False)
                 _move(total, sums, level, members)
 
-        for _ in range(MOST_SWEEPS):
+        for _ in range(MAX_SWEEPS):
             before = gain
             for level in range(len(sums)):
                 moved = _gain_after(total, sums, level, members[level])

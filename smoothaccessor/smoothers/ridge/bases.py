@@ -1,6 +1,6 @@
 """The functions that a kernel ridge fit is a sum of: kernels about some centres, or monomials.
 
-Arrays hold a stack of designs along their first axis. Each design has its own `reach`, the factor on x that
+Arrays hold a stack of designs along their first axis. Each design has its own `inverse_width`, the factor on x that
 stands for gamma: its root, or for the Laplacian kernel gamma itself.
 """
 
@@ -31,11 +31,11 @@ class Formula(NamedTuple):
     degree: int
     coef0: float
 
-    def diagonal(self, x: Floats, reach: Floats) -> Floats:
+    def diagonal(self, x: Floats, inverse_width: Floats) -> Floats:
         """Return k(x, x), by design and row."""
         if self.kind != POLYNOMIAL:
             return np.ones(x.shape[:2])
-        return (np.square(x * reach[:, None, None]).sum(axis=2) + self.coef0) ** self.degree
+        return (np.square(x * inverse_width[:, None, None]).sum(axis=2) + self.coef0) ** self.degree
 
     def n_monomials(self, n_predictors: int) -> float:
         if self.kind != POLYNOMIAL:
@@ -48,7 +48,7 @@ class Bumps:
     """The kernel about each centre."""
 
     formula: Formula
-    reach: Floats
+    inverse_width: Floats
     centres: Floats
     """By design, predictor and centre."""
 
@@ -57,20 +57,33 @@ class Bumps:
         return self.centres.shape[2]
 
     def at(self, x: Floats, designs: Ints, derivative: int = 0) -> Floats:
-        """Return the values by piece, point and function. Each piece of `x` belongs to one of the designs."""
+        """Return the values by chunk, point and function. Each chunk of `x` belongs to one of the designs."""
         kind, degree, coef0 = self.formula
         values = np.empty((*x.shape[:2], self.size))
         _fill_arguments(
-            kind, np.array(x, order="C"), np.array(self.centres), np.array(self.reach), designs, values
+            kind,
+            np.array(x, order="C"),
+            np.array(self.centres),
+            np.array(self.inverse_width),
+            designs,
+            values,
         )
-        reach, centres = self.reach[designs, None, None], self.centres[designs, :1]
+        inverse_width, centres = self.inverse_width[designs, None, None], self.centres[designs, :1]
         if kind == POLYNOMIAL:
             values = (values + coef0) ** max(degree - derivative, 0)
-            return values * math.perm(degree, derivative) * (centres * reach * reach) ** derivative
+            return (
+                values
+                * math.perm(degree, derivative)
+                * (centres * inverse_width * inverse_width) ** derivative
+            )
         np.exp(values, out=values)
         if derivative:
-            apart = ((x - centres) * reach).clip(-FARTHEST, FARTHEST)
-            values *= -2 * reach * apart if derivative == 1 else (4 * apart**2 - 2) * reach * reach
+            apart = ((x - centres) * inverse_width).clip(-FARTHEST, FARTHEST)
+            values *= (
+                -2 * inverse_width * apart
+                if derivative == 1
+                else (4 * apart**2 - 2) * inverse_width * inverse_width
+            )
         return values
 
 
@@ -79,7 +92,7 @@ class Monomials:
     """A polynomial kernel multiplied out. Far from x = 0 this keeps digits that the kernel loses."""
 
     formula: Formula
-    reach: Floats
+    inverse_width: Floats
     n_predictors: int
 
     @property
@@ -87,10 +100,10 @@ class Monomials:
         return int(self.formula.n_monomials(self.n_predictors))
 
     def at(self, x: Floats, designs: Ints, derivative: int = 0) -> Floats:
-        """Return the values by piece, point and function, as `Bumps.at` does."""
+        """Return the values by chunk, point and function, as `Bumps.at` does."""
         _, degree, coef0 = self.formula
-        reach = self.reach[designs, None]
-        parts = [*np.moveaxis(x, 2, 0) * reach, *([math.sqrt(coef0)] if coef0 else [])]
+        inverse_width = self.inverse_width[designs, None]
+        parts = [*np.moveaxis(x, 2, 0) * inverse_width, *([math.sqrt(coef0)] if coef0 else [])]
         values = np.empty((len(x), self.size, x.shape[1]))
         for place, chosen in enumerate(combinations_with_replacement(range(len(parts)), degree)):
             powers = {part: chosen.count(part) for part in chosen}
@@ -98,28 +111,28 @@ class Monomials:
             value *= math.perm(powers.get(0, 0), derivative)
             # The first predictor comes first, so this lowers its power.
             values[:, place] = math.prod((parts[part] for part in chosen[derivative:]), start=value)
-        return values.swapaxes(1, 2) * reach[:, None] ** derivative
+        return values.swapaxes(1, 2) * inverse_width[:, None] ** derivative
 
 
 def pick_landmarks(
-    formula: Formula, x: Floats, is_real: Floats, reach: Floats, most: int
+    formula: Formula, x: Floats, is_real: Floats, inverse_width: Floats, maximum: int
 ) -> tuple[Ints, Floats, bool]:
-    """Factorise each kernel matrix as F'F, by Cholesky steps on at most `most` rows, its landmarks.
+    """Factorise each kernel matrix as F'F, by Cholesky steps on at most `maximum` rows, its landmarks.
 
     Return those rows, F by design, landmark and row, and whether every F'F is the whole matrix, to rounding.
     Each landmark is drawn in proportion to what is still missing on the diagonal (Chen et al. 2022). A design
     that needs fewer landmarks than the others has rows of zeros in F.
     """
-    missing = formula.diagonal(x, reach) * is_real
+    missing = formula.diagonal(x, inverse_width) * is_real
     floors = SPANNED * missing.max(axis=1)
-    landmarks, factor = np.zeros((len(x), most), np.int64), np.zeros((len(x), most, x.shape[1]))
+    landmarks, factor = np.zeros((len(x), maximum), np.int64), np.zeros((len(x), maximum, x.shape[1]))
     by_predictor, rank = x.swapaxes(1, 2).copy(), 0
-    while rank < most and (missing.max(axis=1) > floors).any():
+    while rank < maximum and (missing.max(axis=1) > floors).any():
         stop = min(
-            rank + max(int(1e9 / (missing.size * (rank + 256))), 1), most
+            rank + max(int(1e9 / (missing.size * (rank + 256))), 1), maximum
         )  # Returns in time for Ctrl-C.
         rank = _factorise(
-            *formula, by_predictor, reach.copy(), floors, missing, rank, stop, landmarks, factor
+            *formula, by_predictor, inverse_width.copy(), floors, missing, rank, stop, landmarks, factor
         )
     rank = max(rank, 1)
     return landmarks[:, :rank], factor[:, :rank], bool((missing.max(axis=1) <= floors).all())
@@ -127,7 +140,7 @@ def pick_landmarks(
 
 @compiled
 def _factorise(
-    kind: int, degree: int, coef0: float, x: Floats, reach: Floats, floors: Floats, missing: Floats,
+    kind: int, degree: int, coef0: float, x: Floats, inverse_width: Floats, floors: Floats, missing: Floats,
     start: int, stop: int, landmarks: Ints, factor: Floats,
 ) -> int:  # fmt: skip
     """Take the Cholesky steps from `start` to `stop`, and return the highest rank that a design reached."""
@@ -141,7 +154,7 @@ def _factorise(
             landmarks[design, step], rank, new = landmark, max(rank, step + 1), factor[design, step]
             for predictor in range(len(point)):
                 point[predictor] = x[design, predictor, landmark]
-            _arguments(kind, point, x[design], reach[design], new)
+            _arguments(kind, point, x[design], inverse_width[design], new)
             for row in range(len(new)):
                 new[row] = (new[row] + coef0) ** degree if kind == POLYNOMIAL else math.exp(new[row])
             for earlier in range(step):
@@ -164,27 +177,29 @@ def _draw(missing: Floats, floor: float, quantile: float) -> int:
         largest = amount if amount > largest else largest
     if largest <= floor:
         return -1
-    least = 0.3 * largest  # Small pivots would magnify rounding.
+    minimum = 0.3 * largest  # Small pivots would magnify rounding.
     for amount in missing:
-        total += amount if amount >= least else 0.0
+        total += amount if amount >= minimum else 0.0
     total *= quantile
     for row in range(len(missing)):
-        total -= missing[row] if missing[row] >= least else 0.0
+        total -= missing[row] if missing[row] >= minimum else 0.0
         if total < 0:
             return row
     return -1
 
 
 @compiled
-def _fill_arguments(kind: int, x: Floats, centres: Floats, reach: Floats, designs: Ints, out: Floats) -> None:
-    for piece in range(len(x)):
-        design = designs[piece]
+def _fill_arguments(
+    kind: int, x: Floats, centres: Floats, inverse_width: Floats, designs: Ints, out: Floats
+) -> None:
+    for chunk in range(len(x)):
+        design = designs[chunk]
         for point in range(x.shape[1]):
-            _arguments(kind, x[piece, point], centres[design], reach[design], out[piece, point])
+            _arguments(kind, x[chunk, point], centres[design], inverse_width[design], out[chunk, point])
 
 
 @compiled
-def _arguments(kind: int, point: Floats, centres: Floats, reach: float, out: Floats) -> None:
+def _arguments(kind: int, point: Floats, centres: Floats, inverse_width: float, out: Floats) -> None:
     """Work out the kernel's exponent, or its scaled inner product, between a point and each centre."""
     for centre in range(len(out)):
         out[centre] = 0.0
@@ -192,9 +207,9 @@ def _arguments(kind: int, point: Floats, centres: Floats, reach: float, out: Flo
         own, others = point[predictor], centres[predictor]
         if kind == POLYNOMIAL:
             for centre in range(len(out)):
-                out[centre] += (own * reach) * (others[centre] * reach)
+                out[centre] += (own * inverse_width) * (others[centre] * inverse_width)
         else:
             for centre in range(len(out)):
-                apart = abs(own - others[centre]) * reach
+                apart = abs(own - others[centre]) * inverse_width
                 exponent = out[centre] - (apart * apart if kind == RBF else apart)
                 out[centre] = exponent if exponent > -FARTHEST else -FARTHEST

@@ -18,7 +18,7 @@ from ..batch import Batch, Floats, Ints, Points, offsets_of
 from ..threads import parallel_map, spans
 from .bases import Bumps, Monomials
 from .blas import serial_blas
-from .problem import Problem
+from .solver import Solver
 from .spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
 from .stacks import Stack, as_columns, stacked_series
 
@@ -41,13 +41,13 @@ class Solution:
 
 
 Measure = Callable[[Floats, Ints, Ints], Floats]
-"""Maps points, by piece, point and predictor, and each piece's design and member, to their values."""
+"""Maps points, by chunk, point and predictor, and each chunk's design and member, to their values."""
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeFit(Fit):
     batch: Batch
-    problem: Problem
+    solver: Solver
     gamma: Floats
     solutions: tuple[Solution, ...]
     at_rows: Floats
@@ -64,7 +64,7 @@ class RidgeFit(Fit):
 
             return values
 
-        return self._in_pieces(points, measure_for)
+        return self._in_chunks(points, measure_for)
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
         def measure_for(solution: Solution) -> Measure:
@@ -75,7 +75,7 @@ class RidgeFit(Fit):
                 transform = axes.transform if len(axes.transform) == 1 else axes.transform[designs]
                 shrunk = axes.basis.at(x, designs, derivative) @ transform * shrinkage[designs, members, None]
                 of_ridge = np.square(shrunk) @ axes.values[designs, :, None]
-                of_mean = (self.problem.center and not derivative) - (
+                of_mean = (self.solver.center and not derivative) - (
                     shrunk @ axes.of_ones[designs, :, None]
                 ) ** 2
                 total = of_ridge[:, :, 0] + of_mean[:, :, 0] / solution.total_w[designs, None]
@@ -83,7 +83,7 @@ class RidgeFit(Fit):
 
             return variances
 
-        return self._in_pieces(points, measure_for)
+        return self._in_chunks(points, measure_for)
 
     def df(self) -> Floats:
         df = np.empty(self.batch.n_series)
@@ -91,97 +91,99 @@ class RidgeFit(Fit):
             axes = self._axes(solution)
             shares = axes.values - axes.of_ones**2 / solution.total_w[:, None]
             df[solution.series] = (axes.shrinkage(solution.alpha) * shares[:, None]).sum(axis=2)
-        return df + self.problem.center
+        return df + self.solver.center
 
     def report(self) -> Table:
-        alpha, rank = np.full(self.batch.n_series, self.problem.alpha or np.nan), self.batch.sizes
+        alpha, rank = np.full(self.batch.n_series, self.solver.alpha or np.nan), self.batch.sizes
         for solution in self.solutions:
-            if self.problem.alpha is None:
+            if self.solver.alpha is None:
                 with np.errstate(over="ignore"):
                     alpha[solution.series] = solution.alpha * np.exp(solution.log_unit)[:, None]
-            if solution.axes is not None and not self.problem.has_monomials:
+            if solution.axes is not None and not self.solver.has_monomials:
                 rank[solution.series] = solution.axes.transform.any(axis=2).sum(axis=1, keepdims=True)
         return {"alpha": alpha, "gamma": self.gamma, "rank": rank}
 
     def _axes(self, solution: Solution) -> Axes:
         if solution.axes is not None:
             return solution.axes
-        stack = Stack.of(self.batch, solution.series, self.problem.center)
+        stack = Stack.of(self.batch, solution.series, self.solver.center)
         with serial_blas(self.batch):
-            return self.problem.spectrum(stack, solution.basis.reach).axes
+            return self.solver.spectrum(stack, solution.basis.inverse_width).axes
 
-    def _in_pieces(self, points: Points, measure_for: Callable[[Solution], Measure]) -> Floats:
+    def _in_chunks(self, points: Points, measure_for: Callable[[Solution], Measure]) -> Floats:
         x, sizes, results = as_columns(points.x), points.sizes, np.empty(len(points.x))
 
         def fill(solution: Solution) -> None:
             counts = sizes[solution.series.ravel()]
             if not counts.any():
                 return
-            measure, most_points = measure_for(solution), max(CACHE_ENTRIES // solution.basis.size, 128)
-            length = min(-(-int(counts.sum()) // int(np.count_nonzero(counts))), most_points)
-            owners, places = _pieces(counts, length)
+            measure, max_points = measure_for(solution), max(CACHE_ENTRIES // solution.basis.size, 128)
+            length = min(-(-int(counts.sum()) // int(np.count_nonzero(counts))), max_points)
+            owners, places = _chunks(counts, length)
 
-            def fill_block(pieces: slice) -> None:
-                designs, members = np.divmod(owners[pieces], solution.series.shape[1])
+            def fill_block(chunks: slice) -> None:
+                designs, members = np.divmod(owners[chunks], solution.series.shape[1])
                 series = solution.series[designs, members, None]
-                # A short piece repeats its last point.
-                within = np.minimum(places[pieces, None] * length + np.arange(length), sizes[series] - 1)
+                # A short chunk repeats its last point.
+                within = np.minimum(places[chunks, None] * length + np.arange(length), sizes[series] - 1)
                 rows = points.offsets[series] + within
                 with np.errstate(over="ignore", invalid="ignore"):  # A polynomial, very far out.
                     results[rows] = measure(x[rows], designs, members)
 
-            parallel_map(fill_block, spans(len(owners), most_points // length))
+            parallel_map(fill_block, spans(len(owners), max_points // length))
 
         with serial_blas(self.batch):
             parallel_map(fill, self.solutions)
         return results
 
 
-def _pieces(counts: Ints, length: int) -> tuple[Ints, Ints]:
-    """Cut runs of so many points into pieces, and return each piece's run and its place in that run."""
-    n_pieces = -(-counts // length)
-    owners = np.arange(len(counts)).repeat(n_pieces)
-    return owners, np.arange(len(owners)) - offsets_of(n_pieces)[owners]
+def _chunks(counts: Ints, length: int) -> tuple[Ints, Ints]:
+    """Cut runs of so many points into chunks, and return each chunk's run and its place in that run."""
+    n_chunks = -(-counts // length)
+    owners = np.arange(len(counts)).repeat(n_chunks)
+    return owners, np.arange(len(owners)) - offsets_of(n_chunks)[owners]
 
 
-def fit_ridge(problem: Problem, batch: Batch, order: Ints | None, reach: Floats, gamma: Floats) -> RidgeFit:
+def fit_ridge(
+    solver: Solver, batch: Batch, order: Ints | None, inverse_width: Floats, gamma: Floats
+) -> RidgeFit:
     at_rows = np.full(len(batch.y), np.nan)
 
     def solve(series: Ints) -> Solution:
-        stack, own_reach = Stack.of(batch, series, problem.center, order), reach[series[:, 0]]
+        stack, own_inverse_width = Stack.of(batch, series, solver.center, order), inverse_width[series[:, 0]]
         basis: Bumps | Monomials
-        if problem.is_dual(stack):
-            alpha, dual = _solve_dual(problem, stack, own_reach)
+        if solver.is_dual(stack):
+            alpha, dual = _solve_dual(solver, stack, own_inverse_width)
             _note_fitted(stack, alpha, dual, at_rows)
             axes, basis, coef = (
                 None,
-                every_bump(stack, problem.formula, own_reach),
+                every_bump(stack, solver.formula, own_inverse_width),
                 dual * stack.root_w[:, None],
             )
         else:
-            spectrum = problem.spectrum(stack, own_reach)
-            axes, alpha = spectrum.axes, problem.best_alpha(spectrum, own_reach)
+            spectrum = solver.spectrum(stack, own_inverse_width)
+            axes, alpha = spectrum.axes, solver.best_alpha(spectrum, own_inverse_width)
             basis, coef = axes.basis, axes.of_y * axes.shrinkage(alpha) @ axes.transform.swapaxes(1, 2)
         coef *= stack.y_unit[:, :, None]
-        log_unit, total_w = problem.log_unit(stack, own_reach), np.square(stack.root_w).sum(axis=1)
+        log_unit, total_w = solver.log_unit(stack, own_inverse_width), np.square(stack.root_w).sum(axis=1)
         return Solution(series, basis, coef, stack.mean, alpha, log_unit, total_w, stack.w_unit, axes)
 
-    solutions = parallel_map(solve, stacked_series(batch, reach, problem.most_exact_rows))
-    return RidgeFit(batch, problem, gamma, tuple(solutions), at_rows)
+    solutions = parallel_map(solve, stacked_series(batch, inverse_width, solver.max_exact_rows))
+    return RidgeFit(batch, solver, gamma, tuple(solutions), at_rows)
 
 
-def _solve_dual(problem: Problem, stack: Stack, reach: Floats) -> tuple[Floats, Floats]:
+def _solve_dual(solver: Solver, stack: Stack, inverse_width: Floats) -> tuple[Floats, Floats]:
     """Return alpha, and the c that solves (W^½ K W^½ + alpha) c = W^½ y, by design and member."""
-    if problem.alpha is None:
-        spectrum = problem.spectrum(stack, reach)
-    elif few := on_landmarks(stack, problem.formula, reach, _worth_trying(stack.n_rows), exactly=True):
+    if solver.alpha is None:
+        spectrum = solver.spectrum(stack, inverse_width)
+    elif few := on_landmarks(stack, solver.formula, inverse_width, _worth_trying(stack.n_rows), exactly=True):
         spectrum = few
     else:
-        alpha = problem.in_stack(np.log([problem.alpha]), stack, reach)
-        matrix = weighted_matrix(stack, every_bump(stack, problem.formula, reach))
+        alpha = solver.in_stack(np.log([solver.alpha]), stack, inverse_width)
+        matrix = weighted_matrix(stack, every_bump(stack, solver.formula, inverse_width))
         matrix.reshape(len(matrix), -1)[:, :: stack.n_rows + 1] += alpha
         return np.broadcast_to(alpha, stack.series.shape), _solve_positive(matrix, stack.weighted_y())
-    alpha = problem.best_alpha(spectrum, reach)
+    alpha = solver.best_alpha(spectrum, inverse_width)
     return alpha, spectrum.dual_coef(alpha)
 
 

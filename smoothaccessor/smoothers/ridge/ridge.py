@@ -14,13 +14,13 @@ from ..settings import check_choice, check_flag, check_integer, check_number
 from .bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
 from .blas import serial_blas
 from .fit import fit_ridge
-from .problem import EXACT_ROWS, USUAL_RANK, Problem
-from .search import choose_reach, log_reach_limits, per_series
+from .search import choose_inverse_width, inverse_width_limits, per_series
+from .solver import EXACT_ROWS, USUAL_RANK, Solver
 from .stacks import Stack, standard_order, thinned
 
 KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "polynomial": POLYNOMIAL, "linear": POLYNOMIAL}
-MOST_RANK = 10_000
-MOST_STEPS = 2e13
+MAX_RANK = 10_000
+MAX_STEPS = 2e13
 """Rows times the rank squared."""
 
 
@@ -86,7 +86,7 @@ class KernelRidge(Poolable):
             check_number("gamma", self.gamma, above=0)
         check_number("alpha", self.alpha, above=0, rules=("cv",))
         check_integer("degree", self.degree, 1, 20)
-        check_number("coef0", self.coef0, least=0)
+        check_number("coef0", self.coef0, minimum=0)
         check_flag("center", self.center)
         if self.rank is not None:
             check_integer("rank", self.rank, 1)
@@ -96,7 +96,7 @@ class KernelRidge(Poolable):
         return KINDS[self.kernel] == POLYNOMIAL
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return 3 if self.alpha == "cv" or self._searches_gamma else 1
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
@@ -111,44 +111,50 @@ class KernelRidge(Poolable):
             return self._fit(batch)
 
     def _fit(self, batch: Batch) -> Fit:
-        problem = self._problem(batch)
-        has_landmarks = batch.sizes.max() > problem.most_exact_rows and not problem.has_monomials
+        solver = self._solver(batch)
+        has_landmarks = batch.sizes.max() > solver.max_exact_rows and not solver.has_monomials
         order = standard_order(batch) if has_landmarks or self._searches_gamma else None
         if order is not None and self._searches_gamma:
-            reach = choose_reach(problem, thinned(batch, order))
+            inverse_width = choose_inverse_width(solver, thinned(batch, order))
         else:
-            reach = np.exp(self._log_reach_limits(problem, batch)[0])
+            inverse_width = np.exp(self._inverse_width_limits(solver, batch)[0])
         with np.errstate(over="ignore"):
-            gamma = reach**self._power if self.gamma is None else np.full(batch.n_series, float(self.gamma))
-        return fit_ridge(problem, batch, order, reach, gamma * (np.nan if problem.is_linear else 1))
+            gamma = (
+                inverse_width**self._power
+                if self.gamma is None
+                else np.full(batch.n_series, float(self.gamma))
+            )
+        return fit_ridge(solver, batch, order, inverse_width, gamma * (np.nan if solver.is_linear else 1))
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        """A choice is `[-log(reach), log(alpha)]`. What is given has no room to move."""
-        problem, sample = self._problem(batch), thinned(batch, standard_order(batch))
-        least, most = self._log_reach_limits(problem, sample)
+        """A choice is `[-log(inverse_width), log(alpha)]`. What is given has no room to move."""
+        solver, sample = self._solver(batch), thinned(batch, standard_order(batch))
+        minimum, maximum = self._inverse_width_limits(solver, sample)
 
-        def alpha_limits(stack: Stack, reach: Floats) -> Floats:
-            limits = np.stack(problem.log_alpha_limits(stack, reach), axis=1)
-            return (limits + problem.log_unit(stack, reach)[:, None])[:, None]
+        def alpha_limits(stack: Stack, inverse_width: Floats) -> Floats:
+            limits = np.stack(solver.log_alpha_limits(stack, inverse_width), axis=1)
+            return (limits + solver.log_unit(stack, inverse_width)[:, None])[:, None]
 
-        if problem.alpha is None:
-            log_alpha = per_series(problem, sample, np.exp(least), alpha_limits, 2)
+        if solver.alpha is None:
+            log_alpha = per_series(solver, sample, np.exp(minimum), alpha_limits, 2)
         else:
-            log_alpha = np.log([problem.alpha])
-        return np.array([-most.max(), log_alpha.min()]), np.array([-least.min(), log_alpha.max()])
+            log_alpha = np.log([solver.alpha])
+        return np.array([-maximum.max(), log_alpha.min()]), np.array([-minimum.min(), log_alpha.max()])
 
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        problem, sample = self._problem(batch), thinned(batch, standard_order(batch))
-        spectrum_of = problem.trial_spectrum if self._searches_gamma else problem.spectrum
+        solver, sample = self._solver(batch), thinned(batch, standard_order(batch))
+        spectrum_of = solver.trial_spectrum if self._searches_gamma else solver.spectrum
 
-        def errors(log_alpha: Floats, stack: Stack, reach: Floats) -> Floats:
-            return spectrum_of(stack, reach).leave_one_out(problem.in_stack(log_alpha, stack, reach)[:, None])
+        def errors(log_alpha: Floats, stack: Stack, inverse_width: Floats) -> Floats:
+            return spectrum_of(stack, inverse_width).leave_one_out(
+                solver.in_stack(log_alpha, stack, inverse_width)[:, None]
+            )
 
         scores = np.empty(len(choices))
         for width in np.unique(choices[:, 0]):
             tried = choices[:, 0] == width
-            reach = np.full(batch.n_series, math.exp(-width))
-            each = per_series(problem, sample, reach, partial(errors, choices[tried, 1]), tried.sum())
+            inverse_width = np.full(batch.n_series, math.exp(-width))
+            each = per_series(solver, sample, inverse_width, partial(errors, choices[tried, 1]), tried.sum())
             scores[tried] = sample.sizes @ np.log(each + np.finfo(float).tiny)
         return scores
 
@@ -163,19 +169,19 @@ class KernelRidge(Poolable):
 
     @property
     def _power(self) -> int:
-        """gamma is the reach to this power."""
+        """gamma is the inverse_width to this power."""
         return 1 if self.kernel == "laplacian" else 2
 
-    def _log_reach_limits(self, problem: Problem, batch: Batch) -> tuple[Floats, Floats]:
-        if self.gamma is None or problem.is_linear:
-            return log_reach_limits(problem, batch)
+    def _inverse_width_limits(self, solver: Solver, batch: Batch) -> tuple[Floats, Floats]:
+        if self.gamma is None or solver.is_linear:
+            return inverse_width_limits(solver, batch)
         given = np.full(batch.n_series, math.log(self.gamma) / self._power)
         return given, given
 
-    def _problem(self, batch: Batch) -> Problem:
+    def _solver(self, batch: Batch) -> Solver:
         is_linear = self.kernel == "linear"
         degree, coef0 = (1, 0.0) if is_linear else (int(self.degree), float(self.coef0))
-        problem = Problem(
+        solver = Solver(
             formula=Formula(KINDS[self.kernel], degree, coef0),
             is_linear=is_linear,
             alpha=None if self.alpha == "cv" else float(self.alpha),
@@ -184,14 +190,14 @@ class KernelRidge(Poolable):
             n_predictors=len(batch.predictors),
             minds_gaps=self._searches_gamma and self.kernel == "rbf" and len(batch.predictors) == 1,
         )
-        self._check_size(problem, int(batch.sizes.max()))
+        self._check_size(solver, int(batch.sizes.max()))
         if self.kernel == "polynomial" and self.gamma is not None:
             self._check_range(self.gamma, float(np.abs(batch.x).max()))
-        return problem
+        return solver
 
-    def _check_size(self, problem: Problem, n_rows: int) -> None:
-        rank = min(n_rows, problem.most_landmarks, problem.formula.n_monomials(problem.n_predictors))
-        if self.rank is not None and (rank > MOST_RANK or n_rows * rank**2 > MOST_STEPS):
+    def _check_size(self, solver: Solver, n_rows: int) -> None:
+        rank = min(n_rows, solver.max_landmarks, solver.formula.n_monomials(solver.n_predictors))
+        if self.rank is not None and (rank > MAX_RANK or n_rows * rank**2 > MAX_STEPS):
             raise ValueError(
                 f"rank={self.rank} on {n_rows:,} rows means a matrix of {8e-9 * n_rows * rank:.3g} GB, "
                 "which takes too much memory or time. Lower rank, or leave it out: "

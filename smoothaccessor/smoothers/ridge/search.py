@@ -1,6 +1,6 @@
 """Choose gamma by the leave-one-out error, with alpha at its best for each.
 
-The search runs over the logarithm of the reach, from a kernel much wider than the data to one that barely
+The search runs over the logarithm of the inverse_width, from a kernel much wider than the data to one that barely
 touches a row's neighbours. It sees at most `SAMPLE_ROWS` rows of a series, through `SEARCH_RANK` landmarks.
 Candidates lie on a lattice, so that series with the same x share the factorisations.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from ..batch import Batch, Floats, Ints
 from ..threads import parallel_map
 from .bases import POLYNOMIAL
-from .problem import SEARCH_RANK, Problem
+from .solver import SEARCH_RANK, Solver
 from .stacks import Stack, as_columns, stacked_series
 
 OCTAVE = math.log(2)
@@ -21,67 +21,75 @@ TIE = 1 + 1e-9
 """A later candidate must be better by this factor, lest rounding decide."""
 
 
-def choose_reach(problem: Problem, sample: Batch) -> Floats:
-    """Return each series' reach. The sample's rows are in standard order."""
-    lower, upper = log_reach_limits(problem, sample)
+def choose_inverse_width(solver: Solver, sample: Batch) -> Floats:
+    """Return each series' inverse_width. The sample's rows are in standard order."""
+    lower, upper = inverse_width_limits(solver, sample)
     best, lowest = lower.copy(), np.full(sample.n_series, np.inf)
 
-    noise = per_series(problem, sample, np.exp(lower), _noise_bound) if sample.x.ndim == 1 else -np.inf
+    noise = per_series(solver, sample, np.exp(lower), _noise_bound) if sample.x.ndim == 1 else -np.inf
 
-    def best_score(stack: Stack, reach: Floats) -> Floats:
-        if problem.alpha is None:
-            alpha = np.exp(np.linspace(*problem.log_alpha_limits(stack, reach), 32, axis=1))
+    def best_score(stack: Stack, inverse_width: Floats) -> Floats:
+        if solver.alpha is None:
+            alpha = np.exp(np.linspace(*solver.log_alpha_limits(stack, inverse_width), 32, axis=1))
         else:
-            alpha = problem.in_stack(np.log([problem.alpha]), stack, reach)
-        return problem.trial_spectrum(stack, reach).leave_one_out(alpha[:, None]).min(axis=2)
+            alpha = solver.in_stack(np.log([solver.alpha]), stack, inverse_width)
+        return solver.trial_spectrum(stack, inverse_width).leave_one_out(alpha[:, None]).min(axis=2)
 
-    def attempt(log_reach: Floats) -> None:
-        reach = np.where((lower <= log_reach) & (log_reach <= upper + 1e-6), np.exp(log_reach), np.nan)
-        scores = per_series(problem, sample, reach, best_score)
+    def attempt(log_inverse_width: Floats) -> None:
+        inverse_width = np.where(
+            (lower <= log_inverse_width) & (log_inverse_width <= upper + 1e-6),
+            np.exp(log_inverse_width),
+            np.nan,
+        )
+        scores = per_series(solver, sample, inverse_width, best_score)
         is_better = scores * TIE < lowest
-        best[is_better], lowest[is_better] = log_reach[is_better], scores[is_better]
+        best[is_better], lowest[is_better] = log_inverse_width[is_better], scores[is_better]
 
     for step in range(int((upper - lower).max() / OCTAVE + 1e-3) + 1):
-        log_reach = lower + step * OCTAVE
+        log_inverse_width = lower + step * OCTAVE
         # Narrow kernels cost the most, and are of no use once two have failed and only noise is left.
-        is_settled = (log_reach > best + 2.5 * OCTAVE) & (lowest <= noise)
-        attempt(np.where(is_settled, np.nan, log_reach))
+        is_settled = (log_inverse_width > best + 2.5 * OCTAVE) & (lowest <= noise)
+        attempt(np.where(is_settled, np.nan, log_inverse_width))
     for distance in OCTAVE / 2, OCTAVE / 4:
         for neighbour in best - distance, best + distance:
             attempt(neighbour)
     return np.exp(best)
 
 
-def log_reach_limits(problem: Problem, sample: Batch) -> tuple[Floats, Floats]:
+def inverse_width_limits(solver: Solver, sample: Batch) -> tuple[Floats, Floats]:
     """Return the range worth searching for each series. A polynomial kernel has just one value."""
     x, starts = as_columns(sample.x), sample.offsets[:-1]
-    if problem.formula.kind != POLYNOMIAL:
+    if solver.formula.kind != POLYNOMIAL:
         x = x - sample.per_row(np.minimum.reduceat(x, starts))
         x = x - sample.per_row(np.add.reduceat(x, starts) / sample.sizes[:, None])
     unit = np.maximum.reduceat(np.abs(x).max(axis=1), starts)
     unit[unit == 0] = 1
     mean_square = sample.total(np.square(x / sample.per_row(unit)[:, None]).sum(axis=1)) / sample.sizes
     usual = -np.log(unit) - np.log(np.where(mean_square > 0, mean_square, 1)) / 2
-    if problem.formula.kind == POLYNOMIAL:
+    if solver.formula.kind == POLYNOMIAL:
         return usual, usual
     highest = usual + 4 * OCTAVE if x.shape[1] > 1 else -_log_spacing(sample) - OCTAVE / 2
     return usual - 5 * OCTAVE, highest.clip(usual, usual + 14 * OCTAVE)
 
 
 def per_series(
-    problem: Problem, batch: Batch, reach: Floats, measure: Callable[[Stack, Floats], Floats], *shape: int
+    solver: Solver,
+    batch: Batch,
+    inverse_width: Floats,
+    measure: Callable[[Stack, Floats], Floats],
+    *shape: int,
 ) -> Floats:
-    """Measure each stack, by design and member. A series whose reach is NaN gets NaN."""
+    """Measure each stack, by design and member. A series whose inverse_width is NaN gets NaN."""
     results = np.full((batch.n_series, *shape), np.nan)
 
     def fill(series: Ints) -> None:
-        results[series] = measure(Stack.of(batch, series, problem.center), reach[series[:, 0]])
+        results[series] = measure(Stack.of(batch, series, solver.center), inverse_width[series[:, 0]])
 
-    parallel_map(fill, stacked_series(batch, reach, problem.most_exact_rows))
+    parallel_map(fill, stacked_series(batch, inverse_width, solver.max_exact_rows))
     return results
 
 
-def _noise_bound(stack: Stack, reach: Floats) -> Floats:
+def _noise_bound(stack: Stack, inverse_width: Floats) -> Floats:
     """Return the score that noise alone could give, judging by the differences between neighbouring rows."""
     w = stack.root_w[:, None] ** 2
     pairs = w[..., 1:] * w[..., :-1] / (w[..., 1:] + w[..., :-1] + 1e-300)

@@ -84,11 +84,11 @@ class Spectrum:
             yield from _weighted_blocks(self.stack, self.axes.basis, self.axes.transform)
 
 
-def on_monomials(stack: Stack, formula: Formula, reach: Floats) -> Spectrum:
+def on_monomials(stack: Stack, formula: Formula, inverse_width: Floats) -> Spectrum:
     """Monomials can be all but parallel, so they go through QR, and not through their Gram matrix."""
-    basis = Monomials(formula, reach, stack.x.shape[2])
+    basis = Monomials(formula, inverse_width, stack.x.shape[2])
     targets, products = _targets(stack), np.zeros(1)
-    triangle: Any = np.empty((len(reach), 0, basis.size))
+    triangle: Any = np.empty((len(inverse_width), 0, basis.size))
     for rows, block in _weighted_blocks(stack, basis):
         triangle = np.linalg.qr(np.concatenate((triangle, block), axis=1), mode="r")
         products = products + targets[:, :, rows] @ block
@@ -98,16 +98,20 @@ def on_monomials(stack: Stack, formula: Formula, reach: Floats) -> Spectrum:
     return _spectrum(stack, basis, transform, singular**2 * is_sound, products @ transform, None)
 
 
-def on_landmarks(stack: Stack, formula: Formula, reach: Floats, most: int, exactly: bool) -> Spectrum | None:
-    """Use at most `most` landmarks. With `exactly`, give None unless they span the whole kernel matrix."""
-    n_candidates = min(stack.n_rows, stack.n_rows if exactly else max(SAMPLE_ROWS, 2 * most))
+def on_landmarks(
+    stack: Stack, formula: Formula, inverse_width: Floats, maximum: int, exactly: bool
+) -> Spectrum | None:
+    """Use at most `maximum` landmarks. With `exactly`, give None unless they span the whole kernel matrix."""
+    n_candidates = min(stack.n_rows, stack.n_rows if exactly else max(SAMPLE_ROWS, 2 * maximum))
     candidates = spread_places(stack.n_rows, n_candidates, np.arange(n_candidates))
     x, is_real = stack.x[:, candidates], np.sign(stack.root_w[:, candidates])
-    landmarks, factor, is_whole = pick_landmarks(formula, x, is_real, reach, min(most, n_candidates))
+    landmarks, factor, is_whole = pick_landmarks(
+        formula, x, is_real, inverse_width, min(maximum, n_candidates)
+    )
     if exactly and not is_whole:
         return None
 
-    basis = Bumps(formula, reach, x[stack.designs[:, None], landmarks].swapaxes(1, 2).copy())
+    basis = Bumps(formula, inverse_width, x[stack.designs[:, None], landmarks].swapaxes(1, 2).copy())
     to_factor = _invert_triangles(factor[stack.designs[:, None], :, landmarks].swapaxes(1, 2).copy())
     if n_candidates == stack.n_rows:
         factor *= stack.root_w[:, None]
@@ -123,8 +127,8 @@ def on_landmarks(stack: Stack, formula: Formula, reach: Floats, most: int, exact
     return _spectrum(stack, basis, to_factor @ rotation, values.clip(0), products @ rotation, None)
 
 
-def on_all_rows(stack: Stack, formula: Formula, reach: Floats) -> Spectrum:
-    basis = every_bump(stack, formula, reach)
+def on_all_rows(stack: Stack, formula: Formula, inverse_width: Floats) -> Spectrum:
+    basis = every_bump(stack, formula, inverse_width)
     values, vectors = np.linalg.eigh(weighted_matrix(stack, basis), "U")
     values = np.maximum(values, EPSILON * values[:, -1:] + np.finfo(float).tiny)
     roots = np.sqrt(values)[:, None]
@@ -132,8 +136,8 @@ def on_all_rows(stack: Stack, formula: Formula, reach: Floats) -> Spectrum:
     return _spectrum(stack, basis, transform, values, _targets(stack) @ whole, whole)
 
 
-def every_bump(stack: Stack, formula: Formula, reach: Floats) -> Bumps:
-    return Bumps(formula, reach, stack.x.swapaxes(1, 2).copy())
+def every_bump(stack: Stack, formula: Formula, inverse_width: Floats) -> Bumps:
+    return Bumps(formula, inverse_width, stack.x.swapaxes(1, 2).copy())
 
 
 def weighted_matrix(stack: Stack, basis: Bumps) -> Floats:

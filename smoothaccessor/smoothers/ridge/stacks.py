@@ -70,25 +70,25 @@ def as_columns(x: Floats) -> Floats:
     return x if x.ndim == 2 else x[:, None]
 
 
-def stacked_series(batch: Batch, reach: Floats, most_exact_rows: int) -> Iterator[Ints]:
-    """Sort the series into stacks, each by design and member. Those whose reach is NaN are left out."""
-    chosen = np.flatnonzero(~np.isnan(reach))
+def stacked_series(batch: Batch, inverse_width: Floats, max_exact_rows: int) -> Iterator[Ints]:
+    """Sort the series into stacks, each by design and member. Those whose inverse_width is NaN are left out."""
+    chosen = np.flatnonzero(~np.isnan(inverse_width))
     sizes = batch.sizes[chosen]
     # Lengths within 19% go together, but never from both sides of a size at which the method changes.
     classes = np.where(
-        sizes > SAMPLE_ROWS, -sizes, 2 * np.ceil(4 * np.log2(sizes)) + (sizes > most_exact_rows)
+        sizes > SAMPLE_ROWS, -sizes, 2 * np.ceil(4 * np.log2(sizes)) + (sizes > max_exact_rows)
     )
     for size_class in np.unique(classes):
-        alike = chosen[classes == size_class]
-        longest = int(batch.sizes[alike].max())
-        most_members = max(STACK_ROWS // longest, 1)
-        if _share_a_design(batch, alike):
-            for shared in np.unique(reach[alike]):
-                members = alike[reach[alike] == shared]
-                yield from (members[None, part] for part in spans(len(members), most_members))
+        same_design = chosen[classes == size_class]
+        longest = int(batch.sizes[same_design].max())
+        max_members = max(STACK_ROWS // longest, 1)
+        if _share_a_design(batch, same_design):
+            for shared in np.unique(inverse_width[same_design]):
+                members = same_design[inverse_width[same_design] == shared]
+                yield from (members[None, part] for part in spans(len(members), max_members))
         else:
-            most_designs = max(min(STACK_ENTRIES // longest**2, most_members), 1)
-            yield from (alike[part, None] for part in spans(len(alike), most_designs))
+            max_designs = max(min(STACK_ENTRIES // longest**2, max_members), 1)
+            yield from (same_design[part, None] for part in spans(len(same_design), max_designs))
 
 
 def _share_a_design(batch: Batch, series: Ints) -> bool:

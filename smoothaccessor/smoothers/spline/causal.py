@@ -1,6 +1,6 @@
 """The smoothing spline without look-ahead: at each point, the end of the spline of the rows up to it.
 
-That is the forward belief alone, continued along its tangent. The units come from a series' first rows, so
+That is the forward information alone, continued along its tangent. The units come from a series' first rows, so
 that not even the rounding of a value depends on what follows it.
 """
 
@@ -12,11 +12,11 @@ import numpy as np
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points
 from ..compiled import compiled
-from ..records import remembered
-from .belief import VAGUE, Belief, move, observe
+from ..records import cached_property
 from .hermite import last_row_until
+from .kalman import DIFFUSE, Information, predict, update
 
-MOST_LOG_ROUGHNESS = math.log(1e45)
+MAX_LOG_PROCESS_VARIANCE = math.log(1e45)
 """Stands for lam = 0, with room for gaps far from the first one, which is the unit."""
 EDGE = 4 * np.finfo(np.float64).eps
 """An observation this little after a point, relatively, is at that point."""
@@ -44,7 +44,7 @@ class CausalFit(Fit):
     def report(self) -> Table:
         return self.reported
 
-    @remembered
+    @cached_property
     def _states(self) -> Floats:
         batch = self.batch
         return _filter(batch.x, batch.y, batch.w, batch.offsets, self.log_lam, self.per_density)
@@ -59,8 +59,8 @@ def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: float, per_
     """Return, for each row, the state at the latest observation. One distinct x has no slope."""
     states = np.empty((len(x), 6))
     for series in range(len(offsets) - 1):
-        belief = Belief(VAGUE, 0.0, 0.0, VAGUE, 0.0)
-        first_x = latest_x = centre = per_x = per_w = base_roughness = math.nan
+        information = Information(DIFFUSE, 0.0, 0.0, DIFFUSE, 0.0)
+        first_x = latest_x = centre = per_x = per_w = base_variance = math.nan
         weight_so_far, exact_slope_weight = 0.0, 0.0
         for row in range(offsets[series], offsets[series + 1]):
             if w[row] > 0:
@@ -72,21 +72,21 @@ def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: float, per_
                         log_unit = (
                             -4 * math.log(per_x) if per_density else -3 * math.log(per_x) - math.log(per_w)
                         )
-                        base_roughness = math.exp(min(log_unit - log_lam, MOST_LOG_ROUGHNESS))
+                        base_variance = math.exp(min(log_unit - log_lam, MAX_LOG_PROCESS_VARIANCE))
                     sparsity = (x[row] - first_x) * per_x / weight_so_far if per_density else 1.0
-                    gap, roughness = (x[row] - latest_x) * per_x, base_roughness * sparsity + VAGUE
-                    belief, latest_x = move(belief, gap, roughness)[0], x[row]
+                    gap, process_variance = (x[row] - latest_x) * per_x, base_variance * sparsity + DIFFUSE
+                    information, latest_x = predict(information, gap, process_variance)[0], x[row]
                     # How well exact values would fix the slope. The rest is no variance of a natural spline.
-                    sureness = exact_slope_weight * roughness * gap
-                    exact_slope_weight = 4 * (sureness + 3) / ((sureness + 4) * roughness * gap)
-                belief = observe(belief, w[row] * per_w, 1.0, 0.0, y[row] - centre)[0]
+                    sureness = exact_slope_weight * process_variance * gap
+                    exact_slope_weight = 4 * (sureness + 3) / ((sureness + 4) * process_variance * gap)
+                information = update(information, w[row] * per_w, 1.0, 0.0, y[row] - centre)[0]
                 weight_so_far += w[row] * per_w
-            slope_variance = 1 / belief.slope_weight
-            slope, covariance = belief.slope_moment * slope_variance, belief.lag * slope_variance
+            slope_variance = 1 / information.slope_weight
+            slope, covariance = information.slope_moment * slope_variance, information.lag * slope_variance
             states[row, _X] = latest_x
-            states[row, _VALUE] = centre + (belief.level + belief.lag * slope)
+            states[row, _VALUE] = centre + (information.level + information.lag * slope)
             states[row, _SLOPE] = slope * per_x
-            states[row, _VALUE_VARIANCE] = (1 / belief.weight + belief.lag * covariance) * per_w
+            states[row, _VALUE_VARIANCE] = (1 / information.weight + information.lag * covariance) * per_w
             states[row, _COVARIANCE] = covariance * per_w * per_x
             of_spline = slope_variance - 1 / exact_slope_weight
             lost_to_rounding = of_spline < 1e-13 * slope_variance

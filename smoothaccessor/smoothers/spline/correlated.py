@@ -2,7 +2,7 @@
 
 The noise of a row is `sigma / sqrt(w)` times a process whose correlation over a gap is `phi ** (gap / step)`,
 where the step is the series' median gap. Each row's noise then depends on the previous row's alone, which the
-filter takes as a `Link` with a `carry`. Rows that share an x are averaged first.
+filter takes as a `Transition` with a `carry`. Rows that share an x are averaged first.
 """
 
 import math
@@ -13,9 +13,9 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled
-from ..records import Forgetful, remembered
+from ..records import PicklesFields, cached_property
 from .criteria import Criteria, reml_score
-from .problem import Problem, pose
+from .state_space import StateSpace, state_space
 
 SHORTEST_LAG = 0.5
 """In steps. Otherwise a single pair of unlike readings a moment apart would rule out any phi."""
@@ -24,7 +24,7 @@ FEW_KNOTS = 30
 
 
 class Correlated(NamedTuple):
-    problem: Problem
+    system: StateSpace
     log_det: Floats
     """Of the noise's correlation matrix."""
     phi: Floats
@@ -36,15 +36,15 @@ def effective_n(n: Floats, phi: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Knots(Forgetful):
+class Knots(PicklesFields):
     """One row for each distinct observed x."""
 
-    problem: Problem
+    system: StateSpace
     """As if the noise were independent."""
     step: Floats
-    """In the problem's units."""
+    """In the system's units."""
     tied_cost: Floats
-    """The weighted squares of tied rows about their means, in the problem's units."""
+    """The weighted squares of tied rows about their means, in the system's units."""
     tied_count: Floats
     """Their degrees of freedom."""
 
@@ -52,65 +52,67 @@ class Knots(Forgetful):
     def of(cls, batch: Batch) -> "Knots":
         (x, y, w), offsets, squares, tied_count = _merge_ties(batch.x, batch.y, batch.w, batch.offsets)
         rows = slice(offsets[-1])
-        problem = pose(Batch(x[rows], offsets, y[rows], w[rows], w[rows]))
-        units = problem.units
-        return cls(problem, problem.median_gap(), (squares / units.y) ** 2 / units.w, tied_count)
+        system = state_space(Batch(x[rows], offsets, y[rows], w[rows], w[rows]))
+        units = system.units
+        return cls(system, system.median_gap(), (squares / units.y) ** 2 / units.w, tied_count)
 
     def of_series(self, chosen: Flags) -> "Knots":
         if chosen.all():
             return self
-        whole = self.problem
-        problem = pose(Batch(whole.x, whole.offsets, whole.y, whole.w, whole.w).of_series(chosen))
-        return Knots(problem, self.step[chosen], self.tied_cost[chosen], self.tied_count[chosen])
+        whole = self.system
+        system = state_space(Batch(whole.x, whole.offsets, whole.y, whole.w, whole.w).of_series(chosen))
+        return Knots(system, self.step[chosen], self.tied_cost[chosen], self.tied_count[chosen])
 
     def correlated(self, phi: Floats) -> Correlated:
-        problem = self.problem
+        system = self.system
         if not phi.any():
-            return Correlated(problem, np.zeros(len(phi)), phi)
+            return Correlated(system, np.zeros(len(phi)), phi)
         with np.errstate(divide="ignore"):
-            correlation = np.exp(self._lags * np.log(phi).repeat(problem.sizes))
+            correlation = np.exp(self._lags * np.log(phi).repeat(system.sizes))
         fresh = 1 - correlation * correlation
-        linked = problem._replace(w=frozen(problem.w / fresh), carry=frozen(correlation * self._noise_ratios))
-        return Correlated(linked, np.add.reduceat(np.log(fresh), problem.offsets[:-1]), phi)
+        linked = system._replace(w=frozen(system.w / fresh), carry=frozen(correlation * self._noise_ratios))
+        return Correlated(linked, np.add.reduceat(np.log(fresh), system.offsets[:-1]), phi)
 
     def reml(self, correlated: Correlated, log_lam: Floats) -> tuple[Floats, Floats]:
         """Return the criterion, and the log determinant whose slope gives the df."""
-        cost, log_det = Criteria(correlated.problem).likelihood(log_lam)
-        known_cost, spare = self._evidence
-        score = reml_score(cost + known_cost[:, None], log_det + correlated.log_det[:, None], spare, log_lam)
+        cost, log_det = Criteria(correlated.system).likelihood(log_lam)
+        known_cost, residual_df = self._evidence
+        score = reml_score(
+            cost + known_cost[:, None], log_det + correlated.log_det[:, None], residual_df, log_lam
+        )
         return score, log_det
 
-    def noise_variance(self, problem: Problem, log_lam: Floats) -> Floats:
-        """Return REML's estimate for one of the `correlated` problems, in its units."""
-        known_cost, spare = self._evidence
-        return (least_cost(problem, log_lam) + known_cost) / np.where(spare > 0, spare, np.nan)
+    def noise_variance(self, system: StateSpace, log_lam: Floats) -> Floats:
+        """Return REML's estimate for one of the `correlated` systems, in its units."""
+        known_cost, residual_df = self._evidence
+        return (least_cost(system, log_lam) + known_cost) / np.where(residual_df > 0, residual_df, np.nan)
 
-    @remembered
+    @cached_property
     def _evidence(self) -> tuple[Floats, Floats]:
         """The cost that no curve removes, and the degrees of freedom, from which the noise is judged.
 
         Tied rows may share much of their noise, as neighbouring stations do, so their scatter understates
         that of their mean. It counts only where there are too few means to do without it.
         """
-        n = self.problem.units.n
+        n = self.system.units.n
         counts = (n <= FEW_KNOTS) & (self.tied_cost > 1e-20)
         return self.tied_cost * counts, n - 2 + self.tied_count * counts
 
-    @remembered
+    @cached_property
     def _lags(self) -> Floats:
-        problem = self.problem
-        lags = np.diff(problem.x, prepend=0) / (self.step * problem.units.x).repeat(problem.sizes)
-        lags[problem.offsets[:-1]] = math.inf
+        system = self.system
+        lags = np.diff(system.x, prepend=0) / (self.step * system.units.x).repeat(system.sizes)
+        lags[system.offsets[:-1]] = math.inf
         return np.maximum(lags, SHORTEST_LAG)
 
-    @remembered
+    @cached_property
     def _noise_ratios(self) -> Floats:
-        root = np.sqrt(self.problem.w)
+        root = np.sqrt(self.system.w)
         return np.roll(root, 1) / root
 
 
-def least_cost(problem: Problem, log_lam: Floats) -> Floats:
-    return Criteria(problem).likelihood(log_lam[:, None])[0][:, 0]
+def least_cost(system: StateSpace, log_lam: Floats) -> Floats:
+    return Criteria(system).likelihood(log_lam[:, None])[0][:, 0]
 
 
 @compiled
@@ -127,10 +129,10 @@ def _merge_ties(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats,
                 knot, latest = knot + 1, x[row]
                 merged[0, knot], merged[1, knot], merged[2, knot] = x[row], y[row], w[row]
             elif w[row] > 0:
-                miss, share = y[row] - merged[1, knot], w[row] / (merged[2, knot] + w[row])
-                roots[series] = math.hypot(roots[series], miss * math.sqrt(share * merged[2, knot]))
+                residual, share = y[row] - merged[1, knot], w[row] / (merged[2, knot] + w[row])
+                roots[series] = math.hypot(roots[series], residual * math.sqrt(share * merged[2, knot]))
                 ties[series] += 1
-                merged[1, knot] += share * miss
+                merged[1, knot] += share * residual
                 merged[2, knot] += w[row]
         new_offsets[series + 1] = knot + 1
     return merged, new_offsets, roots, ties

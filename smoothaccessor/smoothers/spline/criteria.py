@@ -17,58 +17,60 @@ import numpy as np
 from ..batch import Floats
 from ..compiled import compiled, compiled_sum
 from . import scan
-from .curve import Curve, PeriodicCurve
 from .passes import TASK_ROWS, likelihood
-from .problem import Problem
+from .posterior import PeriodicPosterior, Posterior
+from .state_space import StateSpace
 
-NUDGE = 1e-3
+DIFFERENCE_STEP = 1e-3
 """The half step of a derivative in log lam."""
 ROUNDING = 1e-24
 """A mean square below this is the rounding error of an exact fit."""
-TILT = 1e-6
+TIE_BREAK = 1e-6
 """Breaks ties towards the smoothest curve: with three points, every lam scores the same."""
 LONGEST_PASS = 1 << 24
-"""A longer series is scored in pieces, so that Ctrl-C need not wait."""
+"""A longer series is scored in segments, so that Ctrl-C need not wait."""
 
 
 @dataclass(eq=False)
 class Criteria:
-    problem: Problem
+    system: StateSpace
     periodic: bool = False
 
     def limits(self) -> tuple[Floats, Floats]:
         """Return the range of `log_lam` from nearly interpolating to nearly straight."""
-        return _limits(self.problem.finest_lam(), self.problem.units.n)
+        return _limits(self.system.finest_lam(), self.system.units.n)
 
-    def curve(self, log_lam: Floats) -> Curve:
-        return (PeriodicCurve if self.periodic else Curve)(self.problem, log_lam)
+    def curve(self, log_lam: Floats) -> Posterior:
+        return (PeriodicPosterior if self.periodic else Posterior)(self.system, log_lam)
 
     def reml(self, log_lam: Floats) -> Floats:
         cost, log_det = self.likelihood(log_lam)
-        return reml_score(cost, log_det, self.problem.units.n - self._unpenalised, log_lam)
+        return reml_score(cost, log_det, self.system.units.n - self._unpenalised, log_lam)
 
     def gcv(self, log_lam: Floats) -> Floats:
         rss, df = self._rss_and_df(log_lam)
-        spare = np.maximum(self._n - df, 1e-9)
-        return self._n * np.log((np.maximum(rss, 0) + ROUNDING * self._n) / spare**2) - TILT * log_lam
+        residual_df = np.maximum(self._n - df, 1e-9)
+        return (
+            self._n * np.log((np.maximum(rss, 0) + ROUNDING * self._n) / residual_df**2) - TIE_BREAK * log_lam
+        )
 
     def cv(self, log_lam: Floats) -> Floats:
         (squares,) = self._of_copies(Criteria._left_out_squares, log_lam)
-        return self._n * np.log(squares + ROUNDING * self._n) - TILT * log_lam
+        return self._n * np.log(squares + ROUNDING * self._n) - TIE_BREAK * log_lam
 
     def df(self, log_lam: Floats) -> Floats:
         return self._rss_and_df(log_lam)[1]
 
     def likelihood(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """Return S and L."""
-        if not self.periodic and len(self.problem.x) <= LONGEST_PASS:
-            return likelihood(self.problem, log_lam)
-        cost, log_det = self._of_copies(Criteria._likelihood_in_pieces, log_lam)
+        if not self.periodic and len(self.system.x) <= LONGEST_PASS:
+            return likelihood(self.system, log_lam)
+        cost, log_det = self._of_copies(Criteria._likelihood_in_segments, log_lam)
         return cost, log_det
 
     @property
     def _n(self) -> Floats:
-        return self.problem.units.n[:, None]
+        return self.system.units.n[:, None]
 
     @property
     def _unpenalised(self) -> int:
@@ -76,30 +78,32 @@ class Criteria:
 
     def _rss_and_df(self, log_lam: Floats) -> tuple[Floats, Floats]:
         count = log_lam.shape[1]
-        cost, log_det = self.likelihood(np.concatenate([log_lam - NUDGE, log_lam + NUDGE], axis=1))
+        cost, log_det = self.likelihood(
+            np.concatenate([log_lam - DIFFERENCE_STEP, log_lam + DIFFERENCE_STEP], axis=1)
+        )
         below, above = cost[:, :count], cost[:, count:]
         # With tanh the difference is exact close to interpolation, where S is proportional to lam.
-        rss = (below + above) / 2 - (above - below) / (2 * math.tanh(NUDGE))
-        return rss, self._unpenalised - (log_det[:, count:] - log_det[:, :count]) / (2 * NUDGE)
+        rss = (below + above) / 2 - (above - below) / (2 * math.tanh(DIFFERENCE_STEP))
+        return rss, self._unpenalised - (log_det[:, count:] - log_det[:, :count]) / (2 * DIFFERENCE_STEP)
 
     def _of_copies(self, function: Callable[["Criteria", Floats], list[Floats]], log_lam: Floats) -> Floats:
         """Try several lams with a function that takes one per run, by copying the runs to fill its lanes."""
-        count, columns = len(log_lam), max(TASK_ROWS // 2 // len(self.problem.x), 1)
+        count, columns = len(log_lam), max(TASK_ROWS // 2 // len(self.system.x), 1)
         results = []
         for first in range(0, log_lam.shape[1], columns):
             lams = log_lam.T[first : first + columns]
-            copies = Criteria(self.problem.take(np.tile(np.arange(count), len(lams))), self.periodic)
+            copies = Criteria(self.system.take(np.tile(np.arange(count), len(lams))), self.periodic)
             results.append(np.reshape(function(copies, lams.ravel()), (-1, len(lams), count)))
         return np.ascontiguousarray(np.concatenate(results, axis=1).transpose(0, 2, 1))
 
-    def _likelihood_in_pieces(self, log_lam: Floats) -> list[Floats]:
-        pieces = scan.cut(self.problem, log_lam)
-        _, cost, log_det = scan.close(scan.chain(pieces.factors, pieces.offsets), self.periodic)
+    def _likelihood_in_segments(self, log_lam: Floats) -> list[Floats]:
+        segments = scan.cut(self.system, log_lam)
+        _, cost, log_det = scan.close(scan.chain(segments.factors, segments.offsets), self.periodic)
         return [cost, log_det + log_lam if self.periodic else log_det]
 
     def _left_out_squares(self, log_lam: Floats) -> list[Floats]:
-        problem = self.problem
-        return [_left_out_squares(problem, *self.curve(log_lam).values_and_variances())]
+        system = self.system
+        return [_left_out_squares(system, *self.curve(log_lam).values_and_variances())]
 
 
 @compiled
@@ -111,26 +115,26 @@ def _limits(finest_lam: Floats, n: Floats) -> tuple[Floats, Floats]:
 
 
 @compiled
-def reml_score(cost: Floats, log_det: Floats, spare: Floats, log_lam: Floats) -> Floats:
-    """Return the REML criterion of series that have `spare` more observations than unpenalised functions."""
+def reml_score(cost: Floats, log_det: Floats, residual_df: Floats, log_lam: Floats) -> Floats:
+    """Return the REML criterion of series that have `residual_df` more observations than unpenalised functions."""
     scores = np.empty_like(cost)
     for series in range(len(scores)):
-        rounding = ROUNDING * max(spare[series], 1.0)
+        rounding = ROUNDING * max(residual_df[series], 1.0)
         for index in range(scores.shape[1]):
-            misfit = spare[series] * math.log(cost[series, index] + rounding)
-            scores[series, index] = misfit + log_det[series, index] - TILT * log_lam[series, index]
+            log_rss = residual_df[series] * math.log(cost[series, index] + rounding)
+            scores[series, index] = log_rss + log_det[series, index] - TIE_BREAK * log_lam[series, index]
     return scores
 
 
 @compiled_sum
-def _left_out_squares(problem: Problem, values: Floats, variances: Floats) -> Floats:
+def _left_out_squares(system: StateSpace, values: Floats, variances: Floats) -> Floats:
     """Add up each run's weighted squares of `residual / (1 - leverage)`."""
-    totals = np.empty(len(problem.start))
+    totals = np.empty(len(system.start))
     for run in range(len(totals)):
-        first, stop = problem.offsets[run], problem.offsets[run + 1]
-        rows = slice(problem.start[run], problem.start[run] + stop - first)
-        y, w, fitted, variance = problem.y[rows], problem.w[rows], values[first:stop], variances[first:stop]
-        per_y, per_w, total = 1 / problem.units.y[run], 1 / problem.units.w[run], 0.0
+        first, stop = system.offsets[run], system.offsets[run + 1]
+        rows = slice(system.start[run], system.start[run] + stop - first)
+        y, w, fitted, variance = system.y[rows], system.w[rows], values[first:stop], variances[first:stop]
+        per_y, per_w, total = 1 / system.units.y[run], 1 / system.units.w[run], 0.0
         for row in range(len(y)):
             weight = w[row] * per_w
             free = 1 - weight * variance[row]

@@ -13,20 +13,20 @@ import numpy as np
 
 from ..base import Fit
 from ..batch import Batch, Floats, Points
-from ..records import remembered
-from .curve import Curve
-from .problem import INDEPENDENT, Units
+from ..records import cached_property
+from .posterior import Posterior
+from .state_space import INDEPENDENT, Units
 
 SHARPENING = 1e24
 """With its weights this much larger, an observation is exact."""
-LEAST_LAM_FOR_VARIANCE = 1e-8
+MIN_LAM_FOR_VARIANCE = 1e-8
 """As a share of the `finest_lam`. Below it the variance is constant, but the subtraction loses digits."""
 
 
 @dataclass(frozen=True, eq=False)
 class CurveFit(Fit):
     batch: Batch
-    curve: Curve
+    curve: Posterior
     """Its rows are the batch's, unless some were added or merged."""
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
@@ -39,48 +39,48 @@ class CurveFit(Fit):
         return self._uncertainty.variance(self._as_rows(points), derivative)
 
     def df(self) -> Floats:
-        problem = self.curve.problem
-        weights = problem.w / problem.units.w.repeat(problem.sizes)
-        return np.add.reduceat(weights * self.curve.values_and_variances()[1], problem.offsets[:-1])
+        system = self.curve.system
+        weights = system.w / system.units.w.repeat(system.sizes)
+        return np.add.reduceat(weights * self.curve.values_and_variances()[1], system.offsets[:-1])
 
     @property
     def _has_own_rows(self) -> bool:
-        return len(self.curve.problem.x) == len(self.batch.x)
+        return len(self.curve.system.x) == len(self.batch.x)
 
     def _as_rows(self, points: Points) -> Points:
         """Let the curve recognise its own rows, where a variance is much quicker."""
         is_own = points.x is self.batch.x and self._has_own_rows
-        return Points(self.curve.problem.x, points.offsets) if is_own else points
+        return Points(self.curve.system.x, points.offsets) if is_own else points
 
-    @remembered
+    @cached_property
     def _uncertainty(self) -> "Uncertainty":
         return Uncertainty.of(self.curve)
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    process: Curve
-    wandering: Curve
+    process: Posterior
+    wandering: Posterior
 
     @classmethod
-    def of(cls, curve: Curve) -> "Uncertainty":
-        log_lam = np.maximum(curve.log_lam, np.log(LEAST_LAM_FOR_VARIANCE * curve.problem.finest_lam()))
-        exact = curve.problem._replace(carry=INDEPENDENT)
-        wandering = replace(curve, problem=exact, log_lam=log_lam - math.log(SHARPENING))
+    def of(cls, curve: Posterior) -> "Uncertainty":
+        log_lam = np.maximum(curve.log_lam, np.log(MIN_LAM_FOR_VARIANCE * curve.system.finest_lam()))
+        exact = curve.system._replace(carry=INDEPENDENT)
+        wandering = replace(curve, system=exact, log_lam=log_lam - math.log(SHARPENING))
         return cls(replace(curve, log_lam=log_lam), wandering)
 
     def variance(self, points: Points, derivative: int) -> Floats:
-        problem = self.process.problem
-        if points.x is problem.x and not derivative:
+        system = self.process.system
+        if points.x is system.x and not derivative:
             variance = self.process.values_and_variances()[1]
-            if not problem.w.all():
+            if not system.w.all():
                 variance -= self.wandering.values_and_variances()[1] / SHARPENING
         else:
             variance = self.process.variance_at(points, derivative)
             variance -= self.wandering.variance_at(points, derivative) / SHARPENING
         with np.errstate(over="ignore", invalid="ignore"):
             return np.maximum(variance, 0) * points.per_row(
-                problem.units.x ** (-2.0 * derivative) / problem.units.w
+                system.units.x ** (-2.0 * derivative) / system.units.w
             )
 
 

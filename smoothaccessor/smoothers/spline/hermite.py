@@ -11,23 +11,23 @@ from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled
 from ..lanes import formula
 from ..threads import parallel_map, spans
-from .belief import CERTAIN
-from .problem import Problem
-from .triangle import absorb, clear
+from .givens import absorb, clear
+from .kalman import CERTAIN
+from .state_space import StateSpace
 
 TASK_POINTS = 1 << 18
 
 
-def interpolate(problem: Problem, shape: Floats, points: Points, derivative: int) -> Floats:
+def interpolate(system: StateSpace, shape: Floats, points: Points, derivative: int) -> Floats:
     """Evaluate the curve whose value, slope and curvature at each row are `shape`."""
-    return _at_points(_interpolate, points, problem, shape, derivative)
+    return _at_points(_interpolate, points, system, shape, derivative)
 
 
 def interpolate_variance(
-    problem: Problem, roughness: Floats, beliefs: Floats, points: Points, derivative: int
+    system: StateSpace, process_variance: Floats, states: Floats, points: Points, derivative: int
 ) -> Floats:
-    """Return the posterior variance of the cubic through the rows' states, in the problem's units."""
-    return _at_points(_variance, points, problem, roughness, beliefs, derivative)
+    """Return the posterior variance of the cubic through the rows' states, in the system's units."""
+    return _at_points(_variance, points, system, process_variance, states, derivative)
 
 
 def _at_points(loop: Callable[..., None], points: Points, *arguments: object) -> Floats:
@@ -60,12 +60,12 @@ def last_row_until(x: Floats, position: float, row: int, stop: int) -> int:
 
 @compiled
 def _interpolate(
-    problem: Problem, shape: Floats, derivative: int, at: Floats, at_offsets: Ints, results: Floats
+    system: StateSpace, shape: Floats, derivative: int, at: Floats, at_offsets: Ints, results: Floats
 ) -> None:
-    x, value, slope, curvature = problem.x, shape[0], shape[1], shape[2]
+    x, value, slope, curvature = system.x, shape[0], shape[1], shape[2]
     for series in range(len(at_offsets) - 1):
-        start, stop = problem.offsets[series], problem.offsets[series + 1]
-        per_x, y_unit = 1 / problem.units.x[series], problem.units.y[series]
+        start, stop = system.offsets[series], system.offsets[series + 1]
+        per_x, y_unit = 1 / system.units.x[series], system.units.y[series]
         left = start - 1
         for point in range(at_offsets[series], at_offsets[series + 1]):
             left = last_row_until(x, at[point], left, stop)
@@ -95,27 +95,29 @@ def _interpolate(
 
 @compiled
 def _variance(
-    problem: Problem,
-    roughness: Floats,
-    beliefs: Floats,
+    system: StateSpace,
+    process_variance: Floats,
+    states: Floats,
     derivative: int,
     at: Floats,
     at_offsets: Ints,
     results: Floats,
 ) -> None:
     """The unknowns of a gap are the turn and the jump in it, and the value and slope at its right end."""
-    x, triangle, row = problem.x, np.empty((4, 6)), np.zeros(6)
+    x, triangle, row = system.x, np.empty((4, 6)), np.zeros(6)
     for series in range(len(at_offsets) - 1):
-        start, stop, per_x = problem.offsets[series], problem.offsets[series + 1], 1 / problem.units.x[series]
+        start, stop, per_x = system.offsets[series], system.offsets[series + 1], 1 / system.units.x[series]
         left, prepared = start - 1, start - 2
         for point in range(at_offsets[series], at_offsets[series + 1]):
             left = last_row_until(x, at[point], left, stop)
             before, after = max(left, start), min(left + 1, stop - 1)
             gap, back = (x[after] - x[before]) * per_x, (x[after] - at[point]) * per_x
             if left != prepared:
-                weight = problem.w[after] / problem.units.w[series] if before < after else 0.0
-                carry = problem.carry[after] if len(problem.carry) else 0.0
-                _pose_gap(triangle, row, beliefs, before, after, gap, roughness[series], weight, carry)
+                weight = system.w[after] / system.units.w[series] if before < after else 0.0
+                carry = system.carry[after] if len(system.carry) else 0.0
+                _gap_factor(
+                    triangle, row, states, before, after, gap, process_variance[series], weight, carry
+                )
                 prepared = left
             per_gap = 1 / gap if gap else 0.0
             share = back * per_gap
@@ -137,27 +139,27 @@ def _variance(
 
 
 @formula
-def _pose_gap(
+def _gap_factor(
     triangle: Floats,
     row: Floats,
-    beliefs: Floats,
+    states: Floats,
     before: int,
     after: int,
     gap: float,
-    roughness: float,
+    process_variance: float,
     weight: float,
     carry: float,
 ) -> None:
     """Gather all that bears on one gap. At its left end, g is `slope - turn` and f is
     `value - gap slope + gap turn / 2 - jump`."""
     clear(triangle)
-    triangle[0, 0] = 1 / (roughness * gap) if gap else CERTAIN
-    triangle[1, 0] = 12 / (roughness * gap * gap * gap) if gap else CERTAIN
-    triangle[2, 0], triangle[2, 4], triangle[3, 0] = beliefs[3, after], beliefs[4, after], beliefs[5, after]
-    lag = beliefs[1, before]
+    triangle[0, 0] = 1 / (process_variance * gap) if gap else CERTAIN
+    triangle[1, 0] = 12 / (process_variance * gap * gap * gap) if gap else CERTAIN
+    triangle[2, 0], triangle[2, 4], triangle[3, 0] = states[3, after], states[4, after], states[5, after]
+    lag = states[1, before]
     for cost in (
-        (beliefs[0, before], 0.5 * gap + lag, -1.0, 1.0, -gap - lag),
-        (beliefs[2, before], -1.0, 0.0, 0.0, 1.0),
+        (states[0, before], 0.5 * gap + lag, -1.0, 1.0, -gap - lag),
+        (states[2, before], -1.0, 0.0, 0.0, 1.0),
         (weight, -0.5 * carry * gap, carry, 1 - carry, carry * gap),
     ):
         row[0], row[1], row[2], row[3], row[4] = cost

@@ -1,8 +1,8 @@
 """The three passes of the filter over rows, each in lanes.
 
 - `likelihood` runs forward only, with a lam in each lane.
-- `smooth` runs both ways and joins the beliefs, with a run in each lane.
-- `condense` reduces each run to what it says about the states at its two ends, with a run in each lane.
+- `smooth` runs both ways and joins the states, with a run in each lane.
+- `reduce_runs` reduces each run to what it says about the states at its two ends, with a run in each lane.
 """
 
 import math
@@ -16,8 +16,8 @@ from ..batch import Floats, Ints, frozen
 from ..compiled import compiled
 from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 from ..threads import parallel_map, spans
-from .belief import CERTAIN, VAGUE, Belief, Link, cross, cross_back, join, observe
-from .problem import Problem
+from .kalman import CERTAIN, DIFFUSE, Information, Transition, combine, step_backward, step_forward, update
+from .state_space import StateSpace
 
 TASK_ROWS = 1 << 18
 """About how many rows one task of a thread filters."""
@@ -32,8 +32,8 @@ class Output(IntEnum):
     VALUE = 1
     VALUE_AND_VARIANCE = 2
     VALUE_SLOPE_CURVATURE = 3
-    BELIEFS = 6
-    """The weight, lag and slope weight of the forward belief, then those of the backward one."""
+    INFORMATION = 6
+    """The weight, lag and slope weight of the forward information, then those of the backward one."""
 
 
 class Row(NamedTuple):
@@ -50,39 +50,39 @@ class Setting(NamedTuple):
     per_w: Lanes
     per_y: Lanes
     centre: Lanes
-    roughness: Lanes
+    process_variance: Lanes
 
 
-def likelihood(problem: Problem, log_lam: Floats) -> tuple[Floats, Floats]:
+def likelihood(system: StateSpace, log_lam: Floats) -> tuple[Floats, Floats]:
     """Return the least penalised cost and the log determinant of REML, for a row of lams for each run."""
     cost, log_det = np.empty(log_lam.shape), np.empty(log_lam.shape)
     log_lam, groups_per_run = frozen(log_lam), -(-log_lam.shape[1] // LANES)
     _share_out(
-        lambda first, stop: _likelihood(problem, log_lam, first, stop, cost, log_det),
+        lambda first, stop: _likelihood(system, log_lam, first, stop, cost, log_det),
         len(log_lam) * groups_per_run,
-        int(problem.offsets[-1]) * groups_per_run,
+        int(system.offsets[-1]) * groups_per_run,
     )
     return cost, log_det
 
 
-def smooth(problem: Problem, log_lam: Floats, ends: Floats, output: Output) -> Floats:
-    """Return results of shape (output, rows). Values are in y's own units, all else in the problem's.
+def smooth(system: StateSpace, log_lam: Floats, ends: Floats, output: Output) -> Floats:
+    """Return results of shape (output, rows). Values are in y's own units, all else in the system's.
 
-    `ends` holds the forward and the backward belief that enter each run.
+    `ends` holds the forward and the backward information that enter each run.
     """
-    log_lam, results = frozen(log_lam), np.empty((output, problem.offsets[-1]))
-    _share_out_runs(lambda runs: _smooth(problem, log_lam, ends, runs, results), problem)
+    log_lam, results = frozen(log_lam), np.empty((output, system.offsets[-1]))
+    _share_out_runs(lambda runs: _smooth(system, log_lam, ends, runs, results), system)
     return results
 
 
-def condense(problem: Problem, log_lam: Floats) -> Floats:
+def reduce_runs(system: StateSpace, log_lam: Floats) -> Floats:
     """Filter each run from an unknown state (f, g), and return an array of shape (runs, 5, 5).
 
-    Its rows are: the belief about that state; the belief at the run's end if that state is zero; the same for
+    Its rows are: the information about that state; the information at the run's end if that state is zero; the same for
     y = 0 and f = 1; the same for g = 1; and the least cost with the log determinant.
     """
     log_lam, results = frozen(log_lam), np.empty((len(log_lam), 5, 5))
-    _share_out_runs(lambda runs: _condense(problem, log_lam, runs, results), problem)
+    _share_out_runs(lambda runs: _reduce_runs(system, log_lam, runs, results), system)
     return results
 
 
@@ -96,24 +96,24 @@ def _share_out(work: Callable[[int, int], None], count: int, rows: int) -> None:
         )
 
 
-def _share_out_runs(work: Callable[[Ints], None], problem: Problem) -> None:
+def _share_out_runs(work: Callable[[Ints], None], system: StateSpace) -> None:
     """Deal out the runs in order of length, so that those in neighbouring lanes finish together."""
-    runs = problem.sizes.argsort(kind="stable") if len(problem.start) > 1 else np.zeros(1, np.int64)
+    runs = system.sizes.argsort(kind="stable") if len(system.start) > 1 else np.zeros(1, np.int64)
     groups = -(-len(runs) // LANES)
-    _share_out(lambda first, stop: work(runs[first * LANES : stop * LANES]), groups, int(problem.offsets[-1]))
+    _share_out(lambda first, stop: work(runs[first * LANES : stop * LANES]), groups, int(system.offsets[-1]))
 
 
 @formula
-def _uniform(weight: float, level: float, slope: float) -> Belief:
-    return Belief(spread(weight), spread(0.0), spread(level), spread(weight), spread(weight * slope))
+def _uniform(weight: float, level: float, slope: float) -> Information:
+    return Information(spread(weight), spread(0.0), spread(level), spread(weight), spread(weight * slope))
 
 
 @formula
-def _link(previous: Row, row: Row, setting: Setting, correlated: bool) -> Link:
+def _transition(previous: Row, row: Row, setting: Setting, correlated: bool) -> Transition:
     target = row.y - setting.centre
     if correlated:
         target = target - row.carry * (previous.y - setting.centre)
-    return Link(
+    return Transition(
         (row.x - previous.x) * setting.per_x, row.w * setting.per_w, row.carry, target * setting.per_y
     )
 
@@ -135,19 +135,19 @@ def _load_five(array: Floats, row: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lan
 
 
 @formula
-def _store_belief(array: Floats, row: int, belief: Belief) -> None:
-    store(array, row, 0, belief.weight)
-    store(array, row, 1, belief.lag)
-    store(array, row, 2, belief.level)
-    store(array, row, 3, belief.slope_weight)
-    store(array, row, 4, belief.slope_moment)
+def _store_information(array: Floats, row: int, information: Information) -> None:
+    store(array, row, 0, information.weight)
+    store(array, row, 1, information.lag)
+    store(array, row, 2, information.level)
+    store(array, row, 3, information.slope_weight)
+    store(array, row, 4, information.slope_moment)
 
 
 @compiled
 def _likelihood(
-    problem: Problem, log_lam: Floats, first: int, stop: int, cost: Floats, log_det: Floats
+    system: StateSpace, log_lam: Floats, first: int, stop: int, cost: Floats, log_det: Floats
 ) -> None:
-    x, y, w, carry, units = problem.x, problem.y, problem.w, problem.carry, problem.units
+    x, y, w, carry, units = system.x, system.y, system.w, system.carry, system.units
     correlated, count = len(carry) > 0, log_lam.shape[1]
     groups_per_run = (count + LANES - 1) // LANES
     scratch = np.empty((1, 3, LANES))
@@ -158,23 +158,25 @@ def _likelihood(
         per_x, per_w, per_y = spread(1 / units.x[run]), spread(1 / units.w[run]), spread(1 / units.y[run])
         setting = Setting(per_x, per_w, per_y, spread(units.centre[run]), load(scratch, 0, 0))
 
-        start = problem.start[run]
-        size = problem.offsets[run + 1] - problem.offsets[run]
-        belief = _uniform(VAGUE, 0.0, 0.0)
+        start = system.start[run]
+        size = system.offsets[run + 1] - system.offsets[run]
+        information = _uniform(DIFFUSE, 0.0, 0.0)
         total, mantissa, exponent = spread(0.0), spread(1.0), spread(0.0)
         previous = Row(spread(x[start]), spread(0.0), spread(0.0), spread(0.0))
         for index in range(np.uint64(start), np.uint64(start + size)):
             if w[index] > 0:
                 carried = carry[index] if correlated else 0.0
                 row = Row(spread(x[index]), spread(y[index]), spread(w[index]), spread(carried))
-                link = _link(previous, row, setting, correlated)
-                belief, growth, surprise = cross(belief, link, setting.roughness, correlated)
-                total = total + surprise.weight * surprise.size * surprise.size
+                transition = _transition(previous, row, setting, correlated)
+                information, growth, innovation = step_forward(
+                    information, transition, setting.process_variance, correlated
+                )
+                total = total + innovation.weight * innovation.size * innovation.size
                 mantissa, power = split_exponent(mantissa * growth)
                 exponent, previous = exponent + power, row
 
         store(scratch, 0, 0, total)
-        store(scratch, 0, 1, mantissa * belief.weight * belief.slope_weight)
+        store(scratch, 0, 1, mantissa * information.weight * information.slope_weight)
         store(scratch, 0, 2, exponent)
         for lane in range(min(LANES, count - column)):
             cost[run, column + lane] = scratch[0, 0, lane]
@@ -182,19 +184,19 @@ def _likelihood(
 
 
 @compiled
-def _fill_lanes(problem: Problem, log_lam: Floats, runs: Ints, rows: Floats, settings: Floats) -> int:
+def _fill_lanes(system: StateSpace, log_lam: Floats, runs: Ints, rows: Floats, settings: Floats) -> int:
     """Lay runs of ascending length side by side, each after the row before it. Return the greatest length.
 
     A shorter run repeats its last row without weight, which changes nothing.
     """
-    x, y, w, carry, units = problem.x, problem.y, problem.w, problem.carry, problem.units
+    x, y, w, carry, units = system.x, system.y, system.w, system.carry, system.units
     starts, lasts = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
     size = 0
     for lane in range(LANES):
         run = runs[min(lane, len(runs) - 1)]
-        size = problem.offsets[run + 1] - problem.offsets[run]
-        starts[lane], lasts[lane] = problem.start[run], problem.start[run] + size - 1
-        before = max(problem.start[run] - 1, problem.origin[run])
+        size = system.offsets[run + 1] - system.offsets[run]
+        starts[lane], lasts[lane] = system.start[run], system.start[run] + size - 1
+        before = max(system.start[run] - 1, system.origin[run])
         rows[0, 0, lane], rows[0, 1, lane] = x[before], y[before]
         settings[0, 0, lane], settings[0, 1, lane] = 1 / units.x[run], 1 / units.w[run]
         settings[0, 2, lane], settings[0, 3, lane] = 1 / units.y[run], units.centre[run]
@@ -211,33 +213,33 @@ def _fill_lanes(problem: Problem, log_lam: Floats, runs: Ints, rows: Floats, set
 
 
 @compiled
-def _smooth(problem: Problem, log_lam: Floats, ends: Floats, runs: Ints, results: Floats) -> None:
-    offsets, correlated, output = problem.offsets, len(problem.carry) > 0, len(results)
+def _smooth(system: StateSpace, log_lam: Floats, ends: Floats, runs: Ints, results: Floats) -> None:
+    offsets, correlated, output = system.offsets, len(system.carry) > 0, len(results)
     longest = offsets[runs[-1] + 1] - offsets[runs[-1]]
     rows, settings = np.empty((longest + 1, 4, LANES)), np.empty((1, 5, LANES))
-    # Each step's forward belief is later overwritten by its results.
+    # Each step's forward information is later overwritten by its results.
     steps, entering = np.empty((longest, 6, LANES)), np.empty((2, 5, LANES))
     for first in range(0, len(runs), LANES):
         group = runs[first : first + LANES]
-        size = _fill_lanes(problem, log_lam, group, rows, settings)
+        size = _fill_lanes(system, log_lam, group, rows, settings)
         setting = Setting(*_load_five(settings, 0))
-        forward = backward = _uniform(VAGUE, 0.0, 0.0)
+        forward = backward = _uniform(DIFFUSE, 0.0, 0.0)
         if len(ends):
             for lane in range(LANES):
                 for field in range(5):
                     entering[0, field, lane] = ends[group[min(lane, len(group) - 1)], 0, field]
                     entering[1, field, lane] = ends[group[min(lane, len(group) - 1)], 1, field]
-            forward, backward = Belief(*_load_five(entering, 0)), Belief(*_load_five(entering, 1))
+            forward, backward = Information(*_load_five(entering, 0)), Information(*_load_five(entering, 1))
 
         for step in range(size):
-            link = _link(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            forward = cross(forward, link, setting.roughness, correlated)[0]
-            _store_belief(steps, step, forward)
+            transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
+            forward = step_forward(forward, transition, setting.process_variance, correlated)[0]
+            _store_information(steps, step, forward)
         y_unit = 1.0 / setting.per_y
         for step in range(size - 1, -1, -1):
             _store_results(steps, step, backward, setting, y_unit, output)
-            link = _link(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            backward = cross_back(backward, link, setting.roughness, correlated)
+            transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
+            backward = step_backward(backward, transition, setting.process_variance, correlated)
 
         for field in range(output):
             for lane in range(len(group)):
@@ -248,16 +250,16 @@ def _smooth(problem: Problem, log_lam: Floats, ends: Floats, runs: Ints, results
 
 @formula
 def _store_results(
-    steps: Floats, step: int, backward: Belief, setting: Setting, y_unit: Lanes, output: int
+    steps: Floats, step: int, backward: Information, setting: Setting, y_unit: Lanes, output: int
 ) -> None:
-    forward = Belief(*_load_five(steps, step))
-    if output == Output.BELIEFS:
+    forward = Information(*_load_five(steps, step))
+    if output == Output.INFORMATION:
         store(steps, step, 2, forward.slope_weight)
         store(steps, step, 3, backward.weight)
         store(steps, step, 4, backward.lag)
         store(steps, step, 5, backward.slope_weight)
         return
-    value, slope, curvature, variance = join(forward, backward, setting.roughness)
+    value, slope, curvature, variance = combine(forward, backward, setting.process_variance)
     store(steps, step, 0, setting.centre + y_unit * value)
     if output == Output.VALUE_AND_VARIANCE:
         store(steps, step, 1, variance)
@@ -267,41 +269,43 @@ def _store_results(
 
 
 @compiled
-def _condense(problem: Problem, log_lam: Floats, runs: Ints, results: Floats) -> None:
-    correlated = len(problem.carry) > 0
-    longest = problem.offsets[runs[-1] + 1] - problem.offsets[runs[-1]]
+def _reduce_runs(system: StateSpace, log_lam: Floats, runs: Ints, results: Floats) -> None:
+    correlated = len(system.carry) > 0
+    longest = system.offsets[runs[-1] + 1] - system.offsets[runs[-1]]
     rows, settings = np.empty((longest + 1, 4, LANES)), np.empty((1, 5, LANES))
     found = np.empty((5, 5, LANES))
     for first in range(0, len(runs), LANES):
         group = runs[first : first + LANES]
-        size = _fill_lanes(problem, log_lam, group, rows, settings)
+        size = _fill_lanes(system, log_lam, group, rows, settings)
         setting = Setting(*_load_five(settings, 0))
 
         # The filter is linear in the state that it starts from, so three pinned starts stand for all.
         at_zero, by_level = _uniform(CERTAIN, 0.0, 0.0), _uniform(CERTAIN, 1.0, 0.0)
-        by_slope, about_start = _uniform(CERTAIN, 0.0, 1.0), _uniform(VAGUE, 0.0, 0.0)
+        by_slope, about_start = _uniform(CERTAIN, 0.0, 1.0), _uniform(DIFFUSE, 0.0, 0.0)
         total, mantissa, exponent = spread(0.0), spread(CERTAIN**-2), spread(0.0)
         for step in range(size):
-            link = _link(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            silent = Link(link.gap, link.weight, link.carry, spread(0.0))
-            by_level, _, on_level = cross(
-                _with_weights(by_level, at_zero), silent, setting.roughness, correlated
+            transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
+            silent = Transition(transition.gap, transition.weight, transition.carry, spread(0.0))
+            by_level, _, on_level = step_forward(
+                _with_weights(by_level, at_zero), silent, setting.process_variance, correlated
             )
-            by_slope, _, on_slope = cross(
-                _with_weights(by_slope, at_zero), silent, setting.roughness, correlated
+            by_slope, _, on_slope = step_forward(
+                _with_weights(by_slope, at_zero), silent, setting.process_variance, correlated
             )
-            at_zero, growth, surprise = cross(at_zero, link, setting.roughness, correlated)
-            about_start, rest = observe(
-                about_start, surprise.weight, on_level.size, on_slope.size, 0.0 - surprise.size
+            at_zero, growth, innovation = step_forward(
+                at_zero, transition, setting.process_variance, correlated
+            )
+            about_start, rest = update(
+                about_start, innovation.weight, on_level.size, on_slope.size, 0.0 - innovation.size
             )
             total = total + rest.weight * rest.size * rest.size
             mantissa, power = split_exponent(mantissa * growth)
             exponent = exponent + power
 
-        _store_belief(found, 0, about_start)
-        _store_belief(found, 1, at_zero)
-        _store_belief(found, 2, by_level)
-        _store_belief(found, 3, by_slope)
+        _store_information(found, 0, about_start)
+        _store_information(found, 1, at_zero)
+        _store_information(found, 2, by_level)
+        _store_information(found, 3, by_slope)
         store(found, 4, 0, total)
         store(found, 4, 1, mantissa)
         store(found, 4, 2, exponent)
@@ -313,6 +317,6 @@ def _condense(problem: Problem, log_lam: Floats, runs: Ints, results: Floats) ->
 
 
 @formula
-def _with_weights(belief: Belief, twin: Belief) -> Belief:
+def _with_weights(information: Information, twin: Information) -> Information:
     """Take the parts that do not depend on y from an equal twin, so that they are computed only once."""
-    return Belief(twin.weight, twin.lag, belief.level, twin.slope_weight, belief.slope_moment)
+    return Information(twin.weight, twin.lag, information.level, twin.slope_weight, information.slope_moment)

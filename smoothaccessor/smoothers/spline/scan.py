@@ -1,9 +1,9 @@
-"""Fit a series in pieces, exactly.
+"""Fit a series in segments, exactly.
 
-All that a piece's rows contribute is a quadratic cost in two states: (f, g) at the last row before it, and at
+All that a segment's rows contribute is a quadratic cost in two states: (f, g) at the last row before it, and at
 its own last row. That is its *factor*: four rows of a triangle, then a row with the cost that is left and the
-log determinant. Factors chain, so a scan over them finds the beliefs that enter each piece from either side,
-after which the pieces are independent. This fills the lanes and the cores with one long series, lets dask
+log determinant. Factors chain, so a scan over them finds the states that enter each segment from either side,
+after which the segments are independent. This fills the lanes and the cores with one long series, lets dask
 hold it in partitions, and closes a periodic curve by equating its two ends.
 """
 
@@ -15,47 +15,47 @@ import numpy as np
 from ..batch import Floats, Ints, frozen, offsets_of
 from ..compiled import compiled
 from ..lanes import formula
-from .belief import VAGUE
-from .passes import condense
-from .problem import Problem
-from .triangle import absorb, clear
+from .givens import absorb, clear
+from .kalman import DIFFUSE
+from .passes import reduce_runs
+from .state_space import StateSpace
 
 LONGEST_WHOLE = 1500
-PIECE_ROWS = 500
-"""Few enough for the beliefs of all lanes to stay in cache; a power of two would crowd one cache set."""
+SEGMENT_ROWS = 500
+"""Few enough for the states of all lanes to stay in cache; a power of two would crowd one cache set."""
 
 
-class Pieces(NamedTuple):
-    problem: Problem
-    """A run for each piece."""
+class Segments(NamedTuple):
+    system: StateSpace
+    """A run for each segment."""
     log_lam: Floats
     offsets: Ints
-    """Which pieces belong to which of the original runs."""
+    """Which segments belong to which of the original runs."""
     factors: Floats
 
 
-def cut(problem: Problem, log_lam: Floats) -> Pieces:
-    """Cut the long runs into near-equal pieces, and condense each."""
-    sizes = problem.sizes
-    counts = np.where(sizes > LONGEST_WHOLE, -(-sizes // PIECE_ROWS), 1)
+def cut(system: StateSpace, log_lam: Floats) -> Segments:
+    """Cut the long runs into near-equal segments, and reduce_runs each."""
+    sizes = system.sizes
+    counts = np.where(sizes > LONGEST_WHOLE, -(-sizes // SEGMENT_ROWS), 1)
     offsets = offsets_of(counts)
     run = np.arange(len(sizes)).repeat(counts)
     into_run = sizes[run] * (np.arange(len(run)) - offsets[run]) // counts[run]
-    pieces = problem.take(run)._replace(
-        start=frozen(problem.start[run] + into_run),
-        offsets=frozen(np.append(problem.offsets[run] + into_run, problem.offsets[-1])),
+    segments = system.take(run)._replace(
+        start=frozen(system.start[run] + into_run),
+        offsets=frozen(np.append(system.offsets[run] + into_run, system.offsets[-1])),
     )
-    return Pieces(pieces, log_lam[run], offsets, _as_factors(condense(pieces, log_lam[run])))
+    return Segments(segments, log_lam[run], offsets, _as_factors(reduce_runs(segments, log_lam[run])))
 
 
 def open_ends(count: int) -> Floats:
-    """Return the two beliefs that enter a run with nothing beyond it."""
-    return np.full((count, 2, 5), [VAGUE, 0, 0, VAGUE, 0])
+    """Return the two states that enter a run with nothing beyond it."""
+    return np.full((count, 2, 5), [DIFFUSE, 0, 0, DIFFUSE, 0])
 
 
-def _as_factors(condensed: Floats) -> Floats:
-    factors = np.zeros((len(condensed), 5, 6))
-    weight, lag, level, slope_weight, slope_moment = condensed[:, :4].transpose(2, 1, 0)
+def _as_factors(reduced: Floats) -> Floats:
+    factors = np.zeros((len(reduced), 5, 6))
+    weight, lag, level, slope_weight, slope_moment = reduced[:, :4].transpose(2, 1, 0)
     slope = slope_moment / slope_weight
     start, end, by_level, by_slope = range(4)
     rows = [
@@ -67,7 +67,7 @@ def _as_factors(condensed: Floats) -> Floats:
     for index, row in enumerate(rows):
         for column, entry in enumerate(row):
             factors[:, index, column] = entry
-    factors[:, 4, :2] = condensed[:, 4, :2]
+    factors[:, 4, :2] = reduced[:, 4, :2]
     return factors
 
 
@@ -88,35 +88,39 @@ def _absorb_factor(
 
 @compiled
 def entering(factors: Floats, offsets: Ints, ends: Floats) -> Floats:
-    """Return the forward and the backward belief that enter each piece, given those that enter each run."""
-    beliefs = np.empty((len(factors), 2, 5))
+    """Return the forward and the backward information that enter each segment, given those that enter each run."""
+    states = np.empty((len(factors), 2, 5))
     triangle, row, known = np.empty((4, 6)), np.zeros(6), np.zeros((5, 6))
     known[0, 1] = known[1, 2] = 1.0
     for run in range(len(ends)):
         count = offsets[run + 1] - offsets[run]
         for side in range(2):
-            piece, direction = (offsets[run + 1] - 1, -1) if side else (offsets[run], 1)
-            belief = beliefs[piece, side]
+            segment, direction = (offsets[run + 1] - 1, -1) if side else (offsets[run], 1)
+            information = states[segment, side]
             for field in range(5):
-                belief[field] = ends[run, side, field]
+                information[field] = ends[run, side, field]
             for _ in range(count - 1):
-                known[0, 0], known[0, 2], known[0, 5] = belief[0], -belief[1], belief[2]
-                known[1, 0], known[1, 5] = belief[3], belief[4] / belief[3]
+                known[0, 0], known[0, 2], known[0, 5] = information[0], -information[1], information[2]
+                known[1, 0], known[1, 5] = information[3], information[4] / information[3]
                 # The state that is left behind comes first, so the last two rows concern the other alone.
                 start, end = 2 * side, 2 - 2 * side
                 clear(triangle)
                 _absorb_factor(triangle, row, known, min(start, end), max(start, end), 1.0)
-                _absorb_factor(triangle, row, factors[piece], start, end, float(direction))
-                piece += direction
-                belief = beliefs[piece, side]
-                belief[0], belief[1], belief[2] = triangle[2, 0], -triangle[2, 4], triangle[2, 5]
-                belief[3], belief[4] = triangle[3, 0], triangle[3, 0] * triangle[3, 5]
-    return beliefs
+                _absorb_factor(triangle, row, factors[segment], start, end, float(direction))
+                segment += direction
+                information = states[segment, side]
+                information[0], information[1], information[2] = (
+                    triangle[2, 0],
+                    -triangle[2, 4],
+                    triangle[2, 5],
+                )
+                information[3], information[4] = triangle[3, 0], triangle[3, 0] * triangle[3, 5]
+    return states
 
 
 @compiled
 def chain(factors: Floats, offsets: Ints) -> Floats:
-    """Return one factor for each run, by eliminating the states between its pieces."""
+    """Return one factor for each run, by eliminating the states between its segments."""
     totals = np.empty((len(offsets) - 1, 5, 6))
     triangle, row = np.empty((6, 8)), np.zeros(8)
     between, start, end = 0, 2, 4
@@ -125,11 +129,11 @@ def chain(factors: Floats, offsets: Ints) -> Floats:
         for index in range(5):
             for column in range(6):
                 total[index, column] = factors[offsets[run], index, column]
-        for piece in range(offsets[run] + 1, offsets[run + 1]):
+        for segment in range(offsets[run] + 1, offsets[run + 1]):
             clear(triangle)
             cost = _absorb_factor(triangle, row, total, start, between, 1.0)
-            total[4, 0] = cost + _absorb_factor(triangle, row, factors[piece], between, end, 1.0)
-            total[4, 1] += factors[piece, 4, 1] + math.log(triangle[0, 0] * triangle[1, 0])
+            total[4, 0] = cost + _absorb_factor(triangle, row, factors[segment], between, end, 1.0)
+            total[4, 1] += factors[segment, 4, 1] + math.log(triangle[0, 0] * triangle[1, 0])
             for index in range(4):
                 total[index, 0] = triangle[index + 2, 0]
                 for column in range(1, 6):

@@ -29,14 +29,14 @@ from ..search import grid
 from ..threads import parallel_map
 from .correlated import FEW_KNOTS, Correlated, Knots, effective_n
 from .criteria import ROUNDING, Criteria
-from .curve import Curve
 from .passes import TASK_ROWS
+from .posterior import Posterior
 
 NEGLIGIBLE_CORRELATION = 0.02
 """Residuals count as correlated above this, and above one standard error."""
-LEAST_EFFECTIVE_N = 12
+MIN_EFFECTIVE_N = 12
 """The fewest independent observations, `n (1 - phi) / (1 + phi)`, that a series may be taken to hold."""
-LEAST_GAIN = 4.0
+MIN_GAIN = 4.0
 """In REML, which is -2 log-likelihood."""
 REWARD_FOR_BENDING = 4.0
 """Times `log(df - 2)`."""
@@ -56,25 +56,25 @@ class Choice(NamedTuple):
 def select(knots: Knots, max_df: float) -> tuple[Floats, Floats]:
     """Return each series' phi and `log_lam`."""
     score, phi, log_lam = Search.over(knots, max_df).independent()
-    suspect = knots.problem.units.n > FEW_KNOTS
+    suspect = knots.system.units.n > FEW_KNOTS
     if suspect.any():
         suspect &= _leaves_correlation(knots, log_lam, max_df)
     if suspect.any():
         rival = Search.over(knots.of_series(suspect), max_df).correlated()
-        wins = rival.score + LEAST_GAIN < score[suspect]
+        wins = rival.score + MIN_GAIN < score[suspect]
         winners = np.flatnonzero(suspect)[wins]
         phi[winners], log_lam[winners] = np.tanh(rival.atanh_phi[wins]), rival.log_lam[wins]
     return phi, log_lam
 
 
-def most_atanh_phi(n: Floats) -> Floats:
-    return np.where(n > FEW_KNOTS, 0.5 * np.log(np.maximum(n, 1) / LEAST_EFFECTIVE_N), 0)
+def max_atanh_phi(n: Floats) -> Floats:
+    return np.where(n > FEW_KNOTS, 0.5 * np.log(np.maximum(n, 1) / MIN_EFFECTIVE_N), 0)
 
 
-def most_df(correlated: Correlated, max_df: float) -> Floats:
+def allowed_df(correlated: Correlated, max_df: float) -> Floats:
     """With more df than independent observations, a curve would be quicker than its own noise."""
     return np.minimum(
-        np.maximum(effective_n(correlated.problem.units.n, correlated.phi), LEAST_EFFECTIVE_N), max_df
+        np.maximum(effective_n(correlated.system.units.n, correlated.phi), MIN_EFFECTIVE_N), max_df
     )
 
 
@@ -91,7 +91,7 @@ class Search:
 
     @classmethod
     def over(cls, knots: Knots, max_df: float) -> "Search":
-        return cls(knots, float(max_df), *Criteria(knots.problem).limits())
+        return cls(knots, float(max_df), *Criteria(knots.system).limits())
 
     def independent(self) -> Choice:
         zeros = np.zeros(len(self.lower))
@@ -99,16 +99,16 @@ class Search:
 
     def correlated(self) -> Choice:
         """Its score is plain REML, without the reward."""
-        most = most_atanh_phi(self.knots.problem.units.n)
-        count = np.ceil(most / COARSE_STEP)
-        step = most / count
+        maximum = max_atanh_phi(self.knots.system.units.n)
+        count = np.ceil(maximum / COARSE_STEP)
+        step = maximum / count
         coarse = [step * np.minimum(index + 1, count) for index in range(int(count.max()))]
         best = reduce(
             Choice.or_better, self._each(lambda at: self.best_of_all(at, REWARD_FOR_BENDING), coarse)
         )
         for _ in range(HALVINGS):
             step = step / 2
-            sides = [best.atanh_phi - step, np.minimum(best.atanh_phi + step, most)]
+            sides = [best.atanh_phi - step, np.minimum(best.atanh_phi + step, maximum)]
             near = partial(self._best_near, log_lam=best.log_lam, reach=4.0, reward=REWARD_FOR_BENDING)
             best = reduce(Choice.or_better, self._each(near, sides), best)
         correlated = self.knots.correlated(np.tanh(best.atanh_phi))
@@ -123,7 +123,7 @@ class Search:
         return Choice(score, atanh_phi, log_lam)
 
     def _each(self, choose: Callable[[Floats], Choice], atanh_phis: list[Floats]) -> list[Choice]:
-        is_long = len(self.knots.problem.x) > TASK_ROWS // 8
+        is_long = len(self.knots.system.x) > TASK_ROWS // 8
         return parallel_map(choose, atanh_phis) if is_long else list(map(choose, atanh_phis))
 
     def _best_near(self, atanh_phi: Floats, log_lam: Floats, reach: float, reward: float) -> Choice:
@@ -136,7 +136,7 @@ class Search:
     ) -> tuple[Floats, Floats]:
         """Return the lowest score in one pass over a range, and its `log_lam`."""
         candidates = grid(np.maximum(lower, self.lower), np.minimum(upper, self.upper), LANES)
-        max_df = most_df(correlated, self.max_df)
+        max_df = allowed_df(correlated, self.max_df)
         return _lowest_allowed(candidates, *self.knots.reml(correlated, candidates), max_df, reward)
 
 
@@ -157,11 +157,11 @@ def _lowest_allowed(
             left = min(max(index - 1, 0), last - 2)
             at_index = bending[left] + (index - left - 0.5) * (bending[left + 1] - bending[left])
             rewarded[index] = scores[series, index] - reward * at_index
-        left, most = last - 2, math.log(max_df[series] - 2)
-        while left > 0 and bending[left] <= most:
+        left, maximum = last - 2, math.log(max_df[series] - 2)
+        while left > 0 and bending[left] <= maximum:
             left -= 1
         drop = bending[left] - bending[left + 1]
-        floor = max(left + 0.5 + (bending[left] - most) / drop, 0.0) if drop > 1e-6 else 0.0
+        floor = max(left + 0.5 + (bending[left] - maximum) / drop, 0.0) if drop > 1e-6 else 0.0
 
         best, place = math.inf, float(last)
         for index in range(last, -1, -1):
@@ -181,12 +181,12 @@ def _lowest_allowed(
 
 def _leaves_correlation(knots: Knots, log_lam: Floats, max_df: float) -> Flags:
     """Whether the curve for independent noise has failed to make the residuals so."""
-    problem = knots.problem
-    values, variances = Curve(problem, log_lam).values_and_variances()
-    n, weights = problem.units.n, problem.w / problem.units.w.repeat(problem.sizes)
-    df = np.add.reduceat(weights * variances, problem.offsets[:-1])
-    residuals = (problem.y - values) * np.sqrt(weights) / problem.units.y.repeat(problem.sizes)
-    found = _clipped_correlation(residuals, problem.offsets)
+    system = knots.system
+    values, variances = Posterior(system, log_lam).values_and_variances()
+    n, weights = system.units.n, system.w / system.units.w.repeat(system.sizes)
+    df = np.add.reduceat(weights * variances, system.offsets[:-1])
+    residuals = (system.y - values) * np.sqrt(weights) / system.units.y.repeat(system.sizes)
+    found = _clipped_correlation(residuals, system.offsets)
     # A smoother takes out the slowest df of n frequencies, leaving even independent noise anticorrelated.
     share = df / n
     expected = -share / (1 + share * share / 3)

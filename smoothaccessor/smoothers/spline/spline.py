@@ -8,16 +8,16 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from ..base import Extent, Fit, Kind, PiecewisePlan, Poolable, Smoother, Table
+from ..base import Extent, Fit, Kind, PartitionPlan, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Predictor
 from ..search import minimise, solve_decreasing
 from ..settings import Length, check_smoothness
 from .causal import CausalFit
 from .criteria import Criteria
-from .curve import pose_periodic
 from .fit import CurveFit, cutoff_at_log_lam, log_density, log_lam_at_cutoff
-from .piecewise import ScanPlan, units_of
-from .problem import Units, measure, pose, within_reach
+from .partitions import ScanPlan, units_of
+from .posterior import periodic_state_space
+from .state_space import Units, clip_log_lam, measure, state_space
 
 RULES = {"reml": Criteria.reml, "gcv": Criteria.gcv, "cv": Criteria.cv}
 FURTHER = 10.0
@@ -75,7 +75,7 @@ class Spline(Poolable):
     quantile: float | None = None
     pooled: bool = False
 
-    lengths = ("cutoff", "period")
+    lengths = ("cutoff",)
     reports: ClassVar[Mapping[str, Kind]] = {"lam": Kind.NUMBER, "cutoff": Kind.LENGTH}
     takes_holes = True
 
@@ -89,7 +89,7 @@ class Spline(Poolable):
             )
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return 3 if self.period is None else 2
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
@@ -110,10 +110,10 @@ class Spline(Poolable):
         if self.quantile is None or self._is_given:
             return self.fit(batch)
         criteria, kept = self._criteria(batch), cast(SplineFit, previous).log_lam()
-        units = criteria.problem.units
-        return SplineFit(batch, criteria.curve(within_reach(kept - units.log_lam(), units)), self)
+        units = criteria.system.units
+        return SplineFit(batch, criteria.curve(clip_log_lam(kept - units.log_lam(), units)), self)
 
-    def piecewise(self, extent: Extent) -> PiecewisePlan | None:
+    def partition_plan(self, extent: Extent) -> PartitionPlan | None:
         needs_whole_series = (
             self.causal or self.robust or self.quantile is not None or self.period is not None
         )
@@ -121,17 +121,17 @@ class Spline(Poolable):
             return None
         units = units_of(extent)
         log_lam = self._given_log_lam(log_density(units)) - units.log_lam()
-        return ScanPlan(extent, within_reach(log_lam, units).item())
+        return ScanPlan(extent, clip_log_lam(log_lam, units).item())
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
         criteria = self._criteria(batch)
-        lower, upper = criteria.limits() + criteria.problem.units.log_lam()
+        lower, upper = criteria.limits() + criteria.system.units.log_lam()
         return lower.min(keepdims=True), upper.max(keepdims=True)
 
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
         criteria = self._criteria(batch)
-        units = criteria.problem.units
-        log_lam = within_reach(choices - units.log_lam(), units).T.copy()
+        units = criteria.system.units
+        log_lam = clip_log_lam(choices - units.log_lam(), units).T.copy()
         return RULES[str(self.lam)](criteria, log_lam).sum(axis=0)
 
     def at_choice(self, choice: Floats) -> Smoother:
@@ -143,27 +143,29 @@ class Spline(Poolable):
 
     def _criteria(self, batch: Batch) -> Criteria:
         if self.period is None:
-            return Criteria(pose(batch))
-        return Criteria(pose_periodic(batch, float(cast(float, self.period))), periodic=True)
+            return Criteria(state_space(batch))
+        return Criteria(periodic_state_space(batch, float(cast(float, self.period))), periodic=True)
 
     def _choose(self, batch: Batch, criteria: Criteria) -> Floats:
-        """Return each series' `log_lam`, in the units of the problem."""
-        units = criteria.problem.units
+        """Return each series' `log_lam`, in the units of the system."""
+        units = criteria.system.units
         if self._is_given:
             density = 0.0 if self.cutoff is None else self._log_density(batch, units)
-            return within_reach(self._given_log_lam(density) - units.log_lam(), units)
+            return clip_log_lam(self._given_log_lam(density) - units.log_lam(), units)
         lower, upper = criteria.limits()
         if self.df is not None:
             # A df may ask for more than a criterion would: to resolve the closest x, or for the very line.
-            widest = within_reach(lower - 40, units), within_reach(upper + 12, units)
+            widest = clip_log_lam(lower - 40, units), clip_log_lam(upper + 12, units)
             return solve_decreasing(criteria.df, self.df, *widest)
         rule = RULES[str(self.lam)]
         best = minimise(partial(rule, criteria), lower, upper)
         if self.quantile is not None:
-            return np.maximum(best, solve_decreasing(criteria.df, self.most_df(units.n), lower, upper))
+            return np.maximum(
+                best, solve_decreasing(criteria.df, self.max_quantile_df(units.n), lower, upper)
+            )
         # Few series have their optimum still closer to interpolation, so only they pay for looking.
         if len(runs := (best <= lower).nonzero()[0]):
-            rough = replace(criteria, problem=criteria.problem.take(runs))
+            rough = replace(criteria, system=criteria.system.take(runs))
             best[runs] = minimise(partial(rule, rough), lower[runs] - FURTHER, lower[runs] + 0.1)
         return best
 
@@ -176,7 +178,7 @@ class Spline(Poolable):
         """Use the given weights, so that robust and quantile passes do not change what a cutoff means."""
         if units is None or batch.w is not batch.given_w:
             units = measure(batch, batch.given_w)
-        return log_density(units, cast(float | None, self.period))
+        return log_density(units, None if self.period is None else float(cast(float, self.period)))
 
     def describe(self, batch: Batch, chosen_log_lam: Floats | None) -> Table:
         """Return each series' lam and cutoff: as given, or converted from the other."""
@@ -194,7 +196,7 @@ class SplineFit(CurveFit):
 
     def log_lam(self) -> Floats:
         """In the user's units."""
-        return self.curve.log_lam + self.curve.problem.units.log_lam()
+        return self.curve.log_lam + self.curve.system.units.log_lam()
 
     def report(self) -> Table:
         return self.spline.describe(self.batch, self.log_lam())

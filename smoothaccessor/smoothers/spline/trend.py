@@ -9,19 +9,19 @@ import numpy as np
 
 from ..base import Fit, Kind, Poolable, Smoother, Table
 from ..batch import Batch, Floats, Points
-from ..records import remembered
+from ..records import cached_property
 from ..settings import check_number
 from .correlated import Knots, effective_n, least_cost
 from .criteria import Criteria
-from .curve import Curve
 from .fit import CurveFit, Uncertainty, cutoff_at_log_lam, log_density
-from .problem import within_reach
-from .selection import is_at_limit, most_atanh_phi, most_df, select
+from .posterior import Posterior
+from .selection import allowed_df, is_at_limit, max_atanh_phi, select
+from .state_space import clip_log_lam
 from .widening import widening
 
-LEAST_ROBUST_WEIGHT = 0.1
+MIN_ROBUST_WEIGHT = 0.1
 """The bisquare weight at about 3.3 standard deviations."""
-LEAST_RESIDUAL_DF = 3.0
+MIN_RESIDUAL_DF = 3.0
 """Of a band under correlated noise."""
 
 
@@ -71,7 +71,7 @@ class Trend(Poolable):
         check_number("max_df", self.max_df, above=2)
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return 3
 
     def fit(self, batch: Batch) -> Fit:
@@ -79,23 +79,23 @@ class Trend(Poolable):
 
     def refit(self, batch: Batch, previous: Fit) -> Fit:
         # Weights that vary with the residuals would hide the correlation, so each row is either in or out.
-        inliers = np.where(batch.w > LEAST_ROBUST_WEIGHT * batch.given_w, batch.given_w, 0.0)
+        inliers = np.where(batch.w > MIN_ROBUST_WEIGHT * batch.given_w, batch.given_w, 0.0)
         return self._fit(batch, Knots.of(batch.reweighted(inliers)))
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
         knots = Knots.of(batch)
-        units = knots.problem.units
-        lower, upper = Criteria(knots.problem).limits() + units.log_lam()
-        return np.array([lower.min(), 0]), np.array([upper.max(), most_atanh_phi(units.n).max()])
+        units = knots.system.units
+        lower, upper = Criteria(knots.system).limits() + units.log_lam()
+        return np.array([lower.min(), 0]), np.array([upper.max(), max_atanh_phi(units.n).max()])
 
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
         knots, totals = Knots.of(batch), np.empty(len(choices))
         for atanh_phi in np.unique(choices[:, 1]):
-            alike = choices[:, 1] == atanh_phi
-            phi, log_lam = _read_choices(knots, choices[alike, :1], atanh_phi)
+            same_design = choices[:, 1] == atanh_phi
+            phi, log_lam = _read_choices(knots, choices[same_design, :1], atanh_phi)
             correlated = knots.correlated(phi)
-            allowed = Criteria(correlated.problem).df(log_lam) <= most_df(correlated, self.max_df)[:, None]
-            totals[alike] = np.where(allowed, knots.reml(correlated, log_lam)[0], np.inf).sum(axis=0)
+            allowed = Criteria(correlated.system).df(log_lam) <= allowed_df(correlated, self.max_df)[:, None]
+            totals[same_design] = np.where(allowed, knots.reml(correlated, log_lam)[0], np.inf).sum(axis=0)
         return totals
 
     def at_choice(self, choice: Floats) -> Smoother:
@@ -108,8 +108,8 @@ class Trend(Poolable):
 
     def _fit(self, batch: Batch, knots: Knots) -> Fit:
         phi, log_lam = self._choose(knots)
-        # A copy of the knots leaves behind what the search remembered.
-        return TrendFit(batch, Curve(knots.correlated(phi).problem, log_lam), replace(knots), phi, self)
+        # A copy of the knots leaves behind what the search cached_property.
+        return TrendFit(batch, Posterior(knots.correlated(phi).system, log_lam), replace(knots), phi, self)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -129,8 +129,8 @@ def _read_choices(knots: Knots, coordinates: Floats, atanh_phi: float) -> tuple[
     A coordinate is the logarithm of `lam (1 + phi) / (1 - phi)`, which keeps the curve much the same as phi
     varies.
     """
-    units = knots.problem.units
-    log_lam = within_reach(coordinates - 2 * atanh_phi - units.log_lam(), units)
+    units = knots.system.units
+    log_lam = clip_log_lam(coordinates - 2 * atanh_phi - units.log_lam(), units)
     return np.full(len(units.n), math.tanh(atanh_phi)), log_lam.T.copy()
 
 
@@ -152,10 +152,10 @@ class TrendFit(CurveFit):
         return self._textbook_uncertainty.variance(self._as_rows(points), derivative)
 
     def report(self) -> Table:
-        knots, units = self.knots, self.knots.problem.units
+        knots, units = self.knots, self.knots.system.units
         n = units.n + knots.tied_count
-        cost = least_cost(self.curve.problem, self.curve.log_lam) + knots.tied_cost
-        effective_df = np.maximum(effective_n(units.n, self.phi) - self._df, LEAST_RESIDUAL_DF)
+        cost = least_cost(self.curve.system, self.curve.log_lam) + knots.tied_cost
+        effective_df = np.maximum(effective_n(units.n, self.phi) - self._df, MIN_RESIDUAL_DF)
         with np.errstate(all="ignore"):
             return {
                 "lam": np.exp(self.curve.log_lam + units.log_lam()),
@@ -166,21 +166,21 @@ class TrendFit(CurveFit):
                 "status": np.where(is_at_limit(self._df, self.trend.max_df), "max_df reached", "ok"),
             }
 
-    @remembered
+    @cached_property
     def _df(self) -> Floats:
-        return Criteria(self.curve.problem).df(self.curve.log_lam[:, None])[:, 0]
+        return Criteria(self.curve.system).df(self.curve.log_lam[:, None])[:, 0]
 
-    @remembered
+    @cached_property
     def _noise_for_band(self) -> Floats:
-        problem, log_lam = self.curve.problem, self.curve.log_lam
-        noise = self.knots.noise_variance(problem, log_lam) * problem.units.w * problem.units.y**2
+        system, log_lam = self.curve.system, self.curve.log_lam
+        noise = self.knots.noise_variance(system, log_lam) * system.units.w * system.units.y**2
         if not isinstance(self.trend, PooledTrend):  # All series together leave little doubt about phi.
             noise *= widening(replace(self.knots), self.phi, log_lam, self.trend.max_df)
         return noise
 
-    @remembered
+    @cached_property
     def _textbook_uncertainty(self) -> Uncertainty:
-        return Uncertainty.of(Curve(self.knots.problem, self._equivalent_log_lam()))
+        return Uncertainty.of(Posterior(self.knots.system, self._equivalent_log_lam()))
 
     def _equivalent_log_lam(self) -> Floats:
         """Return the lam that halves the same wave under independent noise.
@@ -188,7 +188,7 @@ class TrendFit(CurveFit):
         At a frequency k, AR(1) noise multiplies the weights by about `level + rise k^2`. So the halved wave
         has `lam k^4 = density (level + rise k^2)`, a quadratic in `k^2`.
         """
-        density, lam = np.maximum(self.knots.problem.units.n - 1, 1), np.exp(self.curve.log_lam)
+        density, lam = np.maximum(self.knots.system.units.n - 1, 1), np.exp(self.curve.log_lam)
         phi = self.phi ** (1 / (density * self.knots.step))
         level, rise = (1 - phi) / (1 + phi), phi / (1 - phi**2) / density**2
         half = density * rise / (2 * lam)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..batch import Floats
 from .correlated import Knots, effective_n
-from .curve import Curve
+from .posterior import Posterior
 from .selection import REWARD_FOR_BENDING, Search
 
 RIVALS = -1.5, 0.0, 1.5, 3.0, 4.5, 6.0
@@ -21,16 +21,16 @@ PLENTY = 500
 def widening(knots: Knots, phi: Floats, log_lam: Floats, max_df: float) -> Floats:
     """Return the factor on each series' variance."""
     factors = np.ones(len(phi))
-    unsure = (phi > 0) & (effective_n(knots.problem.units.n, phi) < PLENTY)
+    unsure = (phi > 0) & (effective_n(knots.system.units.n, phi) < PLENTY)
     if unsure.any():
         factors[unsure] = _averaged_over_rivals(knots.of_series(unsure), phi[unsure], log_lam[unsure], max_df)
     return factors
 
 
 def _averaged_over_rivals(knots: Knots, phi: Floats, log_lam: Floats, max_df: float) -> Floats:
-    search, problem = Search.over(knots, max_df), knots.problem
+    search, system = Search.over(knots, max_df), knots.system
     chosen_values, chosen_variances = _values_and_variances(knots, phi, log_lam)
-    standard_error = 1 / np.sqrt(problem.units.n * (1 - phi**2))
+    standard_error = 1 / np.sqrt(system.units.n * (1 - phi**2))
     scores, ratios = [], []
     for distance in RIVALS:
         rival = search.best_of_all(
@@ -39,14 +39,14 @@ def _averaged_over_rivals(knots: Knots, phi: Floats, log_lam: Floats, max_df: fl
         values, variances = _values_and_variances(knots, np.tanh(rival.atanh_phi), rival.log_lam)
         errors = variances + (values - chosen_values) ** 2
         scores.append(rival.score)
-        ratios.append(np.add.reduceat(errors / chosen_variances, problem.offsets[:-1]) / problem.units.n)
+        ratios.append(np.add.reduceat(errors / chosen_variances, system.offsets[:-1]) / system.units.n)
     likelihoods = np.exp((np.min(scores, axis=0) - scores) / 2)
     return np.maximum(np.average(ratios, axis=0, weights=likelihoods), 1)
 
 
 def _values_and_variances(knots: Knots, phi: Floats, log_lam: Floats) -> tuple[Floats, Floats]:
-    """Return both in the problem's units."""
-    problem = knots.correlated(phi).problem
-    values, variances = Curve(problem, log_lam).values_and_variances()
-    noise = knots.noise_variance(problem, log_lam)
-    return values / problem.units.y.repeat(problem.sizes), variances * noise.repeat(problem.sizes)
+    """Return both in the system's units."""
+    system = knots.correlated(phi).system
+    values, variances = Posterior(system, log_lam).values_and_variances()
+    noise = knots.noise_variance(system, log_lam)
+    return values / system.units.y.repeat(system.sizes), variances * noise.repeat(system.sizes)

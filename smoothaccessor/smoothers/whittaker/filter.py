@@ -22,7 +22,7 @@ from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 
 State = tuple[int, ...]
 
-VAGUE = 1e-100
+DIFFUSE = 1e-100
 """The weight of the rows before any observation."""
 
 # A checkpoint has d rows of (U, target, weight), then a row of running totals.
@@ -41,7 +41,7 @@ def new_checkpoints(order: int, count: int) -> Floats:
     checkpoints = np.zeros((count, order + 1, order + 2, LANES))
     for row in range(order):
         store(checkpoints[0], row, row, spread(1.0))
-        store(checkpoints[0], row, order + 1, spread(VAGUE))
+        store(checkpoints[0], row, order + 1, spread(DIFFUSE))
     store(checkpoints[0], order, MANTISSA, spread(1.0))
     return checkpoints
 
@@ -74,9 +74,9 @@ def filter_forward(state: State, tape: Floats, lams: Floats, before: Floats, aft
 @formula
 def _eliminate_innovation(rows: Floats, order: int, lam: Lanes) -> Lanes:
     """Move to the next node. Return the innovation's precision, and leave its gains in the spare last row."""
-    spare, weight, precision = order, order + 1, lam
+    scratch, weight, precision = order, order + 1, lam
     for column in range(order + 1):
-        store(rows, spare, column, spread(0.0))
+        store(rows, scratch, column, spread(0.0))
     for countdown in range(order):
         row = order - 1 - countdown
         lever = load(rows, row, order - 1) if countdown else spread(1.0)
@@ -86,9 +86,9 @@ def _eliminate_innovation(rows: Floats, order: int, lam: Lanes) -> Lanes:
         precision, left = total, spread(0.0)
         for column in range(order + 1):
             if column >= row:
-                gain = load(rows, spare, column)
+                gain = load(rows, scratch, column)
                 entry = spread(1.0) if column == row else load(rows, row, column) - lever * gain
-                store(rows, spare, column, gain + share * lever * entry)
+                store(rows, scratch, column, gain + share * lever * entry)
                 # Each old difference is the new one less the next higher.
                 store(rows, row, column, entry - left if column < order else entry)
                 left = entry
@@ -98,12 +98,12 @@ def _eliminate_innovation(rows: Floats, order: int, lam: Lanes) -> Lanes:
 @formula
 def _observe(rows: Floats, order: int, y: Lanes, w: Lanes) -> Lanes:
     """Rotate an observation into each row in turn, and return the weighted square that is left of it."""
-    spare, target, weight = order, order, order + 1
+    scratch, target, weight = order, order, order + 1
     for column in range(order):
-        store(rows, spare, column, spread(0.0 if column else 1.0))
-    store(rows, spare, target, y)
+        store(rows, scratch, column, spread(0.0 if column else 1.0))
+    store(rows, scratch, target, y)
     for row in range(order):
-        lever = load(rows, spare, row)
+        lever = load(rows, scratch, row)
         total = load(rows, row, weight) + w * lever * lever
         inverse = 1 / total
         keep, pull = load(rows, row, weight) * inverse, w * lever * inverse
@@ -111,10 +111,10 @@ def _observe(rows: Floats, order: int, y: Lanes, w: Lanes) -> Lanes:
         w = w * keep
         for column in range(order + 1):
             if column > row:
-                old, incoming = load(rows, row, column), load(rows, spare, column)
+                old, incoming = load(rows, row, column), load(rows, scratch, column)
                 store(rows, row, column, keep * old + pull * incoming)
-                store(rows, spare, column, incoming - lever * old)
-    return w * load(rows, spare, target) * load(rows, spare, target)
+                store(rows, scratch, column, incoming - lever * old)
+    return w * load(rows, scratch, target) * load(rows, scratch, target)
 
 
 @compiled

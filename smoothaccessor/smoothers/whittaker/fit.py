@@ -12,10 +12,10 @@ import numpy as np
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
 from ..compiled import compiled, inlined
-from ..records import remembered
+from ..records import cached_property
 from .grid import Grid
+from .nodes import gather
 from .passes import relative_lam, smooth
-from .readings import gather
 from .smoothness import Problem
 
 ON_NODE = 1e-6
@@ -51,26 +51,26 @@ class WhittakerFit(Fit):
         return per_step / unit / unit
 
     def df(self) -> Floats:
-        readings = gather(self.batch, self.grid)
-        _, variances = smooth(readings, self.order, self.lam, 1)
-        return self.grid.nodes.total(readings.w * variances[0])
+        merged = gather(self.batch, self.grid)
+        _, variances = smooth(merged, self.order, self.lam, 1)
+        return self.grid.nodes.total(merged.w * variances[0])
 
     def report(self) -> Table:
         given = self.batch.reweighted(self.batch.given_w)
-        readings = gather(given, self.grid)
-        problem = Problem(given, self.grid, readings, self.order)
-        cutoff = problem.cutoff_for_lam(relative_lam(self.lam, readings))
+        merged = gather(given, self.grid)
+        problem = Problem(given, self.grid, merged, self.order)
+        cutoff = problem.cutoff_for_lam(relative_lam(self.lam, merged))
         status = np.where(self.grid.forced, "x snapped to a grid", "ok").astype(object)
         return {"lam": self.lam, "cutoff": cutoff, "step": self.grid.step, "status": status}
 
-    @remembered
+    @cached_property
     def _covariances(self) -> tuple[Floats, Floats]:
         """Those of (f, Df, D^2 f) at each node, and the prior variance of each series' innovations."""
-        readings = gather(self.batch, self.grid)
-        _, covariances = smooth(readings, self.order, self.lam, 6)
+        merged = gather(self.batch, self.grid)
+        _, covariances = smooth(merged, self.order, self.lam, 6)
         if self.order == 1:
             _add_second_differences(covariances)
-        return covariances, 1 / relative_lam(self.lam, readings) / readings.mean_weight
+        return covariances, 1 / relative_lam(self.lam, merged) / merged.mean_weight
 
 
 def _add_second_differences(covariances: Floats) -> None:

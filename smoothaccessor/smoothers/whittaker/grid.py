@@ -14,20 +14,20 @@ from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled, inlined
 from ..repeats import repeats
 
-# A gap's misfit is its distance from a whole number of steps: 0.02 on average for months, 0.25 for random x.
+# A gap's offset is its distance from a whole number of steps: 0.02 on average for months, 0.25 for random x.
 # The limits are not round numbers, so that rounding cannot tip round data over them.
-MEAN_MISFIT = 0.103
-MEAN_MISFIT_OF_FRACTION = 0.053  # Stricter, since one of many fractions could fit by chance.
-HOPELESS_MISFIT = 0.203
-STRAY_MISFIT = 0.403  # The last 8-day composite of a year has 0.375.
+MEAN_OFFSET = 0.103
+MEAN_OFFSET_OF_FRACTION = 0.053  # Stricter, since one of many fractions could fit by chance.
+HOPELESS_OFFSET = 0.203
+STRAY_OFFSET = 0.403  # The last 8-day composite of a year has 0.375.
 STRAY_SHARE = 0.021
 FINEST_FRACTION = 32
 HALF = 0.5 + 1e-6  # Half a step rounds up, whatever the rounding of x.
 
 FEW_GAPS = 6
 """A series with no more than this is snapped to a grid, not refused, so that it cannot stop the others."""
-MOST_STEPS_OF_FEW = 1e5
-MOST_ABSENT_STEPS = 2e7
+MAX_STEPS_OF_FEW = 1e5
+MAX_ABSENT_STEPS = 2e7
 
 ROW_PER_STEP, COUNTED, SNAPPED, OFF_GRID = range(4)
 
@@ -59,7 +59,7 @@ def lay_grid(rows: Points, given_step: float | None) -> Grid:
             "are far from whole multiples of any step. Give step= to snap x to a grid, or use spline, "
             "which takes any x."
         )
-    if sizes.sum() - len(rows.x) > MOST_ABSENT_STEPS:
+    if sizes.sum() - len(rows.x) > MAX_ABSENT_STEPS:
         longest = sizes.argmax()
         raise ValueError(
             f"whittaker's grid would not fit in memory: a series of {rows.sizes[longest]:,} rows spans "
@@ -93,11 +93,11 @@ def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
     may_force = n_gaps <= FEW_GAPS and given_step == 0
     for fraction in range(1, 2 if given_step else FINEST_FRACTION + 1):
         step = given_step or _refine_step(x, median / fraction, median, widest, rounding)
-        n_steps, _, n_moves, misfit, strays = _count_steps(x, step, math.inf, rounding)
-        fits = misfit <= (MEAN_MISFIT if fraction == 1 else MEAN_MISFIT_OF_FRACTION) and strays <= STRAY_SHARE
-        if fits and not (may_force and n_steps > MOST_STEPS_OF_FEW):
+        n_steps, _, n_moves, offset, strays = _count_steps(x, step, math.inf, rounding)
+        fits = offset <= (MEAN_OFFSET if fraction == 1 else MEAN_OFFSET_OF_FRACTION) and strays <= STRAY_SHARE
+        if fits and not (may_force and n_steps > MAX_STEPS_OF_FEW):
             return step, n_steps + 1, ROW_PER_STEP if n_steps == n_moves == len(x) - 1 else COUNTED
-    step = given_step or max(median, 10 * extent / MOST_STEPS_OF_FEW)
+    step = given_step or max(median, 10 * extent / MAX_STEPS_OF_FEW)
     return step, np.floor(extent / step + HALF) + 1, SNAPPED if given_step or may_force else OFF_GRID
 
 
@@ -127,8 +127,8 @@ def _refine_step(x: Floats, step: float, median: float, widest: float, rounding:
     """Average the step over ever longer gaps. In steps of 31 days, a gap of five years would lose a month."""
     longest = 1.57 * median
     while True:
-        n_steps, length, _, misfit, _ = _count_steps(x, step, longest, rounding)
-        if n_steps == 0 or misfit > HOPELESS_MISFIT:
+        n_steps, length, _, offset, _ = _count_steps(x, step, longest, rounding)
+        if n_steps == 0 or offset > HOPELESS_OFFSET:
             return step
         step = length / n_steps
         if longest >= widest:
@@ -142,25 +142,25 @@ def _count_steps(
 ) -> tuple[float, float, int, float, float]:
     """Measure the gaps up to `longest` in steps.
 
-    Return the steps, the length that they cover, the rows that start a node, the mean misfit and the share of
+    Return the steps, the length that they cover, the rows that start a node, the mean offset and the share of
     strays.
     """
-    n_steps = length = total_misfit = 0.0
+    n_steps = length = total_offset = 0.0
     n_gaps = n_moves = n_strays = 0
     node = x[0]
     for row in range(1, len(x)):
         gap = x[row] - node
         count = np.floor(gap / step + HALF)
         if gap <= longest and x[row] - x[row - 1] > rounding:
-            misfit = abs(gap / step - count)
-            total_misfit += misfit
+            offset = abs(gap / step - count)
+            total_offset += offset
             n_gaps += 1
-            n_strays += misfit > STRAY_MISFIT
+            n_strays += offset > STRAY_OFFSET
         if count > 0:
             node = x[row]
             if gap <= longest:
                 n_steps, length, n_moves = n_steps + count, length + gap, n_moves + 1
-    return n_steps, length, n_moves, total_misfit / n_gaps, n_strays / n_gaps
+    return n_steps, length, n_moves, total_offset / n_gaps, n_strays / n_gaps
 
 
 @compiled

@@ -11,8 +11,8 @@ from ..batch import Batch, Floats
 from ..settings import Length, check_integer, check_length, check_smoothness
 from .fit import WhittakerFit
 from .grid import Grid, lay_grid
+from .nodes import gather
 from .passes import smooth
-from .readings import gather
 from .smoothness import Problem
 
 
@@ -82,7 +82,7 @@ class Whittaker(Poolable):
             check_length("step", self.step)
 
     @property
-    def least_distinct_x(self) -> int:
+    def min_distinct_x(self) -> int:
         return max(self.order, 2)
 
     def fit(self, batch: Batch) -> Fit:
@@ -97,12 +97,12 @@ class Whittaker(Poolable):
 
     def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
         problem = self._pose(batch)
-        lower, upper = problem.log_lam_limits() + np.log(problem.readings.mean_weight)
+        lower, upper = problem.log_lam_limits() + np.log(problem.merged.mean_weight)
         return lower.min(keepdims=True), upper.max(keepdims=True)
 
     def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
         problem = self._pose(batch)
-        log_lam = choices.T - np.log(problem.readings.mean_weight)[:, None]
+        log_lam = choices.T - np.log(problem.merged.mean_weight)[:, None]
         # Far below a series' own range its criterion is level, and would be lost to rounding.
         return problem.score(str(self.lam), np.maximum(log_lam, problem.log_lam_limits()[0][:, None])).sum(
             axis=0
@@ -123,12 +123,14 @@ class Whittaker(Poolable):
         elif isinstance(self.lam, str):
             relative = problem.best_lam(self.lam)
             if self.quantile is not None:
-                relative = np.maximum(relative, problem.lam_for_df(self.most_df(problem.readings.n_observed)))
+                relative = np.maximum(
+                    relative, problem.lam_for_df(self.max_quantile_df(problem.merged.n_observed))
+                )
         else:
             return np.full(problem.batch.n_series, float(self.lam))
-        return relative * problem.readings.mean_weight
+        return relative * problem.merged.mean_weight
 
     @staticmethod
     def _solve(problem: Problem, lam: Floats) -> Fit:
-        values, _ = smooth(problem.readings, problem.order, lam)
+        values, _ = smooth(problem.merged, problem.order, lam)
         return WhittakerFit(problem.batch, problem.grid, problem.order, lam, values)

@@ -16,7 +16,7 @@ Score = Callable[[Floats], Floats]
 
 SAMPLES_PER_AXIS, DIAGONAL_SAMPLES, STARTS = 24, 12, 3
 FIRST_STEP, ROUGH_STEP, FINE_STEP = 0.6, 0.2, 0.02
-MOST_MOVES = 40
+MAX_MOVES = 40
 
 
 class Walker(NamedTuple):
@@ -68,7 +68,7 @@ def _descend(score: Score, walker: Walker, lower: Floats, upper: Floats, last_st
     series, axes = np.arange(len(point)), np.eye(point.shape[1])
     first, second = np.triu_indices(len(axes), 1)
     directions = np.concatenate([-axes, axes, axes[first] + axes[second]])
-    for _ in range(MOST_MOVES):
+    for _ in range(MAX_MOVES):
         moving = step > last_step
         if not moving.any():
             break

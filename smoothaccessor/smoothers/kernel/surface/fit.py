@@ -7,7 +7,7 @@ import numpy as np
 
 from ...base import Fit, Table
 from ...batch import Batch, Flags, Floats, Points
-from ...records import remembered
+from ...records import cached_property
 from .. import criteria
 from ..shapes import KERNELS
 from .choice import BandwidthChoice, SpanChoice
@@ -16,7 +16,7 @@ from .direct import LOESS
 from .regression import Estimate, Regression
 from .scales import bandwidth_limits, trimmed_deviations
 
-MOST_WIDENINGS = 64
+MAX_WIDENINGS = 64
 
 
 def fit_kernel_surface(batch: Batch, *, kernel: str, degree: int, bandwidth: tuple[float, ...] | str) -> Fit:
@@ -75,11 +75,11 @@ class Surface(Fit):
     def _leverage(self, at_rows: Estimate) -> Floats:
         return at_rows.influence * (self.batch.w / self.batch.per_row(self._regression.cloud.heaviest))
 
-    @remembered
+    @cached_property
     @abstractmethod
     def _regression(self) -> Regression: ...
 
-    @remembered
+    @cached_property
     def _at_rows(self) -> Estimate:
         return self._estimate(self.batch, NO_NOISE)
 
@@ -90,7 +90,7 @@ class Surface(Fit):
         emptied = np.isnan(estimate.value)
         if emptied.any():
             emptied[emptied] = self._hold_rows(_among(points, emptied))
-        for _ in range(MOST_WIDENINGS):
+        for _ in range(MAX_WIDENINGS):
             if not emptied.any():
                 break
             regression = regression.widened()
@@ -114,7 +114,7 @@ class KernelSurface(Surface):
     def report(self) -> Table:
         return {"bandwidth": self.bandwidth}
 
-    @remembered
+    @cached_property
     def _regression(self) -> Regression:
         return self._regress(self.batch.where(self.batch.w > 0))
 
@@ -142,7 +142,7 @@ class LoessSurface(Surface):
         sigma = criteria.residual_scale(batch, y - at_rows.value, residual_df)
         return {"span": self.span, "sigma": sigma, "residual_df": residual_df}
 
-    @remembered
+    @cached_property
     def _regression(self) -> Regression:
         return Regression(Cloud(self.batch), LOESS, self.degree, trimmed_deviations(self.batch), self.span)
 

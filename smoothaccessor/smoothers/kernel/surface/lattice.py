@@ -19,7 +19,7 @@ from .direct import edged_weight
 from .strips import first_not_below
 
 CELL_WIDTH, CELL_NODES = 2.0, 20
-MOST_CELLS = 1e5
+MAX_CELLS = 1e5
 """Farther from the origin than this, the rounding of the nodes would show."""
 CHEBYSHEV = tuple(-math.cos(math.pi * (node + 0.5) / CELL_NODES) for node in range(CELL_NODES))
 BARYCENTRIC = tuple(
@@ -76,7 +76,7 @@ def to_columns(x: Floats) -> list[Column]:
 def lay_axis(column: Column, origin: float, unit: float, code: int) -> Axis:
     """Choose the nodes, as distances from the origin."""
     values = column.distinct - origin
-    if code == GAUSSIAN and max(-values[0], values[-1]) < MOST_CELLS * unit:
+    if code == GAUSSIAN and max(-values[0], values[-1]) < MAX_CELLS * unit:
         places = values / (CELL_WIDTH * unit)
         cells = np.floor(places)
         is_new = np.diff(cells, prepend=-np.inf) > 0
@@ -209,7 +209,7 @@ def _pass(field: Floats, first: Ints, size: Ints, weights: Floats) -> Floats:
     sums = np.zeros((len(first), field.shape[1]))
     for target in range(len(first)):
         start, count = np.uint64(first[target]), size[target]
-        # Four source nodes at a time, since a store costs more than a load.
+        # Four source nodes at a time, since a store costs more than a weighted y.
         for tap in range(0, count - 3, 4):
             node = start + np.uint64(tap)
             rows = node, node + np.uint64(1), node + np.uint64(2), node + np.uint64(3)

@@ -18,7 +18,7 @@ from ...batch import Flags, Floats, Ints, frozen
 DEPENDENT = 1e-10
 # or if it rests on no more than this share of the window's weight.
 FAINT = 1e-14
-MOST_MONOMIALS = 20_000
+MAX_MONOMIALS = 20_000
 
 
 class Monomials(NamedTuple):
@@ -45,19 +45,19 @@ class Solution(NamedTuple):
     influence: Floats
     """The weight in `value` of an observation at the query itself, per unit of its w."""
     variance: Floats
-    least_pivot: Floats
+    min_pivot: Floats
     """The weight behind the worst determined term; zero if the degree had to drop."""
-    least_share: Floats
+    min_share: Floats
     """The same as a share of that term's own weight: normal equations lose digits in proportion."""
 
-    def is_shaky(self) -> Flags:
+    def is_ill_conditioned(self) -> Flags:
         """Say where the polynomial may come out better if it is centred on its rows."""
-        return self.least_share < 1e-4
+        return self.min_share < 1e-4
 
 
 @lru_cache(maxsize=32)
 def list_monomials(n_predictors: int, degree: int) -> Monomials:
-    if math.comb(n_predictors + 2 * degree, n_predictors) > MOST_MONOMIALS:
+    if math.comb(n_predictors + 2 * degree, n_predictors) > MAX_MONOMIALS:
         raise ValueError(
             f"A local polynomial of degree {degree} in {n_predictors} predictors has too many terms. "
             "Lower degree=, or use mars, which picks its predictors."
@@ -94,9 +94,9 @@ def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> 
         system[term, at_query] = 0 if offsets is None else system[parent, at_query] * offsets[axis]
 
     diagonal, inverses = sums[monomials.product.diagonal()], np.zeros((n_terms, sums.shape[1]))
-    least = np.maximum(DEPENDENT * diagonal, np.maximum(FAINT * sums[0], 1e-290))
+    minimum = np.maximum(DEPENDENT * diagonal, np.maximum(FAINT * sums[0], 1e-290))
     for term in range(n_terms):
-        np.divide(1, system[term, term], out=inverses[term], where=system[term, term] > least[term])
+        np.divide(1, system[term, term], out=inverses[term], where=system[term, term] > minimum[term])
         for later in range(term + 1, n_terms):
             system[later, later:] -= system[term, later] * inverses[term] * system[term, later:]
 
@@ -111,8 +111,8 @@ def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> 
         value=np.einsum("tq,tq->q", pull, system[:, target]) + blank,
         influence=np.einsum("tq,tq->q", pull, system[:, at_query]),
         variance=blank + _variance(system, inverses, pull, noise[monomials.product]) if len(noise) else blank,
-        least_pivot=complete / np.maximum(inverses.max(axis=0), 1e-290),
-        least_share=complete / np.maximum((inverses * diagonal).max(axis=0), 1),
+        min_pivot=complete / np.maximum(inverses.max(axis=0), 1e-290),
+        min_share=complete / np.maximum((inverses * diagonal).max(axis=0), 1),
     )
 
 

@@ -23,8 +23,8 @@ from .strips import SLACK, neighbour_distances, strip_order
 
 LARGE_SERIES = 700
 """From this many rows on, a series is worth a plan of its own."""
-PIECE_NANOSECONDS = 2e7
-MOST_NANOSECONDS = 3600e9
+TASK_NANOSECONDS = 2e7
+MAX_NANOSECONDS = 3600e9
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -122,7 +122,7 @@ class Regression:
         return separable.estimate(columns, targets, noise, results)
 
     def _refuse_if_hours(self, nanoseconds: float) -> None:
-        if nanoseconds * self.repeats > MOST_NANOSECONDS:
+        if nanoseconds * self.repeats > MAX_NANOSECONDS:
             setting = "bandwidth" if self.span is None else "span"
             raise ValueError(
                 f"An exact local regression of {self.cloud.batch.sizes.max():,} rows in several predictors "
@@ -136,12 +136,12 @@ class Regression:
         self.cloud.strips()  # Once, before the threads need it.
         order, results = strip_order(x, series)[0], np.empty((3, len(x)))
 
-        def estimate_piece(limits: tuple[int, int]) -> None:
+        def estimate_part(limits: tuple[int, int]) -> None:
             own = order[slice(*limits)]
             results[:, own] = self._solve_windows(self._windows(x[own], series[own], skipped[own]), noise)
 
-        cuts = np.unique(spent.searchsorted(np.arange(0, spent[-1], PIECE_NANOSECONDS)))
-        parallel_map(estimate_piece, pairwise([*cuts, len(x)]))
+        cuts = np.unique(spent.searchsorted(np.arange(0, spent[-1], TASK_NANOSECONDS)))
+        parallel_map(estimate_part, pairwise([*cuts, len(x)]))
         return results
 
     def _windows(self, x: Floats, series: Ints, skipped: Ints) -> Windows:
@@ -166,13 +166,13 @@ class Regression:
         sums = self._sums(windows, noise)
         solution = solve(self.monomials, sums, windows.offsets())
         results = np.array(solution[:3])
-        shaky = solution.is_shaky() & (sums[0] > 0)
-        if self.degree and shaky.any():
+        ill_conditioned = solution.is_ill_conditioned() & (sums[0] > 0)
+        if self.degree and ill_conditioned.any():
             # Seen from a query off to one side of its rows, the terms look alike. Centre them on the rows.
-            again = Windows(*(each[shaky] for each in windows))
-            shift = (sums[1 : 1 + again.x.shape[1], shaky] / sums[0, shaky]).T
+            again = Windows(*(each[ill_conditioned] for each in windows))
+            shift = (sums[1 : 1 + again.x.shape[1], ill_conditioned] / sums[0, ill_conditioned]).T
             again = again._replace(centre=np.ascontiguousarray(again.centre + shift * again.unit))
-            results[:, shaky] = solve(self.monomials, self._sums(again, noise), again.offsets())[:3]
+            results[:, ill_conditioned] = solve(self.monomials, self._sums(again, noise), again.offsets())[:3]
         return results
 
     def _sums(self, windows: Windows, noise: int) -> Floats:

@@ -15,7 +15,7 @@ from .lattice import Axis, Band, Column
 from .monomials import Monomials, solve
 
 SLAB_NODES = 1 << 15
-MOST_FLOATS = 3e7
+MAX_FLOATS = 3e7
 """The largest array that a pass may make, unless the rows themselves are as many."""
 
 
@@ -48,7 +48,7 @@ class Separable:
             cost += n_sums * (size * (2 + 0.05 * taps.mean()) + taps.sum())
             band = 4.0 * len(taps) * taps.max() * (share_in_slab if target is targets[0] else 1)
             largest = max(largest, band, size * share_in_slab * n_sums)
-        return cost if largest < max(MOST_FLOATS, 4 * n_rows) else math.inf
+        return cost if largest < max(MAX_FLOATS, 4 * n_rows) else math.inf
 
     def estimate(
         self, columns: Sequence[Column], targets: Sequence[Axis], noise: int, results: Floats
@@ -68,9 +68,9 @@ class Separable:
             slab = targets[0]._replace(nodes=targets[0].nodes[cells.start * size : cells.stop * size])
             at_nodes = self._sum_at_nodes(fields, [self._bands(0, slab, noise), *later_bands])
             # Far from the rows, what the Gaussian's reach or its interpolation leaves out would show.
-            least = 1e-4 * self.cloud.lightest[self.series] if self.code == GAUSSIAN else 0.0
+            minimum = 1e-4 * self.cloud.lightest[self.series] if self.code == GAUSSIAN else 0.0
             if interpolates:
-                least = max(least, 1e-5 * max(heaviest_cell, at_nodes[0].max()))
+                minimum = max(minimum, 1e-5 * max(heaviest_cell, at_nodes[0].max()))
             for part in spans(len(queries), 2 * SLAB_NODES):
                 own = placement.take(queries[part])
                 sums = lattice.collect(
@@ -78,7 +78,7 @@ class Separable:
                 )
                 solution = solve(self.monomials, sums)
                 results[:, queries[part]] = solution[:3]
-                untrusted[queries[part]] = solution.is_shaky() | (solution.least_pivot < least)
+                untrusted[queries[part]] = solution.is_ill_conditioned() | (solution.min_pivot < minimum)
 
         parallel_map(estimate_slab, spans(n_cells, self._cells_per_slab(targets)))
         return untrusted

@@ -123,33 +123,33 @@ def neighbour_distances(
     results = np.empty(len(x))
     found, squares = np.empty((x.shape[1], capacity)), np.empty(capacity)
     for query in range(len(x)):
-        own, least, most = series[query], 0.0, math.inf
+        own, minimum, maximum = series[query], 0.0, math.inf
         point, scale = x[query], scales[own]
         if query and series[query - 1] == own:
             move = 0.0
             for axis in range(len(point)):
                 move += ((point[axis] - x[query - 1, axis]) / scale[axis]) ** 2
             radius, move = math.sqrt(results[query - 1]), math.sqrt(move) * SLACK
-            most = radius * SLACK + move
-            least = max(radius / SLACK - move, 0.0) if skipped[query] < 0 else 0.0
+            maximum = radius * SLACK + move
+            minimum = max(radius / SLACK - move, 0.0) if skipped[query] < 0 else 0.0
         while True:
-            count = gather(strips, own, point, scale, most, True, skipped[query], found)
+            count = gather(strips, own, point, scale, maximum, True, skipped[query], found)
             square_distances(found, count, point, scale, squares)
-            results[query] = _select_within(squares, count, ranks[own], least * least, most * most)
-            if results[query] < math.inf or most == math.inf:
+            results[query] = _select_within(squares, count, ranks[own], minimum * minimum, maximum * maximum)
+            if results[query] < math.inf or maximum == math.inf:
                 break
             # The previous point's nearest row is the one that is skipped now.
-            most = 2 * most if most else math.inf
+            maximum = 2 * maximum if maximum else math.inf
     return results
 
 
 @compiled_sum
-def _select_within(values: Floats, count: int, rank: int, least: float, most: float) -> float:
+def _select_within(values: Floats, count: int, rank: int, minimum: float, maximum: float) -> float:
     """Return the `rank`-th smallest value, given that it lies within limits; else infinity."""
     kept = 0
     for index in range(count):
         value = values[index]
         values[np.uint64(kept)] = value
-        kept += (least <= value) & (value <= most)
-        rank -= value < least
+        kept += (minimum <= value) & (value <= maximum)
+        rank -= value < minimum
     return select(values, kept, rank - 1)[0] if 0 < rank <= kept else math.inf

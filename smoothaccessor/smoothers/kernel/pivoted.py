@@ -16,27 +16,27 @@ import numpy as np
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled, subroutine, subroutine_sum
 from ..threads import parallel_map, spans
-from .block import Task
-from .powers import Proxies, proxies, stretch_sums
-from .rows import Rows
+from .normal_equations import Task
+from .power_sums import Proxies, proxies, stretch_sums
 from .shapes import GAUSSIAN, POLYNOMIALS, compact_weight, decay
+from .weighting import Rows
 from .windows import EDGE, ROUNDING, Windows, gallop
 
 _LEAF = 64
-_QUERIES_PER_PIECE = 1 << 12
-_MOST_ROWS_READ = 1 << 23
+_QUERIES_PER_TASK = 1 << 12
+_MAX_ROWS_READ = 1 << 23
 _DEEPEST_STEP = 80.0
 """From one distinct x to the next a Gaussian weight falls by exp(-80) at most. More would change nothing but
 for underflow, which would lose the limit far from the data."""
 
 # The rows of the work array, each with a column for every row or proxy in the window.
-_T, _MASS, _LOAD, _KERNEL, _SIZE, _BASIS = range(6)
+_T, _W, _WY, _KERNEL, _SIZE, _BASIS = range(6)
 
 
 class Tree(NamedTuple):
     """Proxies for stretches of 64 * 2^level rows. Those of one level begin at `level_offsets[level]`."""
 
-    stand_ins: Proxies
+    proxy_rows: Proxies
     usable: Flags
     level_offsets: Ints
 
@@ -44,34 +44,33 @@ class Tree(NamedTuple):
 _NO_TREE = Tree(Proxies(*np.empty((3, 0, 1))), np.empty(0, bool), np.zeros(1, np.int64))
 
 
-def solve_carefully(
+def solve_pivoted(
     rows: Rows, windows: Windows, points: Points, task: Task, left_out: Ints | None = None
 ) -> tuple[Floats, Floats]:
-    """Return the values, less the level, and the leverages. All rows have mass.
+    """Return the values, less the level, and the leverages. All rows have weight.
 
-    A Gaussian's windows are the limits that it may look within. With `task.squared` the load is each row's
-    squared mass times its variance. `left_out` names a row for each query to ignore.
+    A Gaussian's windows are the limits that it may look within. With `task.squared` the weighted y is each row's
+    squared weight times its variance. `left_out` names a row for each query to ignore.
     """
     values, leverages = np.full((2, len(points.x)), np.nan)
     left_out = frozen(np.full(len(values), -1) if left_out is None else left_out)
     series = points.per_row(np.arange(points.n_series))
     widest = int((windows.stop - windows.start).max())
 
-    def solve(piece: slice, tree: Tree, budget: int) -> int:
+    def solve(part: slice, tree: Tree, budget: int) -> int:
         work = np.empty((_BASIS + task.degree + 1, widest + 1))
         arguments = rows, windows, points.x, series, left_out, task, tree, work, values, leverages
-        return _solve_each(piece.start, piece.stop, budget, *arguments)
+        return _solve_each(part.start, part.stop, budget, *arguments)
 
-    # Reading rows is cheaper than planting a tree, until they have all been read several times.
-    patience = min(4 * len(rows.x), _MOST_ROWS_READ)
-    done = solve(slice(0, min(len(values), 16 * _QUERIES_PER_PIECE)), _NO_TREE, patience)
-    pieces = [
-        slice(done + piece.start, done + piece.stop)
-        for piece in spans(len(values) - done, _QUERIES_PER_PIECE)
+    # FrameSpec rows is cheaper than planting a tree, until they have all been read several times.
+    patience = min(4 * len(rows.x), _MAX_ROWS_READ)
+    done = solve(slice(0, min(len(values), 16 * _QUERIES_PER_TASK)), _NO_TREE, patience)
+    parts = [
+        slice(done + part.start, done + part.stop) for part in spans(len(values) - done, _QUERIES_PER_TASK)
     ]
-    if pieces:
+    if parts:
         tree = _plant(rows, task, widest)
-        parallel_map(lambda piece: solve(piece, tree, 1 << 62), pieces)
+        parallel_map(lambda part: solve(part, tree, 1 << 62), parts)
     return values, leverages
 
 
@@ -85,7 +84,7 @@ def _plant(rows: Rows, task: Task, widest: int) -> Tree:
     order = 17 if task.kernel == GAUSSIAN else (len(POLYNOMIALS[task.kernel]) - 1) * (1 + task.squared)
     with np.errstate(all="ignore"):  # Stretches that straddle two series hold nonsense, and are never used.
         sums = stretch_sums(rows, starts, stops, max(order + 2 * task.degree + 1, 7))
-        # Proxies are exact only up to the rounding of their largest terms, so the mass must be well spread.
+        # Proxies are exact only up to the rounding of their largest terms, so the weight must be well spread.
         hankel = sums[0][:, np.add.outer(range(4), range(4))] / sums[0, :, :1, None]
         usable = (np.linalg.det(hankel) > 1e-9) | (rows.x[starts] == rows.x[stops - 1])
         return Tree(proxies(rows, starts, stops, sums), usable, offsets_of(counts))
@@ -174,7 +173,7 @@ def _gaussian_window(
     while found <= task.degree and (left > start or right < stop):
         is_behind = left > start and (right >= stop or position - x[left - 1] <= x[right] - position)
         nearest = left - 1 if is_behind else right
-        anchors[found], lightest = x[nearest], min(lightest, rows.mass[nearest])
+        anchors[found], lightest = x[nearest], min(lightest, rows.w[nearest])
         left, right = (
             _retreat(x, start, left, x[nearest] - tie),
             gallop(x, right, stop, x[nearest] + tie),
@@ -211,7 +210,7 @@ def _gather(
     size: int,
 ) -> int:
     """Append the rows `row:stop` to the work array, by the largest stretches that may stand in for them."""
-    x, stand_ins = rows.x, tree.stand_ins
+    x, proxy_rows = rows.x, tree.proxy_rows
     while row < stop:
         stretch, length = -1, 1
         for level in range(len(tree.level_offsets) - 1):
@@ -225,13 +224,13 @@ def _gather(
                 stretch, length = tree.level_offsets[level] + row // longer, longer
         if stretch < 0:
             work[_T, size] = (x[row] - origin) / radius
-            work[_MASS, size], work[_LOAD, size] = rows.mass[row], rows.load[row]
+            work[_W, size], work[_WY, size] = rows.w[row], rows.wy[row]
             size += 1
-        for node in range(stand_ins.shift.shape[1] if stretch >= 0 else 0):
-            work[_T, size] = (x[row] - origin + stand_ins.shift[stretch, node]) / radius
-            work[_MASS, size], work[_LOAD, size] = (
-                stand_ins.mass[stretch, node],
-                stand_ins.load[stretch, node],
+        for node in range(proxy_rows.shift.shape[1] if stretch >= 0 else 0):
+            work[_T, size] = (x[row] - origin + proxy_rows.shift[stretch, node]) / radius
+            work[_W, size], work[_WY, size] = (
+                proxy_rows.w[stretch, node],
+                proxy_rows.wy[stretch, node],
             )
             size += 1
         row += length
@@ -251,7 +250,7 @@ def _apply_kernel(work: Floats, size: int, place: float, task: Task, depths: Flo
         else:
             weight = max(compact_weight(task.kernel, work[_T, node] - place), 0.0)
         work[_KERNEL, node] = weight
-        work[_MASS, node] *= weight
+        work[_W, node] *= weight
 
 
 @subroutine_sum
@@ -266,7 +265,7 @@ def _fit(
         for lower in range(power + 1):
             product = 0.0
             for node in range(size):
-                product += work[_MASS, node] * work[_BASIS + power, node] * work[_BASIS + lower, node]
+                product += work[_W, node] * work[_BASIS + power, node] * work[_BASIS + lower, node]
             if lower == power:
                 norms[power] = product
                 break
@@ -285,18 +284,18 @@ def _fit(
         for power in range(rank):
             weight += shares[power] * work[_BASIS + power, node]
         weight *= work[_KERNEL, node]
-        total += work[_LOAD, node] * weight * (weight if task.squared else 1.0)
+        total += work[_WY, node] * weight * (weight if task.squared else 1.0)
     return (total, leverage) if rank > task.derivative else (math.nan, math.nan)
 
 
 @subroutine
 def _spread(work: Floats, size: int) -> float:
     """Return the weighted sd of t."""
-    mass = first = second = 0.0
+    w = first = second = 0.0
     for node in range(size):
-        weight, t = work[_MASS, node], work[_T, node]
-        mass, first, second = mass + weight, first + weight * t, second + weight * t * t
-    return math.sqrt(max(second / mass - (first / mass) ** 2, 0.0))
+        weight, t = work[_W, node], work[_T, node]
+        w, first, second = w + weight, first + weight * t, second + weight * t * t
+    return math.sqrt(max(second / w - (first / w) ** 2, 0.0))
 
 
 @subroutine
@@ -306,7 +305,7 @@ def _newton_basis(work: Floats, size: int, place: float, tie: float, task: Task,
     `targets` gets their values, or derivatives, at the query.
     """
     for node in range(size):
-        work[_SIZE, node], work[_BASIS, node] = math.sqrt(abs(work[_MASS, node])), 1.0
+        work[_SIZE, node], work[_BASIS, node] = math.sqrt(abs(work[_W, node])), 1.0
     value, slope, curvature = 1.0, 0.0, 0.0
     for power in range(task.degree + 1):
         peak = anchor = 0.0

@@ -1,4 +1,4 @@
-"""The graph that fits one series partition by partition; see `engine.pieces`."""
+"""The graph that fits one series partition by partition; see `engine.partitions`."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -16,17 +16,17 @@ from ..containers.binding import Binding
 from ..containers.frame import Frame
 from ..containers.grids import is_regular
 from ..engine.execution import check_room
-from ..engine.pieces import Scan, Survey, survey
+from ..engine.layout import Cut, SharedRows, Tile, arrange
+from ..engine.partitions import Scan, Survey, survey
 from ..engine.query import Query
-from ..engine.rows import Cut, SharedRows, Tile, arrange
 from ..smoothers.batch import Batch
 from . import whole_rows
 from .graphs import Partitions, Read, shared, task
-from .partitions import Constant
-from .reading import Reading
+from .inputs import FrameSpec
+from .mapping import Constant
 
 
-def pieced(data: dd.DataFrame, reading: Reading, at: Constant | None, query: Query) -> list[Delayed]:
+def partitioned(data: dd.DataFrame, spec: FrameSpec, at: Constant | None, query: Query) -> list[Delayed]:
     """Return a task for each partition, which evaluates its own rows or its share of the points `at`."""
     partitions = Partitions(data.to_delayed())
     numbers = range(len(partitions))
@@ -34,15 +34,15 @@ def pieced(data: dd.DataFrame, reading: Reading, at: Constant | None, query: Que
     def each_after(done: Delayed, step: Callable[..., Any], name: str) -> list[Delayed]:
         return [task(step, name)(done, partitions.after(done, number)) for number in numbers]
 
-    # All pieces must count x from one origin, and the first partition's is as good as any.
-    opener = task(_Opener.of, "smooth-axis")(Constant(reading), partitions.first_pass[0])
+    # All batches must count x from one origin, and the first partition's is as good as any.
+    opener = task(_Opener.of, "smooth-axis")(Constant(spec), partitions.first_pass[0])
     surveys = each_after(opener, _Opener.survey, "smooth-survey")
     passes = task(_Passes.of, "smooth-plan")(opener, shared(Constant(partitions.reads)), *surveys)
-    exchanged = task(_Passes.exchange, "smooth-exchange")(
-        passes, *each_after(passes, _Passes.condense, "smooth-condense")
+    exchanged = task(_Passes.combine, "smooth-exchange")(
+        passes, *each_after(passes, _Passes.reduce, "smooth-reduce")
     )
     messages = [task(getitem, "smooth-message")(exchanged, number) for number in numbers]
-    evaluate = task(_Passes.evaluate, "smooth-piece")
+    evaluate = task(_Passes.evaluate, "smooth-partition")
     return [
         evaluate(passes, number, partitions.after(message, number), message, at, query)
         for number, message in enumerate(messages)
@@ -51,25 +51,25 @@ def pieced(data: dd.DataFrame, reading: Reading, at: Constant | None, query: Que
 
 @dataclass(frozen=True, eq=False)
 class _Opener:
-    reading: Reading
+    spec: FrameSpec
     binding: Binding
 
     @classmethod
-    def of(cls, reading: Constant, rows: pd.DataFrame) -> "_Opener":
-        return cls(reading.value, reading.value.open(rows).binding)
+    def of(cls, spec: Constant, rows: pd.DataFrame) -> "_Opener":
+        return cls(spec.value, spec.value.open(rows).binding)
 
     def open(self, rows: pd.DataFrame) -> tuple[Frame, list[Batch]]:
-        """Read a partition as a piece of each y column."""
-        frame = self.reading.open(rows, self.binding)
+        """Read a partition as a partition of each y column."""
+        frame = self.spec.open(rows, self.binding)
         cuts = _cuts(frame, frame.panel.rows)
         return frame, [frame.panel.batch(cut) for cut in cuts]
 
     def survey(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Survey]]:
-        """Return the rows with the first and last x, and a survey of each piece."""
-        frame, pieces = self.open(rows)
+        """Return the rows with the first and last x, and a survey of each partition."""
+        frame, batches = self.open(rows)
         assert isinstance(frame.panel.rows, SharedRows)
         outline = rows.iloc[np.concatenate(next(frame.panel.rows.extremes()))]
-        return outline, [survey(self.binding.smoother, piece) for piece in pieces]
+        return outline, [survey(self.binding.smoother, partition) for partition in batches]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class _Passes:
     """Rows that span the whole series, and so give the same grids."""
     scans: list[Scan]
     reads: list[Read]
-    """If there are any, each piece reads its neighbours itself: no one task could hold all the halos."""
+    """If there are any, each partition reads its neighbours itself: no one task could hold all the halos."""
 
     @classmethod
     def of(cls, opener: _Opener, reads: Constant, *surveyed: tuple[pd.DataFrame, list[Survey]]) -> "_Passes":
@@ -92,38 +92,39 @@ class _Passes:
             reads.value if all(scan.has_wide_halos for scan in scans) else [],
         )
 
-    def condense(self, rows: pd.DataFrame) -> list[Any]:
+    def reduce(self, rows: pd.DataFrame) -> list[Any]:
         if self.reads:
             return []
         return [
-            scan.condense(piece) for scan, piece in zip(self.scans, self.opener.open(rows)[1], strict=True)
+            scan.reduce(partition)
+            for scan, partition in zip(self.scans, self.opener.open(rows)[1], strict=True)
         ]
 
-    def exchange(self, *condensed: list[Any]) -> list[Any]:
+    def combine(self, *reduced: list[Any]) -> list[Any]:
         if self.reads:
-            return [None] * len(condensed)
-        by_column = zip(self.scans, zip(*condensed, strict=True), strict=True)
-        return list(zip(*(scan.exchange(of_column) for scan, of_column in by_column), strict=True))
+            return [None] * len(reduced)
+        by_column = zip(self.scans, zip(*reduced, strict=True), strict=True)
+        return list(zip(*(scan.combine(of_column) for scan, of_column in by_column), strict=True))
 
     def evaluate(
         self, number: int, rows: pd.DataFrame, messages: Any, at: Constant | None, query: Query
     ) -> pd.DataFrame:
-        frame, pieces = self.opener.open(rows)
+        frame, batches = self.opener.open(rows)
         if at is None:
-            rows, queries = self.opener.reading.tidy(rows), frame.panel.rows
+            rows, queries = self.opener.spec.tidy(rows), frame.panel.rows
         else:
             rows, queries = self._points_of(number, at.value)
         if self.reads:
             messages = [
-                scan.borrow(number, partial(self._fetch, layer)) for layer, scan in enumerate(self.scans)
+                scan.halo(number, partial(self._fetch, layer)) for layer, scan in enumerate(self.scans)
             ]
-        results = np.full((1, len(pieces), len(rows), 1), np.nan)
+        results = np.full((1, len(batches), len(rows), 1), np.nan)
         bound = frame.binding.query(query)
-        for scan, piece, message, cut in zip(
-            self.scans, pieces, messages, _cuts(frame, queries), strict=True
+        for scan, partition, message, cut in zip(
+            self.scans, batches, messages, _cuts(frame, queries), strict=True
         ):
-            if len(cut.points.x) and len(piece.x):
-                cut.put(results[0], scan.evaluate(number, piece, message, cut.points, bound))
+            if len(cut.points.x) and len(partition.x):
+                cut.put(results[0], scan.evaluate(number, partition, message, cut.points, bound))
         return whole_rows.extended(rows, frame, results, query.outputs)
 
     def _fetch(self, layer: int, number: int) -> Batch:

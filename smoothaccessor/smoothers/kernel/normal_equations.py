@@ -3,11 +3,11 @@
 Each query is a SIMD lane. Its polynomial is in t = (x - centre) * scale, where the centre is the query itself
 or one that it shares with its neighbours; the query sits at t = `place`. With K the kernel,
 
-    moments[j] = sum of mass K t^j        loads[j] = sum of load K t^j
+    moments[j] = sum of w K t^j        wy_moments[j] = sum of wy K t^j
 
 and the normal equations have the Hankel matrix of the moments. Whoever supplies the sums also says, in
 `floors`, how small each pivot of that matrix may be before their rounding would show. A query below a floor
-gets NaN, and is left to `careful.py`.
+gets NaN, and is left to `pivoted.py`.
 """
 
 import math
@@ -17,13 +17,13 @@ import numpy as np
 
 from ..batch import Floats
 from ..compiled import inlined, subroutine, subroutine_sum
-from .rows import Rows
 from .shapes import GAUSSIAN, compact_weight, decay
+from .weighting import Rows
 
 LANES = 128
 ROW = LANES + 8
 """Rows of a power of two in length would all compete for the same few lines of the cache."""
-TRUST = 1e-6
+MIN_PIVOT_SHARE = 1e-6
 """A pivot must keep this share of the sums that it came from."""
 _NEAR_TIES = 1e-12
 _VARIANCE_SLACK = 1e-2
@@ -31,7 +31,7 @@ _VARIANCE_SLACK = 1e-2
 BLOCK = np.dtype(
     [
         ("moments", float, (7, ROW)),
-        ("loads", float, (4, ROW)),
+        ("wy_moments", float, (4, ROW)),
         ("floors", float, (4, ROW)),
         ("place", float, ROW),
         ("scale", float, ROW),
@@ -71,22 +71,22 @@ class Answers(NamedTuple):
 
     values: Floats
     leverages: Floats
-    """The weight that the fit would give to an observation of unit mass at the query."""
+    """The weight that the fit would give to an observation of unit weight at the query."""
     polynomials: Floats
-    """Four coefficients a query: the fit gives a row the weight mass * K * polynomial(t)."""
+    """Four coefficients a query: the fit gives a row the weight w * K * polynomial(t)."""
 
 
 @subroutine_sum
 def sum_directly(block: Block, count: int, rows: Rows, task: Task) -> None:
     """Add up the windows of the lanes that ask for it, each about its own query."""
-    x, mass, load = rows.x, rows.mass, rows.load
+    x, w, wy = rows.x, rows.w, rows.wy
     for lane in range(count):
         start, size = block.start[lane], block.stop[lane] - block.start[lane]
         if block.stop[lane] < 0:
             continue
         position, scale = block.position[lane], block.scale[lane]
         moment0 = moment1 = moment2 = moment3 = moment4 = moment5 = moment6 = 0.0
-        load0 = load1 = load2 = load3 = 0.0
+        wy0 = wy1 = wy2 = wy3 = 0.0
         # Whole vectors, with the surplus rows masked, are quicker than a scalar remainder.
         for index in range(min((size + 7) & -8, len(x) - start)):
             row = np.uint64(start + index)
@@ -94,30 +94,33 @@ def sum_directly(block: Block, count: int, rows: Rows, task: Task) -> None:
             t = t if index < size else 0.0
             weight = decay(0.5 * t * t) if task.kernel == GAUSSIAN else compact_weight(task.kernel, t)
             weight *= (weight if task.squared else 1.0) if index < size else 0.0
-            own_mass, own_load, square = weight * mass[row], weight * load[row], t * t
-            moment0 += own_mass
-            moment1 += own_mass * t
-            moment2 += own_mass * square
-            load0 += own_load
-            load1 += own_load * t
+            own_w, own_wy, square = weight * w[row], weight * wy[row], t * t
+            moment0 += own_w
+            moment1 += own_w * t
+            moment2 += own_w * square
+            wy0 += own_wy
+            wy1 += own_wy * t
             if task.degree > 1:
                 cube = square * t
-                high_mass = own_mass * cube
-                moment3 += high_mass
-                moment4 += high_mass * t
-                moment5 += high_mass * square
-                moment6 += high_mass * cube
-                load2 += own_load * square
-                load3 += own_load * cube
+                high_w = own_w * cube
+                moment3 += high_w
+                moment4 += high_w * t
+                moment5 += high_w * square
+                moment6 += high_w * cube
+                wy2 += own_wy * square
+                wy3 += own_wy * cube
         block.place[lane] = 0.0
         block.moments[0, lane], block.moments[1, lane], block.moments[2, lane] = moment0, moment1, moment2
-        block.loads[0, lane], block.loads[1, lane] = load0, load1
-        block.floors[0, lane], block.floors[1, lane] = TRUST * moment0, TRUST * moment2
+        block.wy_moments[0, lane], block.wy_moments[1, lane] = wy0, wy1
+        block.floors[0, lane], block.floors[1, lane] = MIN_PIVOT_SHARE * moment0, MIN_PIVOT_SHARE * moment2
         if task.degree > 1:
             block.moments[3, lane], block.moments[4, lane] = moment3, moment4
             block.moments[5, lane], block.moments[6, lane] = moment5, moment6
-            block.loads[2, lane], block.loads[3, lane] = load2, load3
-            block.floors[2, lane], block.floors[3, lane] = TRUST * moment4, TRUST * moment6
+            block.wy_moments[2, lane], block.wy_moments[3, lane] = wy2, wy3
+            block.floors[2, lane], block.floors[3, lane] = (
+                MIN_PIVOT_SHARE * moment4,
+                MIN_PIVOT_SHARE * moment6,
+            )
 
 
 @subroutine
@@ -151,7 +154,7 @@ def finish(
 @subroutine
 def _solve(block: Block, count: int, task: Task, extent: float) -> None:
     """Factor each Hankel matrix as L D L'. Every degree is a cubic whose higher pivots are left out."""
-    moments, loads, floors = block.moments, block.loads, block.floors
+    moments, wy_moments, floors = block.moments, block.wy_moments, block.floors
     degree, derivative = task.degree, task.derivative
     for lane in range(count):
         pivot0 = moments[0, lane]
@@ -173,10 +176,10 @@ def _solve(block: Block, count: int, task: Task, extent: float) -> None:
 
         # The Gaussian's tail beyond 9 bandwidths is left out, so the pivots must dwarf what it could add.
         tail, growth = 2.6e-9 if task.kernel == GAUSSIAN else 0.0, min(9.0, extent * scale) ** 2
-        sound = pivot0 > floors[0, lane] + tail + 1e-200
-        sound &= (not slopes) | (pivot1 > floors[1, lane] + tail * growth + _NEAR_TIES * pivot0)
-        sound &= (degree < 2) | (pivot2 > floors[2, lane] + tail * growth**2 + _NEAR_TIES * pivot1)
-        sound &= (degree < 3) | (pivot3 > floors[3, lane] + tail * growth**3 + _NEAR_TIES * pivot2)
+        well_conditioned = pivot0 > floors[0, lane] + tail + 1e-200
+        well_conditioned &= (not slopes) | (pivot1 > floors[1, lane] + tail * growth + _NEAR_TIES * pivot0)
+        well_conditioned &= (degree < 2) | (pivot2 > floors[2, lane] + tail * growth**2 + _NEAR_TIES * pivot1)
+        well_conditioned &= (degree < 3) | (pivot3 > floors[3, lane] + tail * growth**3 + _NEAR_TIES * pivot2)
 
         target0, target1, target2, target3 = _powers(block.place[lane], scale, derivative)
         target1 -= l10 * target0
@@ -193,13 +196,16 @@ def _solve(block: Block, count: int, task: Task, extent: float) -> None:
         share1 -= l21 * share2 + l31 * share3
         share0 -= l10 * share1 + l20 * share2 + l30 * share3
         value = (
-            share0 * loads[0, lane]
-            + share1 * loads[1, lane]
-            + share2 * loads[2, lane]
-            + share3 * loads[3, lane]
+            share0 * wy_moments[0, lane]
+            + share1 * wy_moments[1, lane]
+            + share2 * wy_moments[2, lane]
+            + share3 * wy_moments[3, lane]
         )
-        block.value[lane] = value if sound else math.nan
-        block.polynomial[0, lane], block.polynomial[1, lane] = share0 if sound else math.nan, share1
+        block.value[lane] = value if well_conditioned else math.nan
+        block.polynomial[0, lane], block.polynomial[1, lane] = (
+            share0 if well_conditioned else math.nan,
+            share1,
+        )
         block.polynomial[2, lane], block.polynomial[3, lane] = share2, share3
 
 

@@ -1,7 +1,7 @@
 """Sums of powers of x over a stretch of rows, and the few proxy rows that have the same sums.
 
 Rows whose first m power sums agree give the same total for any polynomial of degree below m. So a stretch of
-any length can be replaced by m proxies at its Chebyshev nodes, with masses of either sign (Fong and Darve
+any length can be replaced by m proxies at its Chebyshev nodes, with weights of either sign (Fong and Darve
 2009).
 """
 
@@ -13,25 +13,25 @@ import numpy as np
 from ..batch import Floats, Ints, frozen
 from ..compiled import compiled, subroutine, subroutine_sum
 from ..threads import parallel_map, spans
-from .block import scratch
-from .rows import Rows
+from .normal_equations import scratch
 from .shapes import decay
+from .weighting import Rows
 
-MOST_POWERS = 28
+MAX_POWERS = 28
 _CHUNK = 256
-_ROWS_PER_PIECE = 1 << 18
+_ROWS_PER_TASK = 1 << 18
 
 SUMS = np.dtype(
     [
-        ("mass", float, MOST_POWERS),
-        ("load", float, MOST_POWERS),
+        ("w", float, MAX_POWERS),
+        ("wy", float, MAX_POWERS),
         ("t", float, _CHUNK),
         ("term", float, _CHUNK),
     ],
     align=True,
 )
 Sums = Any
-"""A record of type `SUMS`: the sums of mass t^n and of load t^n, and room to work in."""
+"""A record of type `SUMS`: the sums of w t^n and of wy t^n, and room to work in."""
 
 
 @subroutine_sum
@@ -39,7 +39,7 @@ def add_powers(
     sums: Sums, n_powers: int, rows: Rows, start: int, stop: int, centre: float, scale: float, damping: float
 ) -> None:
     """Add some rows to the sums, with t = (x - centre) * scale and each row damped by exp(-damping t²)."""
-    x, mass, load = rows.x, rows.mass, rows.load
+    x, w, wy = rows.x, rows.w, rows.wy
     for first in range(start, stop, _CHUNK):
         size = min(_CHUNK, stop - first)
         padded = min((size + 7) & -8, len(x) - first)
@@ -48,38 +48,38 @@ def add_powers(
             sums.t[index] = t if index < size else 0.0
             sums.term[index] = (decay(damping * t * t) if damping else 1.0) if index < size else 0.0
         for power in range(0, n_powers, 4):
-            mass0 = mass1 = mass2 = mass3 = load0 = load1 = load2 = load3 = 0.0
+            w0 = w1 = w2 = w3 = wy0 = wy1 = wy2 = wy3 = 0.0
             for index in range(padded):
-                own_mass, own_load = mass[np.uint64(first + index)], load[np.uint64(first + index)]
+                own_w, own_wy = w[np.uint64(first + index)], wy[np.uint64(first + index)]
                 t, term0 = sums.t[index], sums.term[index]
                 term1 = term0 * t
                 term2 = term1 * t
                 term3 = term2 * t
                 sums.term[index] = term3 * t
-                mass0, load0 = mass0 + own_mass * term0, load0 + own_load * term0
-                mass1, load1 = mass1 + own_mass * term1, load1 + own_load * term1
-                mass2, load2 = mass2 + own_mass * term2, load2 + own_load * term2
-                mass3, load3 = mass3 + own_mass * term3, load3 + own_load * term3
+                w0, wy0 = w0 + own_w * term0, wy0 + own_wy * term0
+                w1, wy1 = w1 + own_w * term1, wy1 + own_wy * term1
+                w2, wy2 = w2 + own_w * term2, wy2 + own_wy * term2
+                w3, wy3 = w3 + own_w * term3, wy3 + own_wy * term3
             for step in range(4):
-                sums.mass[power + step] += (mass0, mass1, mass2, mass3)[step]
-                sums.load[power + step] += (load0, load1, load2, load3)[step]
+                sums.w[power + step] += (w0, w1, w2, w3)[step]
+                sums.wy[power + step] += (wy0, wy1, wy2, wy3)[step]
 
 
 @subroutine
 def clear(sums: Sums) -> None:
-    for power in range(MOST_POWERS):
-        sums.mass[power] = sums.load[power] = 0.0
+    for power in range(MAX_POWERS):
+        sums.w[power] = sums.wy[power] = 0.0
 
 
 def stretch_sums(rows: Rows, starts: Ints, stops: Ints, n_powers: int) -> Floats:
-    """Return the sums of mass and of load, shaped (2, stretches, powers), with t from -1 to 1 on each."""
+    """Return the sums of weight and of weighted y, shaped (2, stretches, powers), with t from -1 to 1 on each."""
     totals = np.empty((len(starts), 2, n_powers))
 
-    def add(piece: slice) -> None:
-        _sum_stretches(rows, frozen(starts[piece]), frozen(stops[piece]), scratch(SUMS), totals[piece])
+    def add(part: slice) -> None:
+        _sum_stretches(rows, frozen(starts[part]), frozen(stops[part]), scratch(SUMS), totals[part])
 
-    pieces = 1 + int((stops - starts).sum()) // _ROWS_PER_PIECE
-    parallel_map(add, spans(len(starts), 1 + len(starts) // pieces))
+    parts = 1 + int((stops - starts).sum()) // _ROWS_PER_TASK
+    parallel_map(add, spans(len(starts), 1 + len(starts) // parts))
     return totals.swapaxes(0, 1)
 
 
@@ -92,7 +92,7 @@ def _sum_stretches(rows: Rows, starts: Ints, stops: Ints, all_sums: Any, totals:
         scale = 2 / (last - first) if last > first else 0.0
         add_powers(sums, n_powers, rows, starts[stretch], stops[stretch], (first + last) / 2, scale, 0.0)
         for power in range(n_powers):
-            totals[stretch, 0, power], totals[stretch, 1, power] = sums.mass[power], sums.load[power]
+            totals[stretch, 0, power], totals[stretch, 1, power] = sums.w[power], sums.wy[power]
 
 
 class Proxies(NamedTuple):
@@ -100,8 +100,8 @@ class Proxies(NamedTuple):
 
     shift: Floats
     """The distance from the stretch's first x. A position of its own would be rounded if x is far from 0."""
-    mass: Floats
-    load: Floats
+    w: Floats
+    wy: Floats
 
 
 def proxies(rows: Rows, starts: Ints, stops: Ints, sums: Floats) -> Proxies:
@@ -109,8 +109,8 @@ def proxies(rows: Rows, starts: Ints, stops: Ints, sums: Floats) -> Proxies:
     nodes, to_chebyshev, to_nodes = _chebyshev(sums.shape[-1])
     first, last = rows.x[starts, None], rows.x[stops - 1, None]
     # Two products, not one: the first loses digits, but only in modes that a smooth kernel does not have.
-    mass, load = sums @ to_chebyshev @ to_nodes
-    return Proxies((first + last) / 2 - first + (last - first) / 2 * nodes, mass, load)
+    w, wy = sums @ to_chebyshev @ to_nodes
+    return Proxies((first + last) / 2 - first + (last - first) / 2 * nodes, w, wy)
 
 
 @cache

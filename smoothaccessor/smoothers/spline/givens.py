@@ -1,4 +1,4 @@
-"""Small least-squares problems, reduced row by row with square-root-free Givens rotations (Gentleman 1973).
+"""Small least-squares systems, reduced row by row with square-root-free Givens rotations (Gentleman 1973).
 
 A row `[weight, *coefficients, target]` is the cost `weight (coefficients . unknowns - target)^2`. A triangle
 is one such row for each unknown, with a coefficient of 1 on that unknown and 0 on the earlier ones.
@@ -6,7 +6,7 @@ is one such row for each unknown, with a coefficient of 1 on that unknown and 0 
 
 from ..batch import Floats
 from ..lanes import formula
-from .belief import VAGUE
+from .kalman import DIFFUSE
 
 
 @formula
@@ -14,7 +14,7 @@ def clear(triangle: Floats) -> None:
     for unknown in range(triangle.shape[0]):
         for column in range(triangle.shape[1]):
             triangle[unknown, column] = 0.0
-        triangle[unknown, 0], triangle[unknown, unknown + 1] = VAGUE, 1.0
+        triangle[unknown, 0], triangle[unknown, unknown + 1] = DIFFUSE, 1.0
 
 
 @formula

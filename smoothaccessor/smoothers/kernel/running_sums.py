@@ -1,13 +1,13 @@
 """Windows of any size at a fixed cost a query, from running power sums (Seifert et al. 1994).
 
 On either side of the query a compact kernel is a polynomial in u = (x - query) / radius, and so in
-t = (x - centre) * scale. The window's sums of mass t^n therefore give its moments. Three cursors, at the
+t = (x - centre) * scale. The window's sums of w t^n therefore give its moments. Three cursors, at the
 window's start, middle and stop, each keep the sums of the rows that they have passed. They begin afresh about
 a new centre whenever the query has moved by a third of a window, so that rounding cannot build up (Langrené
 and Warin 2019).
 
 A Gaussian whose window is cut short, by causality or by a period, runs the same way on the series of
-`gaussian.py`.
+`gauss_transform.py`.
 """
 
 import math
@@ -18,11 +18,22 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, subroutine
-from .block import BLOCK, LANES, ROW, TRUST, Answers, Block, Task, finish, scratch, sum_directly
-from .gaussian import TERMS, gaussian_damping, gaussian_floor
-from .powers import MOST_POWERS, SUMS, add_powers, clear
-from .rows import Rows
+from .gauss_transform import TERMS, gaussian_damping, gaussian_floor
+from .normal_equations import (
+    BLOCK,
+    LANES,
+    MIN_PIVOT_SHARE,
+    ROW,
+    Answers,
+    Block,
+    Task,
+    finish,
+    scratch,
+    sum_directly,
+)
+from .power_sums import MAX_POWERS, SUMS, add_powers, clear
 from .shapes import GAUSSIAN, POLYNOMIALS, TRIANGULAR, TRICUBE, decay
+from .weighting import Rows
 from .windows import Windows
 
 _DRIFT = 1 / 3
@@ -37,8 +48,8 @@ _TERM = np.dtype([("odd", np.int64), ("row_power", np.int64), ("query_power", np
 _RUN = np.dtype(
     [
         # The sums over each lane's window, first plain and then with the rows behind the query negated.
-        ("mass", float, (2, MOST_POWERS, ROW)),
-        ("load", float, (2, MOST_POWERS, ROW)),
+        ("w", float, (2, MAX_POWERS, ROW)),
+        ("wy", float, (2, MAX_POWERS, ROW)),
         ("stretch_powers", float, (TERMS, ROW)),
         ("lag_powers", float, (TERMS, ROW)),
         ("cursors", np.int64, 3),
@@ -146,7 +157,7 @@ def _record_sums(
     damping = gaussian_damping(task)
     n_powers = terms[-1].row_power + 2 * task.degree + 1 + is_gaussian
     behind, middle, ahead = passed[0], passed[1], passed[2]
-    x, mass, load = rows.x, rows.mass, rows.load
+    x, w, wy = rows.x, rows.w, rows.wy
     for lane in range(min(LANES, last_query - first)):
         query = first + lane
         targets = block.start[lane], windows.middle[query], block.stop[lane]
@@ -161,21 +172,23 @@ def _record_sums(
                 add_powers(sums, n_powers, rows, start, stop, run.centre, run.scale, damping)
                 continue
             for row in range(np.uint64(start), np.uint64(stop)):
-                t, own_mass, own_load = (x[row] - run.centre) * run.scale, mass[row], load[row]
+                t, own_w, own_wy = (x[row] - run.centre) * run.scale, w[row], wy[row]
                 term = decay(damping * t * t) if is_gaussian else 1.0
                 for power in range(n_powers):
-                    sums.mass[power] += own_mass * term
-                    sums.load[power] += own_load * term
+                    sums.w[power] += own_w * term
+                    sums.wy[power] += own_wy * term
                     term *= t
         for power in range(n_powers):
-            run.mass[0, power, lane] = ahead.mass[power] - behind.mass[power]
-            run.load[0, power, lane] = ahead.load[power] - behind.load[power]
+            run.w[0, power, lane] = ahead.w[power] - behind.w[power]
+            run.wy[0, power, lane] = ahead.wy[power] - behind.wy[power]
             if has_odd_terms:
-                run.mass[1, power, lane] = ahead.mass[power] + behind.mass[power] - 2 * middle.mass[power]
-                run.load[1, power, lane] = ahead.load[power] + behind.load[power] - 2 * middle.load[power]
+                run.w[1, power, lane] = ahead.w[power] + behind.w[power] - 2 * middle.w[power]
+                run.wy[1, power, lane] = ahead.wy[power] + behind.wy[power] - 2 * middle.wy[power]
         for power in range(task.degree + 1):
             block.floors[power, lane] = (
-                gaussian_floor(ahead, power, task.squared) if is_gaussian else TRUST * ahead.mass[2 * power]
+                gaussian_floor(ahead, power, task.squared)
+                if is_gaussian
+                else MIN_PIVOT_SHARE * ahead.w[2 * power]
             )
         distance = block.position[lane] - run.centre
         run.stretch_powers[1, lane] = block.scale[lane] / run.scale
@@ -192,7 +205,7 @@ def _restart(
     clear(passed[1])
     add_powers(passed[1], n_powers, rows, start, middle, run.centre, run.scale, damping)
     for power in range(n_powers):
-        passed[2].mass[power], passed[2].load[power] = passed[1].mass[power], passed[1].load[power]
+        passed[2].w[power], passed[2].wy[power] = passed[1].w[power], passed[1].wy[power]
     run.cursors[0], run.cursors[1], run.cursors[2] = start, middle, middle
 
 
@@ -204,7 +217,7 @@ def _combine(block: Block, run: Run, count: int, task: Task, terms: Any) -> None
     for lane in range(count):
         run.stretch_powers[0, lane] = run.lag_powers[0, lane] = 1.0
         for power in range(4):
-            block.moments[power, lane] = block.moments[power + 3, lane] = block.loads[power, lane] = 0.0
+            block.moments[power, lane] = block.moments[power + 3, lane] = block.wy_moments[power, lane] = 0.0
     for power in range(2, terms[-1].row_power + 1):
         for lane in range(count):
             run.stretch_powers[power, lane] = (
@@ -213,26 +226,26 @@ def _combine(block: Block, run: Run, count: int, task: Task, terms: Any) -> None
             run.lag_powers[power, lane] = run.lag_powers[power - 1, lane] * run.lag_powers[1, lane]
     for term in terms:
         stretch, lag = run.stretch_powers[term.row_power], run.lag_powers[term.query_power]
-        mass, load, factor = (
-            run.mass[term.odd, term.row_power :],
-            run.load[term.odd, term.row_power :],
+        w, wy, factor = (
+            run.w[term.odd, term.row_power :],
+            run.wy[term.odd, term.row_power :],
             term.factor,
         )
         for lane in range(count):
             weight = factor * stretch[lane] * lag[lane]
             for power in range(3):
-                block.moments[power, lane] += weight * mass[power, lane]
+                block.moments[power, lane] += weight * w[power, lane]
             for power in range(2):
-                block.loads[power, lane] += weight * load[power, lane]
+                block.wy_moments[power, lane] += weight * wy[power, lane]
         for lane in range(count if task.degree > 1 else 0):
             weight = factor * stretch[lane] * lag[lane]
             for power in range(3, 7):
-                block.moments[power, lane] += weight * mass[power, lane]
+                block.moments[power, lane] += weight * w[power, lane]
             for power in range(2, 4):
-                block.loads[power, lane] += weight * load[power, lane]
+                block.wy_moments[power, lane] += weight * wy[power, lane]
     for lane in range(count if damping else 0):
         envelope = decay(damping * run.lag_powers[1, lane] ** 2)
         for power in range(7):
             block.moments[power, lane] *= envelope
         for power in range(4):
-            block.loads[power, lane] *= envelope
+            block.wy_moments[power, lane] *= envelope

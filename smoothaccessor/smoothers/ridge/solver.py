@@ -21,12 +21,12 @@ ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class Problem:
-    """The settings in the form that the solvers need. Methods take a stack and the reach of its designs."""
+class Solver:
+    """The settings in the form that the solvers need. Methods take a stack and the inverse_width of its designs."""
 
     formula: Formula
     is_linear: bool
-    """Then the reach only keeps numbers in range, and alpha makes up for it."""
+    """Then the inverse_width only keeps numbers in range, and alpha makes up for it."""
     alpha: float | None
     center: bool
     rank: int | None
@@ -39,64 +39,66 @@ class Problem:
         return self.formula.n_monomials(self.n_predictors) <= (self.rank or USUAL_RANK)
 
     @property
-    def most_exact_rows(self) -> int:
-        """Longer series are fitted on `most_landmarks`, unless there are monomials."""
+    def max_exact_rows(self) -> int:
+        """Longer series are fitted on `max_landmarks`, unless there are monomials."""
         return self.rank or EXACT_ROWS
 
     @property
-    def most_landmarks(self) -> int:
+    def max_landmarks(self) -> int:
         return self.rank or USUAL_RANK
 
     def is_dual(self, stack: Stack) -> bool:
         """Whether the fit has a coefficient for each row."""
-        return stack.n_rows <= self.most_exact_rows and not self.has_monomials
+        return stack.n_rows <= self.max_exact_rows and not self.has_monomials
 
-    def spectrum(self, stack: Stack, reach: Floats) -> Spectrum:
+    def spectrum(self, stack: Stack, inverse_width: Floats) -> Spectrum:
         if not self.is_dual(stack):
-            return self._on_few_functions(stack, reach, self.most_landmarks)
+            return self._on_few_functions(stack, inverse_width, self.max_landmarks)
         # Smooth kernels have a low numerical rank, which is much quicker to work with.
-        few = on_landmarks(stack, self.formula, reach, stack.n_rows // 4 + 1, exactly=True)
-        return few or on_all_rows(stack, self.formula, reach)
+        few = on_landmarks(stack, self.formula, inverse_width, stack.n_rows // 4 + 1, exactly=True)
+        return few or on_all_rows(stack, self.formula, inverse_width)
 
-    def trial_spectrum(self, stack: Stack, reach: Floats) -> Spectrum:
-        return self._on_few_functions(stack, reach, min(self.most_landmarks, SEARCH_RANK))
+    def trial_spectrum(self, stack: Stack, inverse_width: Floats) -> Spectrum:
+        return self._on_few_functions(stack, inverse_width, min(self.max_landmarks, SEARCH_RANK))
 
-    def best_alpha(self, spectrum: Spectrum, reach: Floats) -> Floats:
+    def best_alpha(self, spectrum: Spectrum, inverse_width: Floats) -> Floats:
         """Return the given or the chosen alpha, by design and member, in the stack's unit."""
         stack, shape = spectrum.stack, spectrum.stack.series.shape
         if self.alpha is not None:
-            return np.broadcast_to(self.in_stack(np.log([self.alpha]), stack, reach), shape)
+            return np.broadcast_to(self.in_stack(np.log([self.alpha]), stack, inverse_width), shape)
 
         def score(candidates: Floats) -> Floats:
             return spectrum.leave_one_out(np.exp(candidates).reshape(*shape, -1)).reshape(candidates.shape)
 
-        lower, upper = (limit.repeat(shape[1]) for limit in self.log_alpha_limits(stack, reach))
+        lower, upper = (limit.repeat(shape[1]) for limit in self.log_alpha_limits(stack, inverse_width))
         rounds = (64,) if stack.n_rows > SAMPLE_ROWS else (32, 16)  # A long series pays for each round.
         return np.exp(minimise(score, lower, upper, rounds)).reshape(shape)
 
-    def log_alpha_limits(self, stack: Stack, reach: Floats) -> tuple[Floats, Floats]:
+    def log_alpha_limits(self, stack: Stack, inverse_width: Floats) -> tuple[Floats, Floats]:
         """Return the range worth searching for each design, in the stack's unit."""
-        log_trace = np.log(self._trace(stack, reach))
+        log_trace = np.log(self._trace(stack, inverse_width))
         lower = log_trace + np.log(1e-24 if self.has_monomials else 1e-10)
         if self.minds_gaps:
-            widest = np.diff(np.sort(stack.x[:, :, 0], axis=1), axis=1).max(axis=1) * reach
+            widest = np.diff(np.sort(stack.x[:, :, 0], axis=1), axis=1).max(axis=1) * inverse_width
             lower = np.maximum(lower, np.log(STEADY_ALPHA * widest.clip(1e-9, 1) ** 4))
         return lower, log_trace + np.log(1e2)
 
-    def in_stack(self, log_alpha: Floats, stack: Stack, reach: Floats) -> Floats:
+    def in_stack(self, log_alpha: Floats, stack: Stack, inverse_width: Floats) -> Floats:
         """Return values of alpha in each design's unit, by design and value."""
-        alpha = np.exp((log_alpha - self.log_unit(stack, reach)[:, None]).clip(-600, 600))
-        return np.maximum(alpha, (not self.has_monomials) * ROUNDING * self._trace(stack, reach)[:, None])
+        alpha = np.exp((log_alpha - self.log_unit(stack, inverse_width)[:, None]).clip(-600, 600))
+        return np.maximum(
+            alpha, (not self.has_monomials) * ROUNDING * self._trace(stack, inverse_width)[:, None]
+        )
 
-    def log_unit(self, stack: Stack, reach: Floats) -> Floats:
-        return np.log(stack.w_unit) - 2 * np.log(reach) * self.is_linear
+    def log_unit(self, stack: Stack, inverse_width: Floats) -> Floats:
+        return np.log(stack.w_unit) - 2 * np.log(inverse_width) * self.is_linear
 
-    def _on_few_functions(self, stack: Stack, reach: Floats, most: int) -> Spectrum:
+    def _on_few_functions(self, stack: Stack, inverse_width: Floats, maximum: int) -> Spectrum:
         if self.has_monomials:
-            return on_monomials(stack, self.formula, reach)
-        spectrum = on_landmarks(stack, self.formula, reach, most, exactly=False)
+            return on_monomials(stack, self.formula, inverse_width)
+        spectrum = on_landmarks(stack, self.formula, inverse_width, maximum, exactly=False)
         assert spectrum is not None
         return spectrum
 
-    def _trace(self, stack: Stack, reach: Floats) -> Floats:
-        return (self.formula.diagonal(stack.x, reach) * stack.root_w**2).sum(axis=1) + 1e-200
+    def _trace(self, stack: Stack, inverse_width: Floats) -> Floats:
+        return (self.formula.diagonal(stack.x, inverse_width) * stack.root_w**2).sum(axis=1) + 1e-200

@@ -12,9 +12,9 @@ from ..batch import Batch, Floats, Ints, frozen, offsets_of
 from ..compiled import compiled, compiled_sum
 from ..order_statistics import select
 
-LEAST_LAM = 1e-60
+MIN_LAM = 1e-60
 """Stands for zero."""
-MOST_LOG_LAM = math.log(1e13)
+MAX_LOG_LAM = math.log(1e13)
 """Per observation. The curve is then straight to rounding, and more would only magnify that rounding."""
 INDEPENDENT = frozen(np.empty(0))
 """The `carry` of independent noise."""
@@ -35,8 +35,8 @@ class Units(NamedTuple):
         return 3 * np.log(self.x) + np.log(self.w)
 
 
-class Problem(NamedTuple):
-    """Runs of rows to be filtered. A run is a series, or a piece or a copy of one.
+class StateSpace(NamedTuple):
+    """Runs of rows to be filtered. A run is a series, or a segment or a copy of one.
 
     Run `r` reads from row `start[r]` on, in a series that begins at `origin[r]`. Its results go to
     `offsets[r]:offsets[r + 1]`.
@@ -56,7 +56,7 @@ class Problem(NamedTuple):
     def sizes(self) -> Ints:
         return self.offsets[1:] - self.offsets[:-1]
 
-    def take(self, runs: Ints) -> "Problem":
+    def take(self, runs: Ints) -> "StateSpace":
         """Pick or repeat runs, without copying rows."""
         return self._replace(
             origin=frozen(self.origin[runs]),
@@ -77,17 +77,17 @@ class Problem(NamedTuple):
         return _median_gaps(self.x, self.w, self.offsets, self.units.x, self.units.w, True)
 
 
-def _restore(*fields: Any) -> Problem:
+def _restore(*fields: Any) -> StateSpace:
     """Unpickling changes which arrays are writable, and each new mixture would be compiled anew."""
     *arrays, units = fields
-    return Problem._make([*map(frozen, arrays), Units(*map(np.array, units))])
+    return StateSpace._make([*map(frozen, arrays), Units(*map(np.array, units))])
 
 
-def pose(batch: Batch, units: Units | None = None) -> Problem:
+def state_space(batch: Batch, units: Units | None = None) -> StateSpace:
     """Make a run of each series."""
     starts = batch.offsets[:-1]
     units = units or measure(batch, batch.w)
-    return Problem(batch.x, batch.y, batch.w, INDEPENDENT, starts, starts, batch.offsets, units)
+    return StateSpace(batch.x, batch.y, batch.w, INDEPENDENT, starts, starts, batch.offsets, units)
 
 
 def measure(batch: Batch, w: Floats) -> Units:
@@ -95,9 +95,9 @@ def measure(batch: Batch, w: Floats) -> Units:
     return Units(*_measure(batch.x, batch.y, w, batch.offsets))
 
 
-def within_reach(log_lam: Floats, units: Units) -> Floats:
+def clip_log_lam(log_lam: Floats, units: Units) -> Floats:
     """Replace a lam that is zero or infinite for all purposes by the nearest that the filter can use."""
-    return np.minimum(np.maximum(log_lam, math.log(LEAST_LAM)), MOST_LOG_LAM + np.log1p(units.n))
+    return np.minimum(np.maximum(log_lam, math.log(MIN_LAM)), MAX_LOG_LAM + np.log1p(units.n))
 
 
 @compiled_sum
@@ -143,7 +143,7 @@ def _median_gaps(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Fl
             if weight > 0:
                 gap, previous = (position - previous) * per_x, position
                 if gap > 0:
-                    gaps[count] = max(gap**3 * (weight * per_w), LEAST_LAM) if as_lam else gap
+                    gaps[count] = max(gap**3 * (weight * per_w), MIN_LAM) if as_lam else gap
                     count += 1
                     if skipped and count % 64 == 0:
                         row, previous = row + skipped, math.inf

@@ -13,41 +13,41 @@ class Rows(NamedTuple):
     """Two quantities to be added up over windows of `x`."""
 
     x: Floats
-    mass: Floats
+    w: Floats
     """The weight, scaled so that the largest in its series is about 1."""
-    load: Floats
-    """`mass * (y - level)`. Taking out a typical y keeps a large offset from costing digits."""
+    wy: Floats
+    """`w * (y - level)`. Taking out a typical y keeps a large offset from costing digits."""
     offsets: Ints
 
-    def with_mass(self) -> tuple["Rows", Ints | None]:
-        """Drop the rows of no mass. If there are any, also count the kept rows before each old position."""
-        kept = self.mass > 0
+    def with_weight(self) -> tuple["Rows", Ints | None]:
+        """Drop the rows of no weight. If there are any, also count the kept rows before each old position."""
+        kept = self.w > 0
         if kept.all():
             return self, None
         before = offsets_of(kept)
-        x, mass, load = (frozen(column[kept]) for column in (self.x, self.mass, self.load))
-        return Rows(x, mass, load, frozen(before[self.offsets])), before
+        x, w, wy = (frozen(column[kept]) for column in (self.x, self.w, self.wy))
+        return Rows(x, w, wy, frozen(before[self.offsets])), before
 
 
 def weigh(batch: Batch, *, causal: bool = False) -> tuple[Rows, Floats]:
     """Return the rows of a batch, and each series' level."""
     heaviest = np.maximum.reduceat(batch.w, batch.offsets[:-1])
     is_scaled = ((heaviest > 0.5) & (heaviest <= 1)).all()
-    mass = batch.w if is_scaled else frozen(batch.w / batch.per_row(np.where(heaviest > 0, heaviest, 1)))
-    load, levels = np.empty(len(mass)), np.empty(batch.n_series)
-    _find_loads(batch.y, mass, batch.offsets, bool(causal), load, levels)
-    return Rows(batch.x, mass, frozen(load), batch.offsets), frozen(levels)
+    w = batch.w if is_scaled else frozen(batch.w / batch.per_row(np.where(heaviest > 0, heaviest, 1)))
+    wy, levels = np.empty(len(w)), np.empty(batch.n_series)
+    _weigh_y(batch.y, w, batch.offsets, bool(causal), wy, levels)
+    return Rows(batch.x, w, frozen(wy), batch.offsets), frozen(levels)
 
 
 @compiled
-def _find_loads(y: Floats, mass: Floats, offsets: Ints, causal: bool, load: Floats, levels: Floats) -> None:
+def _weigh_y(y: Floats, w: Floats, offsets: Ints, causal: bool, wy: Floats, levels: Floats) -> None:
     for series in range(len(levels)):
         start, stop = offsets[series], offsets[series + 1]
         first, middle, last = y[start], y[(start + stop) // 2], y[stop - 1]
         # The median of three, so that one wild value cannot become the level.
         level = levels[series] = first if causal else max(min(first, last), min(max(first, last), middle))
         for row in range(np.uint64(start), np.uint64(stop)):
-            load[row] = mass[row] * (y[row] - level)
+            wy[row] = w[row] * (y[row] - level)
 
 
 def wrapped(batch: Batch, period: float) -> tuple[Batch, Ints]:

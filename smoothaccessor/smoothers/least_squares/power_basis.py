@@ -11,7 +11,7 @@ from ..base import Fit, Kind, Table
 from ..batch import Floats, Ints, Points
 
 TABLES = {"coefficients": {"term": Kind.TEXT, "coef": Kind.NUMBER}}
-MOST_CANCELLATION = 1e6
+MAX_CANCELLATION = 1e6
 """Raw powers of x are used unless their terms could be this many times as large as their sum."""
 
 
@@ -38,7 +38,7 @@ def origins(low: Floats, high: Floats, degrees: Ints | int) -> Floats:
     lost_digits = degrees * np.log10(1 + 2 * abs(middle) / reach)
     decimals = 1 - np.floor(np.log10(reach)).astype(int)
     origin = np.zeros(len(low))
-    far = np.flatnonzero(lost_digits > math.log10(MOST_CANCELLATION))
+    far = np.flatnonzero(lost_digits > math.log10(MAX_CANCELLATION))
     origin[far] = list(map(round, middle[far].tolist(), decimals[far].tolist()))
     return origin
 

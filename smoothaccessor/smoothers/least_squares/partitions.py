@@ -1,47 +1,49 @@
-"""One series that is held in pieces: each piece is condensed to a small factor, and the factors add up."""
+"""One series that is held in partitions: each partition is reduced to a small factor, and the factors add up."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Extent, Fit, PiecewisePlan
+from ..base import Extent, Fit, PartitionPlan
 from ..batch import Batch, Floats
 from .banded import Equations, factorise
-from .condense import Condensed, Scaling, condense
 from .design import Design
+from .reduction import Reduced, Scaling, reduce_rows
 
 
 @dataclass(frozen=True)
-class SummedFactors(PiecewisePlan):
+class SummedFactors(PartitionPlan):
     """The plan for a basis that the extent of the series settles."""
 
     design_of: Callable[[Batch], Design]
     """Makes the basis, given the series' first and last x as a batch."""
-    solve: Callable[[Batch, Condensed], Fit]
+    solve: Callable[[Batch, Reduced], Fit]
     extent: Extent
 
-    def condense(self, piece: Batch) -> Condensed | None:
-        if not piece.w.any():
+    def reduce(self, partition: Batch) -> Reduced | None:
+        if not partition.w.any():
             return None
-        observed = piece.where(piece.w > 0)
-        return condense(observed, self._design(observed), Scaling.of_extent(self.extent))
+        observed = partition.where(partition.w > 0)
+        return reduce_rows(observed, self._design(observed), Scaling.of_extent(self.extent))
 
-    def exchange(self, condensed: Sequence[Condensed | None]) -> list[Fit]:
-        whole = self._add_up([part for part in condensed if part is not None])
-        return [self.solve(self._ends(), whole)] * len(condensed)
+    def combine(self, reduced: Sequence[Reduced | None]) -> list[Fit]:
+        whole = self._add_up([part for part in reduced if part is not None])
+        return [self.solve(self._ends(), whole)] * len(reduced)
 
-    def fit(self, piece: Batch, message: Fit) -> Fit:
+    def fit(self, partition: Batch, message: Fit) -> Fit:
         return message
 
     def _design(self, observed: Batch) -> Design:
         return self.design_of(self._ends())
 
-    def _add_up(self, parts: Sequence[Condensed]) -> Condensed:
+    def _add_up(self, parts: Sequence[Reduced]) -> Reduced:
         design = parts[0].design
         equations = Equations.stack([part.factor.equations() for part in parts])
         factor = factorise(equations, design.columns, np.sum([part.factor.rss for part in parts], axis=0))
-        return Condensed(design, parts[0].scaling, factor, np.sum([part.load for part in parts], axis=0))
+        return Reduced(
+            design, parts[0].scaling, factor, np.sum([part.column_weight for part in parts], axis=0)
+        )
 
     def _ends(self) -> Batch:
         return unit_batch(np.array([self.extent.first, self.extent.last]))

@@ -10,7 +10,7 @@ from ..compiled import compiled, compiled_sum
 from .grid import Grid
 
 
-class Readings(NamedTuple):
+class Nodes(NamedTuple):
     """What the filter reads, as `(y - centre) / spread` and `w / mean_weight` so that no scale matters."""
 
     offsets: Ints
@@ -25,12 +25,12 @@ class Readings(NamedTuple):
     """How many nodes have weight."""
 
 
-def gather(batch: Batch, grid: Grid) -> Readings:
+def gather(batch: Batch, grid: Grid) -> Nodes:
     """Merge the rows of each node, and measure each series."""
     y, w, offsets = batch.y, batch.w, grid.nodes.offsets
     if grid.node_of_row is not None:
         y, w = map(frozen, _merge_rows(y, w, grid.node_of_row, offsets[-1]))
-    return Readings(offsets, y, w, *_measure(offsets, y, w))
+    return Nodes(offsets, y, w, *_measure(offsets, y, w))
 
 
 @compiled

@@ -14,7 +14,7 @@ from dask.dataframe.utils import make_meta
 
 from ..containers.groups import group
 from ..containers.values import uncoded
-from .partitions import Constant, mapped
+from .mapping import Constant, mapped
 
 _PLACE, _INDEX = "__smooth_place__", "__smooth_index__"
 _ROW_BITS = 31

@@ -20,7 +20,7 @@ from ..smoothers.base import Smoother
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class FrameSpec:
     smoother: Smoother
     roles: Roles
     added: tuple[Hashable, ...] = ()
@@ -42,7 +42,7 @@ class Reading:
         return rows.drop(columns=list(self.added)) if self.added else rows
 
 
-def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Reading]:
+def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, FrameSpec]:
     if isinstance(obj, GroupBy):
         if roles.by is not None:
             raise TypeError("by= cannot be given to a groupby, which has its keys already. Leave it out.")
@@ -80,11 +80,11 @@ def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Read
                 f"The dask Series {values.name!r} is not partitioned as the data are, and dask cannot line "
                 "it up safely. Make it a column of the same frame, and give its name."
             )
-    reading = Reading(smoother, roles, tuple(added), is_unnamed)
-    targets = reading.open(make_meta(data)).targets  # A wrong call fails here, and not in a task.
+    spec = FrameSpec(smoother, roles, tuple(added), is_unnamed)
+    targets = spec.open(make_meta(data)).targets  # A wrong call fails here, and not in a task.
     if not targets.is_single:
-        reading = replace(reading, roles=replace(roles, y=list(targets.names)))
-    return data, reading
+        spec = replace(spec, roles=replace(roles, y=list(targets.names)))
+    return data, spec
 
 
 def _check_is_partitionable(role: str, value: Any) -> None:

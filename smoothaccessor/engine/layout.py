@@ -97,8 +97,8 @@ class SharedRows:
             ranked = positions if points.x.ndim == 1 else positions[_ranked(Points(column, points.offsets))]
             yield ranked[points.offsets[:-1][filled]], ranked[points.offsets[1:][filled] - 1]
 
-    def group_spans(self, most: int, overhead: int) -> list[slice]:
-        return _group_spans(self.points.offsets, most, overhead)
+    def group_spans(self, maximum: int, overhead: int) -> list[slice]:
+        return _group_spans(self.points.offsets, maximum, overhead)
 
     def cut(self, tile: Tile) -> Cut:
         offsets = self.points.offsets
@@ -138,7 +138,7 @@ class VaryingRows:
     def members(self) -> Ints:
         return _count(frozen(self.codes), self.n_groups)
 
-    def group_spans(self, most: int, overhead: int) -> list[slice]:
+    def group_spans(self, maximum: int, overhead: int) -> list[slice]:
         return [slice(0, self.n_groups)] if self.n_groups else []
 
     def cut(self, tile: Tile) -> Cut:
@@ -160,10 +160,10 @@ class VaryingRows:
 Rows = SharedRows | VaryingRows
 
 
-def tiles_of(rows: Rows, n_outer: int, n_inner: int, most: int, overhead: int) -> tuple[Tile, ...]:
-    """Cover all series, in order, with tiles of about `most` rows. Each series counts as `overhead` more."""
-    groups = rows.group_spans(most, overhead)
-    layers_at_once = max(most // (rows.size + overhead), 1) if len(groups) == 1 else 1
+def tiles_of(rows: Rows, n_outer: int, n_inner: int, maximum: int, overhead: int) -> tuple[Tile, ...]:
+    """Cover all series, in order, with tiles of about `maximum` rows. Each series counts as `overhead` more."""
+    groups = rows.group_spans(maximum, overhead)
+    layers_at_once = max(maximum // (rows.size + overhead), 1) if len(groups) == 1 else 1
     outers = spans(n_outer, max(layers_at_once // max(n_inner, 1), 1))
     return tuple(map(Tile._make, product(outers, spans(n_inner, layers_at_once), groups)))
 
@@ -212,14 +212,14 @@ def _ranked(points: Points) -> Ints:
     return by_x[_order_by_group(frozen(series[by_x]), points.offsets)]
 
 
-def _group_spans(offsets: Ints, most: int, overhead: int) -> list[slice]:
-    """Cut the groups into runs of about `most` rows. A longer group stands alone."""
+def _group_spans(offsets: Ints, maximum: int, overhead: int) -> list[slice]:
+    """Cut the groups into runs of about `maximum` rows. A longer group stands alone."""
     n_groups = len(offsets) - 1
-    if n_groups == 1 or offsets[-1] + overhead * n_groups <= most:
+    if n_groups == 1 or offsets[-1] + overhead * n_groups <= maximum:
         return [slice(0, n_groups)] if n_groups else []
     work = offsets + overhead * np.arange(n_groups + 1)
-    long = np.flatnonzero(np.diff(work) > most)
-    even = work.searchsorted([span.start for span in spans(int(work[-1]), most)])
+    long = np.flatnonzero(np.diff(work) > maximum)
+    even = work.searchsorted([span.start for span in spans(int(work[-1]), maximum)])
     cuts = np.unique(np.concatenate([even, long, long + 1, [n_groups]]))
     return [slice(*ends) for ends in pairwise(cuts.tolist())]
 

@@ -1,7 +1,7 @@
-"""Fit one series that is held in pieces, in three passes that each see one piece at a time.
+"""Fit one series that is held in partitions, in three passes that each see one partition at a time.
 
-Survey each piece; condense it under a plan made from the surveys; fit it with its message from the others.
-Whether the pieces follow one another along x is known only after the surveys. If they do not, or the series
+Survey each partition; reduce it under a plan made from the surveys; fit it with its message from the others.
+Whether the partitions follow one another along x is known only after the surveys. If they do not, or the series
 is too short for its method, the plan is to gather it.
 """
 
@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..smoothers.base import Extent, Fit, PiecewisePlan, Smoother
+from ..smoothers.base import Extent, Fit, PartitionPlan, Smoother
 from ..smoothers.batch import Batch, Floats, Points
-from .coverage import cover
 from .curves import fit_curves
-from .diagnostics import Appraisal
+from .diagnostics import Diagnostics
+from .extrapolation import cover
+from .layout import arrange
 from .observations import count_distinct, without_holes
 from .query import Query
-from .rows import arrange
 
 
 class Survey(NamedTuple):
-    """One piece in brief."""
+    """One partition in brief."""
 
     rows: Floats
     """Its first and last x, if it has any."""
@@ -35,15 +35,20 @@ class Survey(NamedTuple):
     weighted_sum: float
 
 
-def survey(smoother: Smoother, piece: Batch) -> Survey:
-    observed = without_holes(piece)
-    distinct = count_distinct(observed, max(smoother.least_distinct_x, 5))[0]
+def survey(smoother: Smoother, partition: Batch) -> Survey:
+    observed = without_holes(partition)
+    distinct = count_distinct(observed, max(smoother.min_distinct_x, 5))[0]
     return Survey(
-        _ends(piece.x), _ends(observed.x), len(observed.x), distinct, piece.w.sum(), float(piece.w @ piece.y)
+        _ends(partition.x),
+        _ends(observed.x),
+        len(observed.x),
+        distinct,
+        partition.w.sum(),
+        float(partition.w @ partition.y),
     )
 
 
-def can_be_pieced(smoother: Smoother, query: Query) -> bool:
+def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
     reweights = smoother.robust_passes or smoother.quantile is not None
     needs_whole = (
         reweights or smoother.period or smoother.pooled or query.interval or query.extrapolate == "nearest"
@@ -53,11 +58,11 @@ def can_be_pieced(smoother: Smoother, query: Query) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """The passes after the survey. Pieces without rows take no part in a plan."""
+    """The passes after the survey. Partitions without rows take no part in a plan."""
 
     smoother: Smoother
     surveys: Sequence[Survey]
-    plan: PiecewisePlan | None
+    plan: PartitionPlan | None
 
     @classmethod
     def of(cls, smoother: Smoother, surveys: Sequence[Survey]) -> "Scan":
@@ -66,7 +71,7 @@ class Scan:
         ties = sum(before[1] == after[0] for before, after in pairwise(observed))
         if (np.diff(rows) < 0).any() or sum(
             each.distinct for each in surveys
-        ) - ties < smoother.least_distinct_x:
+        ) - ties < smoother.min_distinct_x:
             return cls(smoother, surveys, None)
         n, weight = sum(each.n for each in surveys), sum(each.weight for each in surveys)
         mean = sum(each.weighted_sum for each in surveys) / weight
@@ -74,105 +79,105 @@ class Scan:
             smoother, surveys, _plan_for(smoother, Extent(observed[0][0], observed[-1][1], n, weight, mean))
         )
 
-    def condense(self, piece: Batch) -> Any:
-        return self.plan.condense(piece) if self.plan is not None and len(piece.x) else piece
+    def reduce(self, partition: Batch) -> Any:
+        return self.plan.reduce(partition) if self.plan is not None and len(partition.x) else partition
 
-    def exchange(self, condensed: Sequence[Any]) -> list[Any]:
+    def combine(self, reduced: Sequence[Any]) -> list[Any]:
         if self.plan is None:
-            return [Appraisal(fit_curves(self.smoother, _joined(condensed)))] * len(condensed)
+            return [Diagnostics(fit_curves(self.smoother, _joined(reduced)))] * len(reduced)
         filled = [len(each.rows) > 0 for each in self.surveys]
-        messages = iter(
-            self.plan.exchange([each for each, used in zip(condensed, filled, strict=True) if used])
-        )
+        messages = iter(self.plan.combine([each for each, used in zip(reduced, filled, strict=True) if used]))
         return [next(messages) if used else None for used in filled]
 
     @property
     def has_wide_halos(self) -> bool:
         """Whether the halos, all together, would be much of the series."""
         spans = [each.rows[1] - each.rows[0] for each in self.surveys if len(each.rows)]
-        return isinstance(self.plan, Halos) and self.plan.reach > sum(spans) / len(spans) / 20
+        return isinstance(self.plan, Halos) and self.plan.halo_width > sum(spans) / len(spans) / 20
 
-    def borrow(self, number: int, fetch: Callable[[int], Batch]) -> Any:
-        """Work out one piece's halo from its neighbours alone, in place of `condense` and `exchange`."""
+    def halo(self, number: int, fetch: Callable[[int], Batch]) -> Any:
+        """Work out one partition's halo from its neighbours alone, in place of `reduce` and `combine`."""
         assert isinstance(self.plan, Halos)
-        before = self.plan.within_reach(self.surveys, range(number - 1, -1, -1))[::-1]
-        after = self.plan.within_reach(self.surveys, range(number + 1, len(self.surveys)))
-        return self.plan.exchange([self.plan.condense(fetch(each)) for each in (*before, number, *after)])[
+        before = self.plan.within_halo(self.surveys, range(number - 1, -1, -1))[::-1]
+        after = self.plan.within_halo(self.surveys, range(number + 1, len(self.surveys)))
+        return self.plan.combine([self.plan.reduce(fetch(each)) for each in (*before, number, *after)])[
             len(before)
         ]
 
     def territory(self, number: int) -> tuple[float, float]:
-        """Return the `low < x <= high` that a piece answers for. Together the pieces cover each x once."""
+        """Return the `low < x <= high` that a partition answers for. Together the partitions cover each x once."""
         reached = np.maximum.accumulate([-np.inf] + [each.rows.max(initial=-np.inf) for each in self.surveys])
         reached[reached == reached[-1]] = np.inf
         return reached[number], reached[number + 1]
 
-    def evaluate(self, number: int, piece: Batch, message: Any, points: Points, query: Query) -> Floats:
+    def evaluate(self, number: int, partition: Batch, message: Any, points: Points, query: Query) -> Floats:
         if self.plan is None:
             return message.predict(points, query)[0]
-        values = self.plan.fit(piece, message).evaluate(points, query.derivative)
-        return cover(self.smoother, self._among_neighbours(number, piece), points, query).apply(
+        values = self.plan.fit(partition, message).evaluate(points, query.derivative)
+        return cover(self.smoother, self._among_neighbours(number, partition), points, query).apply(
             values, query.derivative
         )
 
-    def _among_neighbours(self, number: int, piece: Batch) -> Batch:
-        """Add the other pieces' first and last observations, which settle the range and the gaps."""
+    def _among_neighbours(self, number: int, partition: Batch) -> Batch:
+        """Add the other partitions' first and last observations, which settle the range and the gaps."""
         before, after = (
             [each.observed for each in side] for side in (self.surveys[:number], self.surveys[number + 1 :])
         )
-        x = np.concatenate([*before, piece.x[piece.w > 0], *after])
+        x = np.concatenate([*before, partition.x[partition.w > 0], *after])
         ones = np.ones(len(x))
-        return Batch(x, np.array([0, len(x)]), ones, ones, ones, piece.predictors)
+        return Batch(x, np.array([0, len(x)]), ones, ones, ones, partition.predictors)
 
 
 @dataclass(frozen=True)
-class Halos(PiecewisePlan):
-    """For a smoother that looks only so far: lend each piece the rows around it.
+class Halos(PartitionPlan):
+    """For a smoother that looks only so far: lend each partition the rows around it.
 
     Reach is measured from the fourth nearest x, since a Gaussian window stretches until it holds a cubic.
     """
 
     smoother: Smoother
-    reach: float
+    halo_width: float
 
-    def condense(self, piece: Batch) -> Batch:
-        observed = without_holes(piece)
+    def reduce(self, partition: Batch) -> Batch:
+        observed = without_holes(partition)
         x = observed.x
         if len(x):
-            observed = observed.where((x <= _fourth(x) + self.reach) | (x >= _fourth_last(x) - self.reach))
+            observed = observed.where(
+                (x <= _fourth(x) + self.halo_width) | (x >= _fourth_last(x) - self.halo_width)
+            )
         return observed
 
-    def exchange(self, condensed: Sequence[Batch]) -> list[tuple[Batch, Batch]]:
-        edges = _joined(condensed)
+    def combine(self, reduced: Sequence[Batch]) -> list[tuple[Batch, Batch]]:
+        edges = _joined(reduced)
         x, messages, start = edges.x, [], 0
-        for edge in condensed:
+        for edge in reduced:
             stop = start + len(edge.x)
-            low = x.searchsorted(_fourth_last(x[:start]) - self.reach) if start else 0
-            high = x.searchsorted(_fourth(x[stop:]) + self.reach, "right") if stop < len(x) else stop
+            low = x.searchsorted(_fourth_last(x[:start]) - self.halo_width) if start else 0
+            high = x.searchsorted(_fourth(x[stop:]) + self.halo_width, "right") if stop < len(x) else stop
             messages.append((_run(edges, int(low), start), _run(edges, stop, int(high))))
             start = stop
         return messages
 
-    def within_reach(self, surveys: Sequence[Survey], outwards: range) -> list[int]:
-        """Return the pieces on one side that may hold part of a halo."""
+    def within_halo(self, surveys: Sequence[Survey], outwards: range) -> list[int]:
+        """Return the partitions on one side that may hold part of a halo."""
         chosen: list[int] = []
         far, distinct, anchor = int(outwards.step > 0), 1, np.nan
         for number in (number for number in outwards if surveys[number].n):
             ends = surveys[number].observed
             if distinct < 4:
                 distinct, anchor = distinct + surveys[number].distinct - 1, ends[far]
-            elif abs(ends[1 - far] - anchor) > self.reach:
+            elif abs(ends[1 - far] - anchor) > self.halo_width:
                 break
             chosen.append(number)
         return chosen
 
-    def fit(self, piece: Batch, message: tuple[Batch, Batch]) -> Fit:
-        return self.smoother.fit(_joined([message[0], without_holes(piece), message[1]]))
+    def fit(self, partition: Batch, message: tuple[Batch, Batch]) -> Fit:
+        return self.smoother.fit(_joined([message[0], without_holes(partition), message[1]]))
 
 
-def _plan_for(smoother: Smoother, extent: Extent) -> PiecewisePlan | None:
-    reach = smoother.reach
-    return smoother.piecewise(extent) if reach is None else Halos(smoother, reach * (1 + 1e-6))
+def _plan_for(smoother: Smoother, extent: Extent) -> PartitionPlan | None:
+    halo_width = smoother.halo_width
+    return smoother.partition_plan(extent) if halo_width is None else Halos(smoother, halo_width * (1 + 1e-6))
 
 
 def _fourth(x: Floats) -> float:
@@ -198,9 +203,9 @@ def _run(batch: Batch, start: int, stop: int) -> Batch:
     return batch.take(slice(start, stop), np.array([0, stop - start]))
 
 
-def _joined(pieces: Sequence[Batch]) -> Batch:
-    x, y, w = (np.concatenate([getattr(piece, name) for piece in pieces]) for name in "xyw")
+def _joined(partitions: Sequence[Batch]) -> Batch:
+    x, y, w = (np.concatenate([getattr(partition, name) for partition in partitions]) for name in "xyw")
     rows = arrange(x)
     w.setflags(write=False)
-    joined = Batch(x, rows.points.offsets, y, w, w, pieces[0].predictors)
+    joined = Batch(x, rows.points.offsets, y, w, w, partitions[0].predictors)
     return joined if rows.order is None else joined.take(rows.order, joined.offsets)

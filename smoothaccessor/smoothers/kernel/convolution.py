@@ -10,12 +10,12 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
-from .block import BLOCK, LANES, TRUST, Answers, Task, finish, scratch
-from .rows import Rows
+from .normal_equations import BLOCK, LANES, MIN_PIVOT_SHARE, Answers, Task, finish, scratch
 from .shapes import GAUSSIAN, compact_weight, decay
+from .weighting import Rows
 from .windows import EDGE, Fixed, gallop, window_extent
 
-_MOST_TAPS = 256
+_MAX_TAPS = 256
 _TAPS_PER_PASS = 8
 _SPARSEST = 3
 """At least one grid point in so many must have a row, and a query."""
@@ -23,9 +23,9 @@ _POINTS = _SPARSEST * LANES
 
 _GRID = np.dtype(
     [
-        ("taps", float, (7, _MOST_TAPS + _TAPS_PER_PASS)),
-        # The mass and the load at each grid point that a block of queries can see.
-        ("spread", float, (2, _POINTS + _MOST_TAPS + 2 * _TAPS_PER_PASS)),
+        ("taps", float, (7, _MAX_TAPS + _TAPS_PER_PASS)),
+        # The weight and the weighted y at each grid point that a block of queries can see.
+        ("spread", float, (2, _POINTS + _MAX_TAPS + 2 * _TAPS_PER_PASS)),
         ("totals", float, _POINTS + 8),
         ("points", np.uint32, LANES),
     ],
@@ -38,7 +38,7 @@ def grid_steps(rows: Rows, width: Fixed, kernel: int) -> Floats | None:
     steps = np.empty(len(width.bandwidths))
     if not _find_steps(rows.x, rows.offsets, steps):
         return None
-    is_narrow = 2 * window_extent(kernel, width.bandwidths) < (_MOST_TAPS - 2) * steps
+    is_narrow = 2 * window_extent(kernel, width.bandwidths) < (_MAX_TAPS - 2) * steps
     return (
         frozen(steps)
         if is_narrow.all() and _lie_on_grids(rows.x, rows.offsets, rows, frozen(steps))
@@ -129,8 +129,8 @@ def _convolve(
                 place = (x[row] - first) * density + behind[series] + 0.5
                 if place >= n_points + n_taps:
                     break
-                grid.spread[0, np.uint64(place)] += rows.mass[row]
-                grid.spread[1, np.uint64(place)] += rows.load[row]
+                grid.spread[0, np.uint64(place)] += rows.w[row]
+                grid.spread[1, np.uint64(place)] += rows.wy[row]
             _apply_taps(block, grid, count, n_points, n_taps, task)
             finish(block, count, task, levels[series], extent, answers, query)
             query = stop
@@ -171,9 +171,9 @@ def _apply_taps(block: Any, grid: Any, count: int, n_points: int, n_taps: int, t
                 total += tap0 * spread[point] + tap1 * spread[point + 1] + tap2 * spread[point + 2]
                 total += tap3 * spread[point + 3] + tap4 * spread[point + 4] + tap5 * spread[point + 5]
                 grid.totals[point] = total + tap6 * spread[point + 6] + tap7 * spread[point + 7]
-        sums = block.moments[power] if is_moment else block.loads[power]
+        sums = block.moments[power] if is_moment else block.wy_moments[power]
         for lane in range(count):
             sums[lane] = grid.totals[grid.points[lane]]
     for power in range(task.degree + 1):
         for lane in range(count):
-            block.floors[power, lane] = TRUST * block.moments[2 * power, lane]
+            block.floors[power, lane] = MIN_PIVOT_SHARE * block.moments[2 * power, lane]

@@ -1,7 +1,7 @@
 """From observations to a triangular factor, in one pass over the rows.
 
 Consecutive rows that touch the same basis functions form a run. Modified Gram-Schmidt, which runs in SIMD and
-is backward stable for least squares (Björck 1967), condenses a run to `width` equations.
+is backward stable for least squares (Björck 1967), reduces a run to `width` equations.
 
 Every coefficient is also pulled towards zero, with `RIDGE` times the weight of the data on it. That moves
 a determined value less than rounding does, and lets `uncertainty.py` find the undetermined ones.
@@ -19,9 +19,9 @@ from .banded import Equations, Factor, factorise
 from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
 
 RIDGE = 1e-20
-NO_LOAD = 1e-6
+NO_WEIGHT = 1e-6
 """Stands in where no observation touches a coefficient. With less, rounding would leak from its variance."""
-LEAST_SAVING = 12
+MIN_SAVING = 12
 """A run must be this much longer than the width for Gram-Schmidt to beat rotating its rows one by one."""
 
 
@@ -45,26 +45,26 @@ class Scaling(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Condensed(Record):
+class Reduced(Record):
     """All that a fit needs to know of its observations."""
 
     design: Design
     scaling: Scaling
     factor: Factor
-    load: Floats
+    column_weight: Floats
     """The weight of the data on each coefficient."""
 
 
-def condense(batch: Batch, design: Design, scaling: Scaling | None = None) -> Condensed:
+def reduce_rows(batch: Batch, design: Design, scaling: Scaling | None = None) -> Reduced:
     """Reduce each series to as many equations as it has coefficients."""
     units = scaling or Scaling.of(batch)
     rss, follows = np.zeros(batch.n_series), np.zeros(batch.n_series, bool)
 
-    def condense_block(block: Block) -> tuple[Equations, slice, Floats]:
+    def reduce_block(block: Block) -> tuple[Equations, slice, Floats]:
         size, series = block.offsets[-1], block.series
         entries, first = np.empty((size, design.width)), np.empty(size, np.int64)
         weight, target, block_rss = np.empty(size), np.empty(size), np.zeros(len(block.home))
-        count = _condense_runs(
+        count = _reduce_runs(
             *(block.values, block.first, block.home, block.follows, block.offsets, block.columns),
             *(batch.y[block.rows], batch.w[block.rows]),
             *(units.total_weight[series], units.level[series], units.magnitude[series]),
@@ -74,15 +74,17 @@ def condense(batch: Batch, design: Design, scaling: Scaling | None = None) -> Co
         equations = Equations(*[part[:count].copy() for part in (entries, first, weight, target)])
         return equations, series, block_rss
 
-    blocks = map_blocks(condense_block, design, batch, design.alike)
+    blocks = map_blocks(reduce_block, design, batch, design.same_design)
     for _, series, block_rss in blocks:
         rss[series] += block_rss
     equations = Equations.stack([block[0] for block in blocks])
-    load = np.zeros(design.columns[-1])
-    _add_loads(equations.entries, equations.first, equations.weight, design.sums_to_one, load)
-    load[load < 1e-250] = NO_LOAD
-    factor = factorise(equations, design.columns, rss, frozen(follows), RIDGE * load)
-    return Condensed(design, units, factor, load)
+    column_weight = np.zeros(design.columns[-1])
+    _add_column_weights(
+        equations.entries, equations.first, equations.weight, design.sums_to_one, column_weight
+    )
+    column_weight[column_weight < 1e-250] = NO_WEIGHT
+    factor = factorise(equations, design.columns, rss, frozen(follows), RIDGE * column_weight)
+    return Reduced(design, units, factor, column_weight)
 
 
 @compiled_sum
@@ -101,7 +103,7 @@ def _measure(y: Floats, w: Floats, offsets: Ints, units: Floats) -> None:
 
 
 @compiled
-def _condense_runs(
+def _reduce_runs(
     values: Floats,
     first_function: Ints,
     home: Ints,
@@ -134,7 +136,7 @@ def _condense_runs(
             for index in range(size):
                 shares[index] = w[np.uint64(row + index)] * per_weight
                 residuals[index] = (y[np.uint64(row + index)] - centre) * per_magnitude
-            if size < width + LEAST_SAVING:
+            if size < width + MIN_SAVING:
                 written = size
                 for index in range(size):
                     weight[count + index], target[count + index] = shares[index], residuals[index]
@@ -213,13 +215,17 @@ def _project(
 
 
 @compiled
-def _add_loads(entries: Floats, first: Ints, weight: Floats, is_one_scale: bool, load: Floats) -> None:
+def _add_column_weights(
+    entries: Floats, first: Ints, weight: Floats, is_one_scale: bool, column_weight: Floats
+) -> None:
     """Add up each function's weighted squares or, if they are on one scale, those of all that overlap it."""
     for equation in range(len(first)):
         together = 0.0
         for place in range(entries.shape[1]):
             together += entries[equation, place] ** 2
-        for place in range(min(entries.shape[1], len(load) - first[equation])):
+        for place in range(min(entries.shape[1], len(column_weight) - first[equation])):
             square = entries[equation, place] ** 2
             if square != 0:
-                load[first[equation] + place] += weight[equation] * (together if is_one_scale else square)
+                column_weight[first[equation] + place] += weight[equation] * (
+                    together if is_one_scale else square
+                )

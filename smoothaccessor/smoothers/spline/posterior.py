@@ -5,66 +5,66 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, Points, frozen
-from ..records import Forgetful, remembered
+from ..records import PicklesFields, cached_property
 from . import scan
-from .belief import CERTAIN
 from .hermite import interpolate, interpolate_variance
+from .kalman import CERTAIN
 from .passes import OPEN_ENDS, Output, smooth
-from .problem import Problem, measure, pose
+from .state_space import StateSpace, measure, state_space
 
 
 @dataclass(frozen=True, eq=False)
-class Curve(Forgetful):
-    """Variances here are those of the filter's random process, in the problem's units."""
+class Posterior(PicklesFields):
+    """Variances here are those of the filter's random process, in the system's units."""
 
-    problem: Problem
+    system: StateSpace
     log_lam: Floats
     ends: Floats | None = None
-    """The beliefs that enter each run from beyond its ends, if there are any."""
+    """The states that enter each run from beyond its ends, if there are any."""
 
-    @remembered
+    @cached_property
     def values(self) -> Floats:
         return self._smooth(Output.VALUE)[0]
 
     def at(self, points: Points, derivative: int) -> Floats:
-        return interpolate(self.problem, self._shape, points, derivative)
+        return interpolate(self.system, self._shape, points, derivative)
 
     def values_and_variances(self) -> tuple[Floats, Floats]:
         values, variances = self._smooth(Output.VALUE_AND_VARIANCE)
         return values, variances
 
     def variance_at(self, points: Points, derivative: int) -> Floats:
-        return interpolate_variance(self.problem, np.exp(-self.log_lam), self._beliefs, points, derivative)
+        return interpolate_variance(self.system, np.exp(-self.log_lam), self._states, points, derivative)
 
-    @remembered
+    @cached_property
     def _shape(self) -> Floats:
         return self._smooth(Output.VALUE_SLOPE_CURVATURE)
 
-    @remembered
-    def _beliefs(self) -> Floats:
-        return self._smooth(Output.BELIEFS)
+    @cached_property
+    def _states(self) -> Floats:
+        return self._smooth(Output.INFORMATION)
 
-    @remembered
-    def _pieces(self) -> scan.Pieces:
-        return scan.cut(self.problem, self.log_lam)
+    @cached_property
+    def _segments(self) -> scan.Segments:
+        return scan.cut(self.system, self.log_lam)
 
     def _entering(self) -> Floats | None:
         # A copy, since an unpickled array may be read-only.
         return None if self.ends is None else self.ends.copy()
 
     def _smooth(self, output: Output) -> Floats:
-        problem, ends = self.problem, self._entering()
-        if problem.offsets[-1] <= scan.LONGEST_WHOLE or problem.sizes.max() <= scan.LONGEST_WHOLE:
-            return smooth(problem, self.log_lam, OPEN_ENDS if ends is None else ends, output)
-        pieces = self._pieces
+        system, ends = self.system, self._entering()
+        if system.offsets[-1] <= scan.LONGEST_WHOLE or system.sizes.max() <= scan.LONGEST_WHOLE:
+            return smooth(system, self.log_lam, OPEN_ENDS if ends is None else ends, output)
+        segments = self._segments
         ends = scan.open_ends(len(self.log_lam)) if ends is None else ends
         return smooth(
-            pieces.problem, pieces.log_lam, scan.entering(pieces.factors, pieces.offsets, ends), output
+            segments.system, segments.log_lam, scan.entering(segments.factors, segments.offsets, ends), output
         )
 
 
 @dataclass(frozen=True, eq=False)
-class PeriodicCurve(Curve):
+class PeriodicPosterior(Posterior):
     """A curve with the same state at both ends: the open curve, pinned to the best such state.
 
     That state is uncertain too. The curve is linear in it, so its variance adds that of two responses.
@@ -75,24 +75,24 @@ class PeriodicCurve(Curve):
         return values, variances + sum(response.values**2 for response in self._responses)
 
     def variance_at(self, points: Points, derivative: int) -> Floats:
-        to_own_units = points.per_row(self.problem.units.x**derivative)
+        to_own_units = points.per_row(self.system.units.x**derivative)
         of_ends = sum((response.at(points, derivative) * to_own_units) ** 2 for response in self._responses)
         return super().variance_at(points, derivative) + of_ends
 
-    @remembered
+    @cached_property
     def _triangles(self) -> Floats:
-        return scan.close(scan.chain(self._pieces.factors, self._pieces.offsets), True)[0]
+        return scan.close(scan.chain(self._segments.factors, self._segments.offsets), True)[0]
 
-    @remembered
-    def _responses(self) -> list[Curve]:
+    @cached_property
+    def _responses(self) -> list[Posterior]:
         """The curves, for y = 0, of two independent standard errors of the shared state."""
-        problem, triangles = self.problem, self._triangles
+        system, triangles = self.system, self._triangles
         zeros = np.zeros(len(triangles))
-        units = problem.units._replace(y=zeros + 1, centre=zeros)
-        silent = problem._replace(y=frozen(np.zeros(len(problem.y))), units=units)
+        units = system.units._replace(y=zeros + 1, centre=zeros)
+        silent = system._replace(y=frozen(np.zeros(len(system.y))), units=units)
         level, slope = triangles[:, :, 0].T ** -0.5
         errors = (level, zeros), (-triangles[:, 0, 2] * slope, slope)
-        return [Curve(silent, self.log_lam, _pinned(*error)) for error in errors]
+        return [Posterior(silent, self.log_lam, _pinned(*error)) for error in errors]
 
     def _entering(self) -> Floats:
         triangles = self._triangles
@@ -100,10 +100,10 @@ class PeriodicCurve(Curve):
         return _pinned(triangles[:, 0, 3] - triangles[:, 0, 2] * slope, slope)
 
 
-def pose_periodic(batch: Batch, period: float) -> Problem:
+def periodic_state_space(batch: Batch, period: float) -> StateSpace:
     """Frame each series with rows of no weight at 0 and at the period, which hold the shared state."""
     framed = with_holes_at(batch, np.column_stack([batch.offsets[:-1], batch.offsets[1:]]), [0.0, period])
-    return pose(framed, measure(batch, batch.w)._replace(x=np.full(batch.n_series, period)))
+    return state_space(framed, measure(batch, batch.w)._replace(x=np.full(batch.n_series, period)))
 
 
 def with_holes_at(batch: Batch, rows: Ints, positions: list[float]) -> Batch:

@@ -15,14 +15,24 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, subroutine
-from .block import BLOCK, LANES, TRUST, Answers, Block, Task, finish, scratch, sum_directly
-from .powers import SUMS, Proxies, Sums, add_powers, clear, proxies, stretch_sums
-from .rows import Rows
+from .normal_equations import (
+    BLOCK,
+    LANES,
+    MIN_PIVOT_SHARE,
+    Answers,
+    Block,
+    Task,
+    finish,
+    scratch,
+    sum_directly,
+)
+from .power_sums import SUMS, Proxies, Sums, add_powers, clear, proxies, stretch_sums
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, decay
+from .weighting import Rows
 from .windows import gallop
 
 TERMS = 20
-"""With |s| <= 1/2 the series is then good to 1e-15 of the mass."""
+"""With |s| <= 1/2 the series is then good to 1e-15 of the weight."""
 _RECIPROCALS = tuple(1 / math.factorial(order) for order in range(TERMS))
 _TRUNCATION = 1e9 * 0.5**TERMS / math.factorial(TERMS)
 _SQUARED_TRUNCATION = _TRUNCATION * 2**TERMS
@@ -31,7 +41,7 @@ _FEWEST_QUERIES = 6
 # On a cell this many bandwidths wide, so many nodes interpolate the kernel times t^6 to 1e-13.
 _CELL_WIDTH, _NODES = 1.5, 20
 _CELL_ROWS = (64, 1 << 14)
-_WORTH_CONDENSING = 1024
+_WORTH_COMPRESSING = 1024
 
 
 class Sources(NamedTuple):
@@ -41,19 +51,19 @@ class Sources(NamedTuple):
     origins: Floats
 
 
-def condense(rows: Rows, bandwidths: Floats) -> Sources:
+def compress(rows: Rows, bandwidths: Floats) -> Sources:
     """Replace each cell that is crowded with rows by its proxies."""
     cells = np.empty((2, len(rows.x) // _CELL_ROWS[0]), np.int64)
-    count = _find_cells(rows, frozen(bandwidths), cells) if len(rows.x) >= _WORTH_CONDENSING else 0
+    count = _find_cells(rows, frozen(bandwidths), cells) if len(rows.x) >= _WORTH_COMPRESSING else 0
     if not count:
         return Sources(rows, frozen(np.zeros(len(bandwidths))))
     starts, stops = cells[:, :count]
-    stand_ins = proxies(rows, starts, stops, stretch_sums(rows, starts, stops, _NODES))
+    proxy_rows = proxies(rows, starts, stops, stretch_sums(rows, starts, stops, _NODES))
     columns = np.empty((3, len(rows.x) - (stops - starts - _NODES).sum()))
     offsets = np.zeros_like(rows.offsets)
-    _splice(rows, starts, stops, stand_ins, columns, offsets)
-    x, mass, load = frozen(columns)
-    return Sources(Rows(x, mass, load, frozen(offsets)), frozen(rows.x[rows.offsets[:-1]]))
+    _splice(rows, starts, stops, proxy_rows, columns, offsets)
+    x, w, wy = frozen(columns)
+    return Sources(Rows(x, w, wy, frozen(offsets)), frozen(rows.x[rows.offsets[:-1]]))
 
 
 @compiled
@@ -63,12 +73,12 @@ def _find_cells(rows: Rows, bandwidths: Floats, cells: Ints) -> int:
         start, end = rows.offsets[series], rows.offsets[series + 1]
         while start + _CELL_ROWS[0] <= end:
             edge = x[start] + _CELL_WIDTH * bandwidths[series]
-            # A cell ends on rows that have mass, or its proxies would put rounding noise where there is none.
-            if rows.mass[start] == 0 or x[start + _CELL_ROWS[0] - 1] > edge:
+            # A cell ends on rows that have weight, or its proxies would put rounding noise where there is none.
+            if rows.w[start] == 0 or x[start + _CELL_ROWS[0] - 1] > edge:
                 start += 1
                 continue
             stop = gallop(x, start, min(end, start + _CELL_ROWS[1]), edge)
-            while rows.mass[stop - 1] == 0:
+            while rows.w[stop - 1] == 0:
                 stop -= 1
             if stop - start >= _CELL_ROWS[0]:
                 cells[0, count], cells[1, count] = start, stop
@@ -79,7 +89,7 @@ def _find_cells(rows: Rows, bandwidths: Floats, cells: Ints) -> int:
 
 @compiled
 def _splice(
-    rows: Rows, starts: Ints, stops: Ints, stand_ins: Proxies, columns: Floats, offsets: Ints
+    rows: Rows, starts: Ints, stops: Ints, proxy_rows: Proxies, columns: Floats, offsets: Ints
 ) -> None:
     cell = size = 0
     for series in range(len(offsets) - 1):
@@ -89,18 +99,18 @@ def _splice(
             position = rows.x[row] - origin
             if cell < len(starts) and row == starts[cell]:
                 for node in range(_NODES):
-                    columns[0, size] = position + stand_ins.shift[cell, node]
+                    columns[0, size] = position + proxy_rows.shift[cell, node]
                     columns[1, size], columns[2, size] = (
-                        stand_ins.mass[cell, node],
-                        stand_ins.load[cell, node],
+                        proxy_rows.w[cell, node],
+                        proxy_rows.wy[cell, node],
                     )
                     size += 1
                 row, cell = stops[cell], cell + 1
             else:
                 columns[0, size], columns[1, size], columns[2, size] = (
                     position,
-                    rows.mass[row],
-                    rows.load[row],
+                    rows.w[row],
+                    rows.wy[row],
                 )
                 row, size = row + 1, size + 1
         offsets[series + 1] = size
@@ -179,8 +189,8 @@ def _expand(block: Block, first: int, count: int, sums: Sums, task: Task) -> Non
         block.envelope[lane] = decay(0.5 * sharpness * block.place[lane] ** 2)
     for power in range(n_moments + (0 if task.squared else task.degree + 1)):
         is_moment = power < n_moments
-        source = sums.mass[power:] if is_moment else sums.load[power - n_moments :]
-        totals = block.moments[power] if is_moment else block.loads[power - n_moments]
+        source = sums.w[power:] if is_moment else sums.wy[power - n_moments :]
+        totals = block.moments[power] if is_moment else block.wy_moments[power - n_moments]
         for index in range(padded):
             lane = np.uint64(first + index)
             # Horner's rule on the even and the odd terms apart halves the chain of dependent steps.
@@ -205,4 +215,4 @@ def gaussian_damping(task: Task) -> float:
 def gaussian_floor(sums: Sums, power: int, squared: bool) -> float:
     """Return the least pivot that dwarfs both the rounding of the series and its first neglected term."""
     truncation = _SQUARED_TRUNCATION if squared else _TRUNCATION
-    return TRUST * abs(sums.mass[2 * power]) + truncation * abs(sums.mass[2 * power + TERMS])
+    return MIN_PIVOT_SHARE * abs(sums.w[2 * power]) + truncation * abs(sums.w[2 * power + TERMS])

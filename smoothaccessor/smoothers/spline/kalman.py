@@ -1,0 +1,187 @@
+"""The steps of the filter that fits a cubic smoothing spline.
+
+The minimiser of `sum w (y - f)^2 + lam * integral f''^2` is the posterior mean of a process whose slope g
+wanders like Brownian motion with variance `process_variance = 1 / lam` per unit of x (Wahba 1978; Wecker and Ansley
+1983). All that the rows on one side of a point say about the curve there is a quadratic cost in (f, g), a
+`Information`. It is carried from row to row, once from each end, and the two states at a row give the fit.
+
+The cost is held as two squares, not as a matrix. Every update of their weights then adds or divides positive
+numbers, so that ties, huge gaps and wild weights lose no digits. A backward information is a forward information of the
+mirrored series: its slope has the opposite sign.
+
+Each formula takes floats or lanes, in the units of a `StateSpace`.
+"""
+
+from typing import NamedTuple
+
+from ..lanes import Lanes, formula
+
+DIFFUSE = 1e-100
+"""The weight of knowing nothing. Unlike zero, it needs no special case before the second distinct x."""
+CERTAIN = 1e50
+"""The weight that pins a state."""
+
+
+class Information(NamedTuple):
+    """The cost `weight (f - lag g - level)^2 + slope_weight (g - slope_moment / slope_weight)^2`.
+
+    In words: the tangent passes through `level` at a distance `lag` behind, and has about that slope.
+    """
+
+    weight: Lanes
+    lag: Lanes
+    level: Lanes
+    slope_weight: Lanes
+    slope_moment: Lanes
+
+
+class Transition(NamedTuple):
+    """The way from one row to the next, with the cost `weight (f - carry f_previous - target)^2`.
+
+    For independent noise `carry` is zero and `target` is the row's y.
+    """
+
+    gap: Lanes
+    weight: Lanes
+    carry: Lanes
+    target: Lanes
+
+
+class Innovation(NamedTuple):
+    """An observation adds `weight * size^2` to the least possible cost. Only `size` depends on y."""
+
+    weight: Lanes
+    size: Lanes
+
+
+@formula
+def predict(information: Information, gap: Lanes, process_variance: Lanes) -> tuple[Information, Lanes]:
+    """Carry a information over a gap. Also return the factor by which the determinant of its covariance grows.
+
+    The curve makes two independent random moves: its slope turns at mid-gap, and its level jumps.
+    """
+    turn_variance = process_variance * gap
+    half = 0.5 * gap
+    to_middle = information.lag + half
+    slope_growth = 1.0 + turn_variance * information.slope_weight
+    kept = 1.0 / slope_growth
+    lag_kept = to_middle * kept
+    level_growth = 1.0 + information.weight * turn_variance * (gap * gap * (1 / 12) + to_middle * lag_kept)
+    predicted = Information(
+        information.weight / level_growth,
+        half + lag_kept,
+        information.level + lag_kept * turn_variance * information.slope_moment,
+        information.slope_weight * kept,
+        information.slope_moment * kept,
+    )
+    return predicted, slope_growth * level_growth
+
+
+@formula
+def update(
+    information: Information, weight: Lanes, on_level: Lanes, on_slope: Lanes, target: Lanes
+) -> tuple[Information, Innovation]:
+    """Add the cost `weight (on_level f + on_slope g - target)^2`, and complete the two squares again."""
+    pull = weight * on_level
+    total = information.weight + pull * on_level
+    per_total = 1.0 / total
+    # What the first square cannot absorb is `left_over (lever g - miss)^2`.
+    left_over = information.weight * weight * per_total
+    lever = on_slope + on_level * information.lag
+    residual = target - on_level * information.level
+    updated = Information(
+        total,
+        (information.weight * information.lag - pull * on_slope) * per_total,
+        (information.weight * information.level + pull * target) * per_total,
+        information.slope_weight + left_over * (lever * lever),
+        information.slope_moment + left_over * (lever * residual),
+    )
+    innovation = Innovation(
+        left_over / (information.slope_weight * updated.slope_weight),
+        information.slope_weight * residual - lever * information.slope_moment,
+    )
+    return updated, innovation
+
+
+@formula
+def _step_correlated(
+    information: Information, transition: Transition, process_variance: Lanes, on_new: Lanes, on_old: Lanes
+) -> tuple[Information, Lanes, Innovation]:
+    """Move, and add the cost `transition.weight (on_new f - on_old f_old - transition.target)^2`.
+
+    Given the new state, the rise `f - f_old` is Gaussian with a mean that is linear in that state, so the
+    cost is an ordinary observation whose variance includes that of the rise.
+    """
+    predicted, growth = predict(information, transition.gap, process_variance)
+    turn_variance = process_variance * transition.gap
+    jump_share = transition.gap * transition.gap * (1 / 12)
+    half = 0.5 * transition.gap
+    kept = 1.0 / (1.0 + turn_variance * information.slope_weight)
+    through_level = (
+        information.weight * turn_variance * kept * jump_share * (information.lag * information.lag)
+    )
+    rise_variance = (
+        turn_variance
+        * (jump_share + half * half * kept + through_level)
+        * (predicted.weight / information.weight)
+    )
+    noise_growth = 1.0 + transition.weight * on_old * on_old * rise_variance
+    # The mean of the rise is `on_miss (f - lag g - level) + on_slope g + constant`.
+    on_miss = turn_variance * predicted.weight * (jump_share + half * (information.lag + half) * kept)
+    on_slope = half * (1.0 + kept)
+    constant = half * turn_variance * predicted.slope_moment
+    updated, innovation = update(
+        predicted,
+        transition.weight / noise_growth,
+        on_new - on_old + on_old * on_miss,
+        on_old * (on_slope - on_miss * predicted.lag),
+        transition.target + on_old * (on_miss * predicted.level - constant),
+    )
+    return updated, growth * noise_growth, innovation
+
+
+@formula
+def step_forward(
+    information: Information, transition: Transition, process_variance: Lanes, correlated: bool
+) -> tuple[Information, Lanes, Innovation]:
+    """Carry a information forward over a transition. Also return the transition's two shares in the likelihood."""
+    if correlated:
+        return _step_correlated(information, transition, process_variance, 1.0, transition.carry)
+    predicted, growth = predict(information, transition.gap, process_variance)
+    updated, innovation = update(predicted, transition.weight, 1.0, 0.0, transition.target)
+    return updated, growth, innovation
+
+
+@formula
+def step_backward(
+    information: Information, transition: Transition, process_variance: Lanes, correlated: bool
+) -> Information:
+    """Carry a backward information from the end of a transition to its start."""
+    if correlated:
+        return _step_correlated(information, transition, process_variance, 0.0 - transition.carry, -1.0)[0]
+    updated, _ = update(information, transition.weight, 1.0, 0.0, transition.target)
+    return predict(updated, transition.gap, process_variance)[0]
+
+
+@formula
+def combine(
+    forward: Information, backward: Information, process_variance: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Return the curve's value, slope and curvature where two states meet, and the value's variance."""
+    per_total = 1.0 / (forward.weight + backward.weight)
+    shared = forward.weight * backward.weight * per_total
+    run, rise = forward.lag + backward.lag, backward.level - forward.level
+    slope_variance = 1.0 / (forward.slope_weight + backward.slope_weight + shared * run * run)
+    slope = (forward.slope_moment - backward.slope_moment + shared * run * rise) * slope_variance
+    lag = (forward.weight * forward.lag - backward.weight * backward.lag) * per_total
+    value = (forward.weight * forward.level + backward.weight * backward.level) * per_total + lag * slope
+
+    # lam f'' is half the derivative of either side's cost in its slope. Unlike differences of values, this
+    # stays accurate between near ties. The side that is less sure of the slope has less rounding error.
+    tension = shared * (rise - run * slope)
+    from_left = forward.slope_weight * slope - forward.slope_moment - forward.lag * tension
+    from_right = backward.lag * tension - backward.slope_weight * slope - backward.slope_moment
+    bending = (backward.slope_weight * from_left + forward.slope_weight * from_right) / (
+        forward.slope_weight + backward.slope_weight
+    )
+    return value, slope, process_variance * bending, per_total + lag * lag * slope_variance
