@@ -26,6 +26,7 @@ class QueryOptions(TypedDict, total=False):
     noise: Literal["auto", "white"]
     extrapolate: Extrapolation | None
     max_gap: Length | None
+    scale: Literal["response", "link"]
 
 
 class Options(DataOptions, QueryOptions, total=False):
@@ -75,12 +76,17 @@ interval
 interval_kind
     "confidence" bounds the curve, and "prediction" a new observation of average weight.
 noise
-    "auto" widens the band where neighbouring residuals are correlated; "white" gives the textbook band.
+    "auto" lets the band follow the size of the noise along x, and allow for its correlation; "white" gives
+    the textbook band.
 extrapolate
     Outside a series' observed range, False gives NaN, True continues the curve and "nearest" holds its last
-    value. By default False, or True with several predictors or a period.
+    value. By default False, but several predictors or a period have no such edge. True also gives the bare
+    formula in a gap, where otherwise a curve is kept near the range of the data.
 max_gap
-    Points inside a longer gap between observations are NaN.
+    Points inside a longer gap between observations are NaN; with several predictors, those farther than this
+    from any observation.
+scale
+    With a `family`, "link" gives the log or logit of the mean. Its derivative is a growth rate.
 """
 
 

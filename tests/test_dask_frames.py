@@ -162,8 +162,8 @@ def test_one_series_over_many_partitions(smoother, is_sorted):
 @pytest.mark.parametrize("bandwidth", [0.5, 120])
 @pytest.mark.parametrize("is_held", [False, True])
 def test_halos_come_from_files_or_from_partitions_in_memory(tmp_path, bandwidth, is_held, monkeypatch):
-    rng, borrowed, borrow = np.random.default_rng(0), [], Scan.borrow
-    monkeypatch.setattr(Scan, "borrow", lambda *arguments: borrowed.append(1) or borrow(*arguments))
+    rng, borrowed, borrow = np.random.default_rng(0), [], Scan.halo
+    monkeypatch.setattr(Scan, "halo", lambda *arguments: borrowed.append(1) or borrow(*arguments))
     frame = pd.DataFrame({"x": np.arange(1000.0), "y": rng.normal(size=1000)})
     dd.from_pandas(frame, 20).to_parquet(tmp_path)
     data = dd.read_parquet(tmp_path).persist() if is_held else dd.read_parquet(tmp_path)

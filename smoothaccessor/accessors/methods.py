@@ -1,19 +1,20 @@
 """One method for each smoother. Settings are documented, defaulted and checked on the smoother itself."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from ..options import Options
+from ..smoothers.base import FamilyName
 from ..smoothers.batch import Floats
-from ..smoothers.kernel.kernel import Kernel
+from ..smoothers.kernel.kernel import Kernel, KernelName
 from ..smoothers.kernel.loess import Loess, Lowess
 from ..smoothers.least_squares.basis import Basis
 from ..smoothers.least_squares.polynomial import Polynomial
-from ..smoothers.least_squares.pspline import PSpline
+from ..smoothers.least_squares.pspline import PSpline, Shape
 from ..smoothers.least_squares.regression_spline import RegressionSpline
 from ..smoothers.mars.mars import Mars
 from ..smoothers.ridge.ridge import KernelRidge
-from ..smoothers.settings import Length
+from ..smoothers.settings import Length, PerSeries, Rule
 from ..smoothers.spline.spline import Spline
 from ..smoothers.spline.trend import Trend
 from ..smoothers.whittaker.whittaker import Whittaker
@@ -43,13 +44,16 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
-        lam: float | str = Spline.lam,
-        df: float | None = Spline.df,
-        cutoff: Length | None = Spline.cutoff,
+        lam: float | Rule | PerSeries = Spline.lam,
+        df: float | PerSeries | None = Spline.df,
+        cutoff: Length | PerSeries | None = Spline.cutoff,
+        adaptive: bool = Spline.adaptive,
         period: Length | None = Spline.period,
         causal: bool = Spline.causal,
+        lag: Length | None = Spline.lag,
         robust: bool | int = Spline.robust,
         quantile: float | None = Spline.quantile,
+        family: FamilyName = Spline.family,
         pooled: bool = Spline.pooled,
         **options: Unpack[Options],
     ) -> Any:
@@ -57,10 +61,13 @@ class Smooth(Accessor):
             lam=lam,
             df=df,
             cutoff=cutoff,
+            adaptive=adaptive,
             period=period,
             causal=causal,
+            lag=lag,
             robust=robust,
             quantile=quantile,
+            family=family,
             pooled=pooled,
         )
         return self(target, method=smoother, **options)
@@ -71,13 +78,14 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
-        lam: float | str = Whittaker.lam,
-        df: float | None = Whittaker.df,
-        cutoff: Length | None = Whittaker.cutoff,
+        lam: float | Rule | PerSeries = Whittaker.lam,
+        df: float | PerSeries | None = Whittaker.df,
+        cutoff: Length | PerSeries | None = Whittaker.cutoff,
         order: int = Whittaker.order,
         step: Length | None = Whittaker.step,
         robust: bool | int = Whittaker.robust,
         quantile: float | None = Whittaker.quantile,
+        family: FamilyName = Whittaker.family,
         pooled: bool = Whittaker.pooled,
         **options: Unpack[Options],
     ) -> Any:
@@ -89,6 +97,7 @@ class Smooth(Accessor):
             step=step,
             robust=robust,
             quantile=quantile,
+            family=family,
             pooled=pooled,
         )
         return self(target, method=smoother, **options)
@@ -99,15 +108,16 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
-        segments: int | None = PSpline.segments,
+        segments: int | PerSeries | None = PSpline.segments,
         degree: int = PSpline.degree,
         order: int = PSpline.order,
-        lam: float | str = PSpline.lam,
-        df: float | None = PSpline.df,
+        lam: float | Rule | PerSeries = PSpline.lam,
+        df: float | PerSeries | None = PSpline.df,
         period: Length | None = PSpline.period,
         robust: bool | int = PSpline.robust,
         quantile: float | None = PSpline.quantile,
-        shape: str | None = PSpline.shape,
+        family: FamilyName = PSpline.family,
+        shape: Shape | None = PSpline.shape,
         bounds: tuple[float | None, float | None] | None = PSpline.bounds,
         pooled: bool = PSpline.pooled,
         **options: Unpack[Options],
@@ -121,6 +131,7 @@ class Smooth(Accessor):
             period=period,
             robust=robust,
             quantile=quantile,
+            family=family,
             shape=shape,
             bounds=bounds,
             pooled=pooled,
@@ -134,11 +145,12 @@ class Smooth(Accessor):
         /,
         *,
         knots: Sequence[Any] | None = RegressionSpline.knots,
-        df: int | None = RegressionSpline.df,
+        df: int | PerSeries | None = RegressionSpline.df,
         degree: int = RegressionSpline.degree,
         continuity: int | None = RegressionSpline.continuity,
         natural: bool = RegressionSpline.natural,
         robust: bool | int = RegressionSpline.robust,
+        family: FamilyName = RegressionSpline.family,
         pooled: bool = RegressionSpline.pooled,
         **options: Unpack[Options],
     ) -> Any:
@@ -149,6 +161,7 @@ class Smooth(Accessor):
             continuity=continuity,
             natural=natural,
             robust=robust,
+            family=family,
             pooled=pooled,
         )
         return self(target, method=smoother, **options)
@@ -161,9 +174,10 @@ class Smooth(Accessor):
         *,
         degree: int = Polynomial.degree,
         robust: bool | int = Polynomial.robust,
+        family: FamilyName = Polynomial.family,
         **options: Unpack[Options],
     ) -> Any:
-        return self(target, method=Polynomial(degree=degree, robust=robust), **options)
+        return self(target, method=Polynomial(degree=degree, robust=robust, family=family), **options)
 
     @method_for(Basis)
     def basis(
@@ -173,9 +187,10 @@ class Smooth(Accessor):
         *,
         functions: Sequence[Callable[[Floats], Any]],
         robust: bool | int = Basis.robust,
+        family: FamilyName = Basis.family,
         **options: Unpack[Options],
     ) -> Any:
-        return self(target, method=Basis(functions=functions, robust=robust), **options)
+        return self(target, method=Basis(functions=functions, robust=robust, family=family), **options)
 
     @method_for(Kernel)
     def kernel(
@@ -183,11 +198,12 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
-        bandwidth: Length | Sequence[Length] = Kernel.bandwidth,
+        bandwidth: Length | Sequence[Length] | PerSeries = Kernel.bandwidth,
         degree: int = Kernel.degree,
-        kernel: str = Kernel.kernel,
+        kernel: KernelName = Kernel.kernel,
         period: Length | None = Kernel.period,
         causal: bool = Kernel.causal,
+        lag: Length | None = Kernel.lag,
         robust: bool | int = Kernel.robust,
         pooled: bool = Kernel.pooled,
         **options: Unpack[Options],
@@ -198,6 +214,7 @@ class Smooth(Accessor):
             kernel=kernel,
             period=period,
             causal=causal,
+            lag=lag,
             robust=robust,
             pooled=pooled,
         )
@@ -209,14 +226,13 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
-        span: float | str = Loess.span,
+        span: float | Literal["aicc", "cv"] | PerSeries = Loess.span,
         degree: int = Loess.degree,
         robust: bool | int = Loess.robust,
         pooled: bool = Loess.pooled,
         **options: Unpack[Options],
     ) -> Any:
-        smoother = Loess(span=span, degree=degree, robust=robust, pooled=pooled)
-        return self(target, method=smoother, **options)
+        return self(target, method=Loess(span=span, degree=degree, robust=robust, pooled=pooled), **options)
 
     @method_for(Lowess)
     def lowess(
@@ -236,9 +252,9 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
-        kernel: str = KernelRidge.kernel,
+        kernel: Literal["rbf", "laplacian", "polynomial", "linear"] = KernelRidge.kernel,
         gamma: float | None = KernelRidge.gamma,
-        alpha: float | str = KernelRidge.alpha,
+        alpha: float | Literal["cv"] = KernelRidge.alpha,
         degree: int = KernelRidge.degree,
         coef0: float = KernelRidge.coef0,
         center: bool = KernelRidge.center,
@@ -272,6 +288,7 @@ class Smooth(Accessor):
         endspan: int | None = Mars.endspan,
         prune: bool = Mars.prune,
         linear: Hashable | Sequence[Hashable] = Mars.linear,
+        family: FamilyName = Mars.family,
         **options: Unpack[Options],
     ) -> Any:
         smoother = Mars(
@@ -283,5 +300,6 @@ class Smooth(Accessor):
             endspan=endspan,
             prune=prune,
             linear=linear,
+            family=family,
         )
         return self(target, method=smoother, **options)

@@ -1,148 +1,99 @@
-"""How well each series is fitted, and how sure its curve is. Nothing here is computed until asked for."""
+"""Curves with their bands and measures of fit. Nothing here is computed until it is asked for."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy
 
-from ..smoothers.base import Kind, Smoother, Table
-from ..smoothers.batch import Floats, Ints, Points
+from ..smoothers.base import Table
+from ..smoothers.batch import Floats, Points
 from ..smoothers.records import PicklesFields, cached_property
 from .curves import Curves, Part
 from .extrapolation import cover
-from .noise import (
-    allow_for_the_fit,
-    inflation_when_folded,
-    neighbour_correlation,
-    pseudo_residuals,
-    quantile_noise,
-)
-from .query import Query, lie_on_a_line
+from .families import Family
+from .measures import Measurement, blank_column, summary_columns
+from .query import Query
+from .scale import LocalScale
 
-_MEASURES = dict.fromkeys(["df", "sigma", "rss", "gcv", "r2", "phi"], Kind.NUMBER)
-
-
-def summary_columns(smoother: Smoother) -> dict[str, Kind]:
-    return {"n": Kind.COUNT, "n_dropped": Kind.COUNT, **_MEASURES, "status": Kind.TEXT, **smoother.reports}
-
-
-def blank_column(kind: Kind, size: int, n_predictors: int) -> Any:
-    if kind is Kind.LENGTH and n_predictors > 1:
-        return np.full((size, n_predictors), np.nan)
-    if kind is Kind.TEXT:
-        return np.full(size, "", object)
-    return np.zeros(size, np.int64) if kind is Kind.COUNT else np.full(size, np.nan)
+__all__ = ["Diagnostics", "blank_column", "summary_columns"]
 
 
 @dataclass(eq=False)
 class Diagnostics(PicklesFields):
-    """Curves, with their bands and measures of fit."""
-
     curves: Curves
 
     def predict(self, points: Points, query: Query) -> list[Floats]:
         """Return an array for each of `query.outputs`."""
-        curves = self.curves
+        curves, derivative = self.curves, query.derivative
         coverage = cover(curves.smoother, curves.batch, points, query)
-        fit = coverage.apply(curves.evaluate(coverage.points, query.derivative), query.derivative)
-        if query.interval is None:
-            return [fit]
-        with np.errstate(over="ignore", invalid="ignore"):  # The variance of a slope may be out of range.
-            variance = coverage.apply(self._variance(coverage.points, query), query.derivative)
-        se = np.where(np.isnan(fit), np.nan, np.sqrt(np.maximum(variance, 0)))
-        t = scipy.special.stdtrit(self.measures["residual_df"], (1 + query.interval) / 2)
-        margin = points.per_row(t) * se
-        return [fit, se, fit - margin, fit + margin]
+        points, family = coverage.points, curves.family if query.scale == "response" else None
 
-    def _variance(self, points: Points, query: Query) -> Floats:
-        measures = self.measures
-        scale = measures["curve_noise"] * (measures["inflation"] if query.noise == "auto" else 1)
+        def curve(order: int) -> Floats:
+            return coverage.apply(curves.evaluate(points, order, query.is_bare), order)
 
-        def variance(part: Part, own: Points) -> Floats:
-            modelled = (
-                part.linear.correlated_variance(own, query.derivative) if query.noise == "auto" else None
+        def variance(order: int) -> Floats:
+            with np.errstate(over="ignore", invalid="ignore"):  # The variance of a slope may be out of range.
+                return np.maximum(coverage.apply(self.variance(points, query.noise, order), order), 0)
+
+        eta = curve(derivative)
+        if family is None and query.interval is None:
+            return [eta]
+        if family is None:
+            of_noise = self.row_variance(points, query.noise) if query.interval_kind == "prediction" else 0
+            return self._within_range(
+                points, query, self._band(points, query, eta, variance(derivative) + of_noise)
             )
+        if derivative:
+            mu = family.inverse(curve(0))
+            slope, curvature = family.slope(mu), family.curvature(mu)
+            fit = slope * eta + (curvature * curve(1) ** 2 if derivative == 2 else 0)
+            if query.interval is None:
+                return [fit]
+            # By the delta method, as if the errors in the level and in the derivative were independent.
+            return self._band(
+                points, query, fit, slope**2 * variance(derivative) + (curvature * eta) ** 2 * variance(0)
+            )
+        if query.interval is None:
+            return [family.inverse(eta)]
+        return self._band_of_a_mean(points, query, family, eta, variance(0))
+
+    def variance(self, points: Points, noise: str, derivative: int = 0) -> Floats:
+        """Return the variance of the curve on the link's scale."""
+        scale = self.measures["noise" if noise == "auto" else "white_noise"]
+
+        def of_part(part: Part, own: Points) -> Floats:
+            modelled = part.linear.correlated_variance(own, derivative) if noise == "auto" else None
             if modelled is not None:
                 return modelled
-            return part.linear.variance(own, query.derivative) * own.per_row(scale[part.chosen])
+            return part.linear.variance(own, derivative) * own.per_row(scale[part.chosen])
 
-        of_curve = self.curves.at(points, variance)
-        if query.interval_kind == "confidence":
-            return of_curve
-        return of_curve + points.per_row(measures["sigma"] ** 2 / measures["mean_weight"])
+        variance = self.curves.at(points, of_part)
+        return (
+            variance * self._relative_variance(points, self.local_scale.of_curve)
+            if noise == "auto"
+            else variance
+        )
+
+    def row_variance(self, points: Points, noise: str, w: Floats | None = None) -> Floats:
+        """Return the dispersion of new rows over their weight, which by default is the mean one."""
+        measures = self.measures
+        w = points.per_row(measures["mean_weight"]) if w is None else w
+        if noise == "white":
+            return points.per_row(measures["dispersion"]) / w
+        return (
+            points.per_row(measures["row_noise"])
+            * self._relative_variance(points, self.local_scale.of_noise)
+            / w
+        )
 
     @cached_property
     def measures(self) -> Table:
         """The columns of the summary, and what the bands need besides."""
-        with np.errstate(all="ignore"):  # Series without data, or without spare df, give NaN.
-            return self._measure()
+        return self._measurement.table
 
-    def _measure(self) -> Table:
-        curves, batch, smoother = self.curves, self.curves.batch, self.curves.smoother
-        measures = {
-            name: blank_column(kind, batch.n_series, len(batch.predictors))
-            for name, kind in summary_columns(smoother).items()
-        }
-        reports = [(part.chosen, part.fit.report()) for part in curves.parts if not part.is_fallback]
-
-        def settle(name: str, usual: Any) -> Any:
-            """Record a measure, giving way to the method's own."""
-            for chosen, report in reports:
-                if name in report:
-                    usual[chosen] = report[name]
-            measures[name] = usual
-            return usual
-
-        observed = batch.w > 0
-        measures["n"] = n = batch.total(observed).astype(np.int64)
-        df, status = measures["df"], np.full(batch.n_series, "no data", object)
-        for part in curves.parts:
-            df[part.chosen] = part.linear.df()
-            status[part.chosen] = "too few distinct x" if part.is_fallback else "ok"
-        settle("status", status)
-        spare = settle("residual_df", n - df)
-        spare[~(spare > 1e-9)] = np.nan
-
-        residuals = np.where(observed, batch.y - curves.evaluate(batch), 0)
-        weight = batch.total(batch.w)
-        spread = batch.total(
-            batch.w * (batch.y - batch.per_row(batch.total(batch.w * batch.y) / weight)) ** 2
-        )
-        measures["rss"] = rss = np.where(n > 0, batch.total(batch.w * residuals**2), np.nan)
-        measures["r2"] = np.where(spread > 0, 1 - rss / spread, np.nan)
-        measures["mean_weight"] = weight / n
-        settle("gcv", np.where(n - df > 1e-9, n * rss / (n - df) ** 2, np.nan))
-
-        noise = self._noise(residuals)
-        sigma = settle("sigma", np.sqrt(batch.total(batch.w * noise**2) / spare))
-        if smoother.quantile is None:
-            measures["curve_noise"] = sigma**2
-        else:
-            measures["curve_noise"] = quantile_noise(batch, residuals, smoother.quantile)
-        correlation, count = self._correlation(noise)
-        phi, measures["inflation"] = allow_for_the_fit(correlation, count, df / count)
-        settle("phi", phi)
-        if curves.folding is not None:
-            per_turn = count / np.maximum(curves.folding.turns(batch), 1)
-            measures["inflation"] = np.fmin(measures["inflation"], inflation_when_folded(phi, per_turn, df))
-        for name in smoother.reports:
-            settle(name, measures[name])
-        return measures
-
-    def _noise(self, residuals: Floats) -> Floats:
-        """Rid the residuals of what is not noise: outliers, or a quantile's distance from the mean."""
-        batch, smoother = self.curves.batch, self.curves.smoother
-        if smoother.quantile is not None:
-            mean = batch.total(batch.w * residuals) / batch.total(batch.w)
-            return np.where(batch.w > 0, residuals - batch.per_row(mean), 0)
-        return pseudo_residuals(batch, residuals) if smoother.robust_passes else residuals
-
-    def _correlation(self, noise: Floats) -> tuple[Floats, Ints]:
-        batch = self.curves.batch
-        if lie_on_a_line(batch.predictors):
-            return neighbour_correlation(batch, noise)
-        return np.full(batch.n_series, np.nan), np.zeros(batch.n_series, np.int64)
+    @cached_property
+    def local_scale(self) -> LocalScale:
+        return self._measurement.local_scale()
 
     def tables(self, name: str) -> list[Table]:
         """Return each part's table, its `series` numbered within the batch."""
@@ -152,3 +103,53 @@ class Diagnostics(PicklesFields):
             table | {"series": np.flatnonzero(part.chosen)[table["series"]]}
             for part, table in zip(parts, tables, strict=True)
         ]
+
+    @cached_property
+    def _measurement(self) -> Measurement:
+        return Measurement(self.curves)
+
+    def _relative_variance(self, points: Points, at_knots: Floats) -> Floats | float:
+        if (folding := self.curves.folding) is None or not len(at_knots):
+            return self.local_scale.at(points, at_knots)
+        phases, order = folding.points(points)
+        values = np.empty(len(order))
+        values[order] = self.local_scale.at(phases, at_knots)
+        return values
+
+    def _band(self, points: Points, query: Query, fit: Floats, variance: Floats) -> list[Floats]:
+        assert query.interval is not None
+        df = self.measures["noise_df" if query.noise == "auto" else "residual_df"]
+        se = np.where(np.isnan(fit), np.nan, np.sqrt(variance))
+        # Below one degree of freedom, Student's quantile soon overflows.
+        margin = points.per_row(scipy.special.stdtrit(np.clip(df, 1, 1e12), (1 + query.interval) / 2)) * se
+        return [fit, se, fit - margin, fit + margin]
+
+    def _band_of_a_mean(
+        self, points: Points, query: Query, family: Family, eta: Floats, variance: Floats
+    ) -> list[Floats]:
+        assert query.interval is not None
+        _, se, *ends = self._within_range(points, query, self._band(points, query, eta, variance))
+        mu = family.inverse(eta)
+        se = family.slope(mu) * se
+        if query.interval_kind == "confidence":
+            return [mu, se, *map(family.inverse, ends)]
+        total = se**2 + family.variance(mu) * self.row_variance(points, query.noise)
+        with np.errstate(all="ignore"):
+            distribution, multiple = family.predictive(
+                mu, total, points.per_row(self.measures["mean_weight"])
+            )
+            return [
+                mu,
+                np.sqrt(total),
+                *(distribution.ppf((1 + side * query.interval) / 2) / multiple for side in (-1, 1)),
+            ]
+
+    def _within_range(self, points: Points, query: Query, band: list[Floats]) -> list[Floats]:
+        """Keep a band on the right side of the fit's own floor and ceiling."""
+        ranges = [(part.chosen, part.fit.value_range()) for part in self.curves.parts if not query.derivative]
+        if not any(own for _, own in ranges):
+            return band
+        limits = np.tile([[-np.inf], [np.inf]], points.n_series)
+        for chosen, own in ranges:
+            limits[:, chosen] = own or limits[:, chosen]
+        return [*band[:2], *(np.clip(end, *map(points.per_row, limits)) for end in band[2:])]

@@ -7,8 +7,9 @@ import numpy as np
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Batch, Flags, Floats, Ints, Points
 from ..smoothers.compiled import compiled, inlined
+from ..smoothers.units import observed_ends
 from .observations import without_holes
-from .query import Query, lie_on_a_line
+from .query import Query
 
 
 class Coverage(NamedTuple):
@@ -29,7 +30,9 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
     extrapolate = query.extrapolate
     if extrapolate is None:
         # A causal curve cannot know whether more data follow, and is NaN before the first by itself.
-        extrapolate = smoother.causal or smoother.period is not None or not lie_on_a_line(batch.predictors)
+        extrapolate = smoother.causal or smoother.period is not None or not batch.lies_on_a_line
+    if smoother.lag is not None:
+        points = _lagged(batch, points, float(smoother.lag))  # type: ignore[arg-type]
     moved, unsupported, held = points, None, None
     if extrapolate == "nearest" or not extrapolate:
         outside, nearest = _beyond_range(batch, points, smoother.causal, bool(extrapolate))
@@ -37,7 +40,10 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
             moved, held = Points(nearest, points.offsets), outside
         else:
             unsupported = outside
-    if query.max_gap is not None:
+    if query.max_gap is not None and points.x.ndim > 1:
+        is_far = smoother.distance_to_data(batch, points) > float(query.max_gap) * (1 + 1e-9)  # type: ignore[arg-type]
+        unsupported = is_far if unsupported is None else unsupported | is_far
+    elif query.max_gap is not None:
         in_gap = np.zeros(len(points.x), np.bool_)
         rounding, longest = batch.predictors[0].rounding, float(query.max_gap)  # type: ignore[arg-type]
         _mark_gaps(
@@ -53,6 +59,25 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
         )
         unsupported = in_gap if unsupported is None else unsupported | in_gap
     return Coverage(moved, unsupported, held)
+
+
+def _lagged(batch: Batch, points: Points, lag: float) -> Points:
+    """Move the points back. One that lands within rounding of a row lands on it."""
+    at = points.x - lag
+    _snap(batch.x, batch.offsets, at, points.offsets, 4 * batch.predictors[0].rounding, lag)
+    return Points(at, points.offsets)
+
+
+@compiled
+def _snap(x: Floats, offsets: Ints, at: Floats, at_offsets: Ints, rounding: float, lag: float) -> None:
+    for series in range(len(offsets) - 1):
+        row = offsets[series]
+        for point in range(at_offsets[series], at_offsets[series + 1]):
+            slack = min(rounding * (abs(at[point]) + lag), lag / 2)
+            while row < offsets[series + 1] and x[row] < at[point] - slack:
+                row += 1
+            if row < offsets[series + 1] and x[row] <= at[point] + slack:
+                at[point] = x[row]
 
 
 def _beyond_range(
@@ -89,16 +114,6 @@ def _clip_to_box(batch: Batch, points: Points) -> Floats:
     return points.x.clip(points.per_row(low), points.per_row(high))
 
 
-@inlined
-def _observed_ends(w: Floats, start: int, stop: int) -> tuple[int, int]:
-    first, last = start, stop - 1
-    while first <= last and w[first] == 0:
-        first += 1
-    while first < last and w[last] == 0:
-        last -= 1
-    return first, last
-
-
 @compiled
 def _mark_ends(
     x: Floats,
@@ -112,7 +127,7 @@ def _mark_ends(
 ) -> int:
     count = 0
     for series in range(len(offsets) - 1):
-        first, last = _observed_ends(w, offsets[series], offsets[series + 1])
+        first, last = observed_ends(w, offsets[series], offsets[series + 1])
         if first > last:
             continue
         slack = rounding * max(abs(x[first]), abs(x[last]))
@@ -156,7 +171,7 @@ def _mark_after_latest(
     """Flag each point that is beyond the range seen so far: any that is not itself observed."""
     count = 0
     for series in range(len(offsets) - 1):
-        first, last = _observed_ends(w, offsets[series], offsets[series + 1])
+        first, last = observed_ends(w, offsets[series], offsets[series + 1])
         for point in range(at_offsets[series], at_offsets[series + 1] if first <= last else 0):
             slack = rounding * abs(at[point])
             latest = x[_latest_observation(x, w, first, last, at[point] + slack)]
@@ -181,7 +196,7 @@ def _mark_gaps(
 ) -> None:
     """Flag the points strictly inside a gap longer than `longest`. A causal gap ends at the point itself."""
     for series in range(len(offsets) - 1):
-        first, last = _observed_ends(w, offsets[series], offsets[series + 1])
+        first, last = observed_ends(w, offsets[series], offsets[series + 1])
         if first > last or at_offsets[series] == at_offsets[series + 1]:
             continue
         before = after = _latest_observation(x, w, first, last, at[at_offsets[series]])

@@ -9,24 +9,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..smoothers.batch import Batch, Floats, Ints, Points
+from ..smoothers.cycles import Cycle
 from .layout import arrange
 from .observations import without_holes
 
 
 @dataclass(frozen=True, eq=False)
 class Folding:
-    period: float
+    cycle: Cycle
     starts: Floats
 
     @classmethod
-    def of(cls, batch: Batch, period: float) -> "Folding":
+    def of(cls, batch: Batch, period: Cycle | float) -> "Folding":
         observed, starts = without_holes(batch), np.zeros(batch.n_series)
         starts[observed.sizes > 0] = observed.x[observed.offsets[:-1][observed.sizes > 0]]
-        return cls(period, starts)
+        cycle = period if isinstance(period, Cycle) else Cycle(float(period), str(period))
+        return cls(cycle, cycle.uniform(starts))
+
+    @property
+    def period(self) -> float:
+        return self.cycle.length
 
     def points(self, points: Points) -> tuple[Points, Ints]:
         """Return the phases of the points in `[0, period)`, sorted, and the row that each came from."""
-        phase = (points.x - points.per_row(self.starts)) % self.period
+        phase = (self.cycle.uniform(points.x) - points.per_row(self.starts)) % self.period
         phase[phase >= self.period - self._rounding(points)] = 0
         rows = arrange(phase, points.per_row(np.arange(points.n_series, dtype=np.int64)), points.n_series)
         return rows.points, rows.positions
@@ -41,8 +47,10 @@ class Folding:
     def turns(self, batch: Batch) -> Floats:
         """Count the turns in which each series is observed."""
         observed = without_holes(batch)
-        turn = (observed.x - observed.per_row(self.starts) + self._rounding(batch)) // self.period
+        turn = (
+            self.cycle.uniform(observed.x) - observed.per_row(self.starts) + self._rounding(batch)
+        ) // self.period
         return 1 + observed.total(np.diff(turn, prepend=0) > 0)
 
     def _rounding(self, points: Points) -> float:
-        return float(4 * np.spacing(np.abs(points.x).max(initial=self.period)))
+        return float(16 * np.spacing(np.abs(points.x).max(initial=self.period)))

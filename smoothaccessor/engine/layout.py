@@ -161,7 +161,7 @@ Rows = SharedRows | VaryingRows
 
 
 def tiles_of(rows: Rows, n_outer: int, n_inner: int, maximum: int, overhead: int) -> tuple[Tile, ...]:
-    """Cover all series, in order, with tiles of about `maximum` rows. Each series counts as `overhead` more."""
+    """Cover all series with tiles of about `maximum` rows, in order. A series counts `overhead` more."""
     groups = rows.group_spans(maximum, overhead)
     layers_at_once = max(maximum // (rows.size + overhead), 1) if len(groups) == 1 else 1
     outers = spans(n_outer, max(layers_at_once // max(n_inner, 1), 1))

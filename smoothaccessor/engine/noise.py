@@ -5,6 +5,7 @@ For a robust fit the scale is that of Huber's pseudo-residuals, psi(r) / mean ps
 is the slope of the residuals' quantile function (Siddiqui 1960), over the window of Hall and Sheather (1988).
 """
 
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -12,14 +13,17 @@ import numpy as np
 from ..smoothers.batch import Batch, Floats, Ints, frozen
 from ..smoothers.compiled import compiled
 from ..smoothers.order_statistics import quantile_of
-from .reweighting import rejection_limit
+from .robust import rejection_limits
 
 
-def pseudo_residuals(batch: Batch, residuals: Floats) -> Floats:
-    observed = batch.given_w > 0
-    squared = np.minimum((residuals / batch.per_row(rejection_limit(batch, residuals))) ** 2, 1)
-    slope = batch.total((1 - squared) * (1 - 5 * squared) * observed) / batch.total(observed)
-    return residuals * (1 - squared) ** 2 / batch.per_row(slope)
+def pseudo_residuals(residuals: Batch, y: Floats, is_local: bool) -> Batch:
+    """Replace the y of a batch of residuals."""
+    is_observed, values = residuals.w > 0, np.zeros(len(y))
+    rows = residuals.where(is_observed)
+    squared = np.fmin(rows.w * (rows.y / rejection_limits(rows, y[is_observed], is_local)) ** 2, 1)
+    slope = np.maximum(rows.total((1 - squared) * (1 - 5 * squared)) / rows.sizes, 0.1)
+    values[is_observed] = np.where(squared < 1, rows.y, 0) * (1 - squared) ** 2 / rows.per_row(slope)
+    return replace(residuals, y=values)
 
 
 def quantile_noise(batch: Batch, residuals: Floats, quantile: float) -> Floats:
@@ -44,16 +48,19 @@ def neighbour_correlation(batch: Batch, residuals: Floats) -> tuple[Floats, Ints
     return phi, count
 
 
-def allow_for_the_fit(correlation: Floats, count: Ints, share: Floats) -> tuple[Floats, Floats]:
-    """Return the noise's phi, and the factor by which it raises the variance of a smooth, if it is clear.
+def allow_for_the_fit(correlation: Floats, count: Ints, share: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the noise's phi, its factor on the variance of a smooth, and one over that factor's df.
 
     A fit that uses this `share` of the degrees of freedom absorbs the slowest part of the noise: about
-    `share (1 + phi) / (1 - phi)` of its variance, but none of its steps from row to row.
+    `share (1 + phi) / (1 - phi)` of its variance, but none of its steps from row to row. Both the factor and
+    the doubt about it grow from nothing as phi does.
     """
     phi = correlation
     for _ in range(3):
         phi = 1 - (1 - correlation) * (1 - np.minimum(share * (1 + phi) / (1 - phi), 0.5))
-    return phi, np.where(correlation * np.sqrt(count) > 2, (1 + phi) / (1 - phi), 1.0)
+    positive = np.clip(np.nan_to_num(phi), 0, np.maximum(count - 2, 0) / (count + 1))
+    doubt = np.minimum(positive * np.sqrt(count), 1) * 2 / np.maximum(count * (1 - positive**2), 1)
+    return phi, (1 + positive) / (1 - positive), doubt
 
 
 def inflation_when_folded(phi: Floats, rows_per_turn: Floats, df: Floats) -> Floats:

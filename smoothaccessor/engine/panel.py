@@ -11,20 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..smoothers.base import Poolable, Smoother, Table
-from ..smoothers.batch import Batch, Floats, Predictor
+from ..smoothers.base import Smoother, Table
+from ..smoothers.batch import Batch, Floats, Ints, Predictor
+from ..smoothers.records import PicklesFields, cached_property
+from ..smoothers.selection import Tunable
+from ..smoothers.settings import InBatch
 from ..smoothers.threads import parallel_map
 from .curves import fit_curves
 from .diagnostics import Diagnostics, blank_column, summary_columns
 from .execution import check_room, tracked_map
 from .layout import Cut, Layers, Rows, Tile, tiles_of
 from .observations import observe
-from .pooling import ROUNDS, Pooling
+from .pooling import ROUNDS, Pooling, is_reweighted, working_rows
 from .query import Query
 
 
 @dataclass(eq=False)
-class Panel:
+class Panel(PicklesFields):
     smoother: Smoother
     predictors: tuple[Predictor, ...]
     rows: Rows
@@ -49,20 +52,27 @@ class Panel:
         """Settle a smoothness that is to be chosen for all series together."""
         if not self.smoother.pooled:
             return self
-        assert isinstance(self.smoother, Poolable)
+        assert isinstance(self.smoother, Tunable)
         pooling = Pooling(self.smoother)
         for _ in range(ROUNDS):
             pooling = pooling.advance([self.measure(pooling)])
         return self.at_choice(pooling)
 
     def measure(self, pooling: Pooling) -> list[Floats]:
-        measured = tracked_map(
-            lambda tile: pooling.measure(self.batch(self.rows.cut(tile))), self.tiles, "pool"
-        )
-        return [each for several in measured for each in several]
+        kept = self._reweighted if is_reweighted(self.smoother) else None
+
+        def scores(index: int) -> list[Floats]:
+            batches = self._working_rows(index) if kept is None else kept[index]
+            return [pooling.measure(batch) for batch in batches]
+
+        return [each for several in tracked_map(scores, range(len(self.tiles)), "pool") for each in several]
 
     def at_choice(self, pooling: Pooling) -> "Panel":
-        return replace(self, smoother=pooling.chosen())
+        shape = self.y.shape[0], self.y.shape[2], len(self.rows.members)
+        chosen = {name: np.broadcast_to(one, shape + one.shape[1:]) for name, one in pooling.chosen().items()}
+        return replace(
+            self, smoother=replace(self.smoother, pooled=False), settings={**self.settings, **chosen}
+        )
 
     def with_fits(self) -> "Panel":
         """Fit every tile, on a copy of the data that later changes to the user's arrays cannot reach."""
@@ -133,9 +143,25 @@ class Panel:
                 yield fit, series
 
     def batch(self, cut: Cut) -> Batch:
-        return observe(
-            cut.points, cut.take(self.y), None if self.w is None else cut.take(self.w), self.predictors
-        )
+        w = None if self.w is None else cut.take(self.w)
+        if not self.settings:
+            return observe(cut.points, cut.take(self.y), w, self.predictors)
+        settings = {
+            name: values[cut.tile].reshape(-1, *values.shape[3:]).astype(float)
+            for name, values in self.settings.items()
+        }
+        for name, values in settings.items():
+            if getattr(self.smoother, name, None) is InBatch.VALUES:
+                w = np.where(cut.points.per_row(np.isnan(values)), 0.0, 1.0 if w is None else w)
+        return observe(cut.points, cut.take(self.y), w, self.predictors).holding(settings)
+
+    @cached_property
+    def _reweighted(self) -> list[list[Batch]]:
+        """Kept for all the rounds of a pooled search, since they take several fits to find."""
+        return tracked_map(self._working_rows, range(len(self.tiles)), "pool")
+
+    def _working_rows(self, index: int) -> list[Batch]:
+        return working_rows(self.smoother, self.batch(self.rows.cut(self.tiles[index])))
 
     def _numbered_fits(self) -> Iterator[tuple[int, Diagnostics]]:
         first = 0
@@ -146,4 +172,28 @@ class Panel:
     def _diagnostics(self, index: int, cut: Cut | None = None) -> Diagnostics:
         if self.fits is not None:
             return self.fits[index]
-        return Diagnostics(fit_curves(self.smoother, self.batch(cut or self.rows.cut(self.tiles[index]))))
+        batch = self.batch(cut or self.rows.cut(self.tiles[index]))
+        try:
+            return Diagnostics(fit_curves(self.smoother, batch))
+        except ValueError as error:
+            if self.keys is None or (series := self._culprit(batch)) is None:
+                raise
+            (key,) = self.keys[self.tiles[index].groups][
+                [series % (batch.n_series // self.tiles[index].n_layers)]
+            ].tolist()
+            raise ValueError(f"In the group {key!r}: {error}") from None
+
+    def _culprit(self, batch: Batch) -> int | None:
+        """Find a series that fails on its own, by halving."""
+        suspects = np.arange(batch.n_series)
+        while len(suspects) > 1:
+            first, second = np.array_split(suspects, 2)
+            suspects = first if self._fails(batch, first) else second
+        return int(suspects[0]) if self._fails(batch, suspects) else None
+
+    def _fails(self, batch: Batch, series: Ints) -> bool:
+        try:
+            fit_curves(self.smoother, batch.of_series(np.isin(np.arange(batch.n_series), series)))
+        except ValueError:
+            return True
+        return False

@@ -1,8 +1,8 @@
-"""Fit one series that is held in partitions, in three passes that each see one partition at a time.
+"""Fit one series that is held in partitions, in passes that each see one partition at a time.
 
 Survey each partition; reduce it under a plan made from the surveys; fit it with its message from the others.
-Whether the partitions follow one another along x is known only after the surveys. If they do not, or the series
-is too short for its method, the plan is to gather it.
+Whether the partitions follow one another along x is known only after the surveys. If they do not, or the
+series is too short for its method, the plan is to gather it.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..smoothers.base import Extent, Fit, PartitionPlan, Smoother
+from ..smoothers.base import Fit, Smoother
 from ..smoothers.batch import Batch, Floats, Points
+from ..smoothers.partitions import Extent, Partitionable, PartitionPlan
+from ..smoothers.settings import InBatch
 from .curves import fit_curves
 from .diagnostics import Diagnostics
 from .extrapolation import cover
 from .layout import arrange
-from .observations import count_distinct, without_holes
+from .observations import without_holes
+from .pooling import is_reweighted
 from .query import Query
 
 
@@ -33,27 +36,33 @@ class Survey(NamedTuple):
     distinct: int
     weight: float
     weighted_sum: float
+    long_gaps: Floats
+    """As in `Extent`."""
 
 
 def survey(smoother: Smoother, partition: Batch) -> Survey:
     observed = without_holes(partition)
-    distinct = count_distinct(observed, max(smoother.min_distinct_x, 5))[0]
+    gaps = np.diff(observed.x)
+    long_gaps = np.array(np.unique(gaps[gaps > (smoother.cutoff or np.inf)], return_counts=True), float)
+    counts = len(observed.x), int(np.count_nonzero(gaps)) + min(len(observed.x), 1)
     return Survey(
         _ends(partition.x),
         _ends(observed.x),
-        len(observed.x),
-        distinct,
+        *counts,
         partition.w.sum(),
         float(partition.w @ partition.y),
+        long_gaps,
     )
 
 
 def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
-    reweights = smoother.robust_passes or smoother.quantile is not None
+    is_per_series = any(getattr(smoother, name) is InBatch.VALUES for name in smoother.per_series)
     needs_whole = (
-        reweights or smoother.period or smoother.pooled or query.interval or query.extrapolate == "nearest"
+        is_reweighted(smoother) or is_per_series or smoother.period or smoother.pooled or smoother.lag
     )
-    return not needs_whole and _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0)) is not None
+    if needs_whole or query.interval or query.extrapolate == "nearest":
+        return False
+    return _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0)) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +77,17 @@ class Scan:
     def of(cls, smoother: Smoother, surveys: Sequence[Survey]) -> "Scan":
         rows = np.concatenate([each.rows for each in surveys])
         observed = [each.observed for each in surveys if each.n]
-        ties = sum(before[1] == after[0] for before, after in pairwise(observed))
-        if (np.diff(rows) < 0).any() or sum(
-            each.distinct for each in surveys
-        ) - ties < smoother.min_distinct_x:
+        cuts = np.array([after[0] - before[1] for before, after in pairwise(observed)])
+        distinct = sum(each.distinct for each in surveys) - int(np.count_nonzero(cuts == 0))
+        if (np.diff(rows) < 0).any() or distinct < smoother.min_distinct_x:
             return cls(smoother, surveys, None)
         n, weight = sum(each.n for each in surveys), sum(each.weight for each in surveys)
         mean = sum(each.weighted_sum for each in surveys) / weight
-        return cls(
-            smoother, surveys, _plan_for(smoother, Extent(observed[0][0], observed[-1][1], n, weight, mean))
+        long_gaps = np.hstack(
+            [*(each.long_gaps for each in surveys), [cuts, cuts > (smoother.cutoff or np.inf)]]
         )
+        extent = Extent(observed[0][0], observed[-1][1], n, weight, mean, distinct, long_gaps)
+        return cls(smoother, surveys, _plan_for(smoother, extent))
 
     def reduce(self, partition: Batch) -> Any:
         return self.plan.reduce(partition) if self.plan is not None and len(partition.x) else partition
@@ -105,7 +115,10 @@ class Scan:
         ]
 
     def territory(self, number: int) -> tuple[float, float]:
-        """Return the `low < x <= high` that a partition answers for. Together the partitions cover each x once."""
+        """Return the `low < x <= high` that a partition answers for.
+
+        Together the partitions cover each x once.
+        """
         reached = np.maximum.accumulate([-np.inf] + [each.rows.max(initial=-np.inf) for each in self.surveys])
         reached[reached == reached[-1]] = np.inf
         return reached[number], reached[number + 1]
@@ -177,7 +190,9 @@ class Halos(PartitionPlan):
 
 def _plan_for(smoother: Smoother, extent: Extent) -> PartitionPlan | None:
     halo_width = smoother.halo_width
-    return smoother.partition_plan(extent) if halo_width is None else Halos(smoother, halo_width * (1 + 1e-6))
+    if halo_width is not None:
+        return Halos(smoother, halo_width * (1 + 1e-6))
+    return smoother.partition_plan(extent) if isinstance(smoother, Partitionable) else None
 
 
 def _fourth(x: Floats) -> float:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..smoothers.base import Smoother
-from ..smoothers.batch import Predictor
+from ..smoothers.batch import Predictor, lie_on_a_line
 from ..smoothers.settings import Length, check_choice, check_integer, check_length, check_number, is_number
 
 Extrapolation = bool | Literal["nearest"]
@@ -21,11 +21,13 @@ class Query:
     noise: Literal["auto", "white"] = "auto"
     extrapolate: Extrapolation | None = None
     max_gap: Length | None = None
+    scale: Literal["response", "link"] = "response"
 
     def __post_init__(self) -> None:
         check_integer("derivative", self.derivative, 0, 2)
         check_choice("interval_kind", self.interval_kind, ("confidence", "prediction"))
         check_choice("noise", self.noise, ("auto", "white"))
+        check_choice("scale", self.scale, ("response", "link"))
         if self.extrapolate is not None and not isinstance(self.extrapolate, np.bool_):
             check_choice("extrapolate", self.extrapolate, (True, False, "nearest"))
         if self.interval is not None:
@@ -42,23 +44,34 @@ class Query:
     def outputs(self) -> tuple[str, ...]:
         return ("fit",) if self.interval is None else ("fit", "se", "lower", "upper")
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether the method's formula is wanted everywhere, even where it runs wild in a gap."""
+        return self.extrapolate != "nearest" and bool(self.extrapolate)
+
     def check_against(self, smoother: Smoother, predictors: Sequence[Predictor]) -> None:
-        if not lie_on_a_line(predictors):
-            names = [predictor.name for predictor in predictors]
-            for option, is_given in ("derivative", self.derivative), ("max_gap", self.max_gap is not None):
-                if is_given:
-                    raise ValueError(
-                        f"{option}={getattr(self, option)!r} needs a single numeric or time predictor, but "
-                        f"x is {names}. Leave it out, or fit on one such predictor."
-                    )
+        has_factors = any(predictor.levels is not None for predictor in predictors)
+        for option, is_refused in (
+            ("derivative", self.derivative and not lie_on_a_line(predictors)),
+            ("max_gap", self.max_gap is not None and has_factors),
+        ):
+            if is_refused:
+                wanted = (
+                    "a single numeric or time predictor"
+                    if option == "derivative"
+                    else "numeric or time predictors"
+                )
+                raise ValueError(
+                    f"{option}={getattr(self, option)!r} needs {wanted}, but x is "
+                    f"{[predictor.name for predictor in predictors]}. Leave it out, or fit on such an x."
+                )
+        if smoother.family != "gaussian" and self.interval_kind == "prediction" and self.scale == "link":
+            raise ValueError(
+                "interval_kind='prediction' bounds new values of y, so it needs scale='response'."
+            )
         if smoother.causal and self.interval is not None:
             raise ValueError(
                 f"interval={self.interval} would look ahead, since the noise is estimated from the whole "
                 "series. Leave out interval or causal."
             )
         smoother.check_request(predictors, self.derivative)
-
-
-def lie_on_a_line(predictors: Sequence[Predictor]) -> bool:
-    """Say whether x is one ordered quantity, so that rows have neighbours and gaps."""
-    return len(predictors) == 1 and predictors[0].levels is None

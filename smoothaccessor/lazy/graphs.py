@@ -8,7 +8,8 @@ from dask.base import tokenize
 from dask.delayed import Delayed
 
 from ..engine.pooling import ROUNDS, Pooling
-from ..smoothers.base import Poolable, Smoother
+from ..smoothers.base import Smoother
+from ..smoothers.selection import Tunable
 from ..smoothers.threads import spans
 
 _MAX_CHUNKS = 10**6
@@ -41,7 +42,7 @@ def runs_of(size: int, chunks: int) -> list[slice]:
 
 def pool(smoother: Smoother, advance: Callable[[Any], Any], start: Callable[[Pooling], Any]) -> Any:
     """Chain the rounds of a pooled search. `advance` takes the lazy state of the search to the next."""
-    assert isinstance(smoother, Poolable)
+    assert isinstance(smoother, Tunable)
     state = start(Pooling(smoother))
     for _ in range(ROUNDS):
         state = advance(state)

@@ -1,7 +1,7 @@
 """One series that spans the partitions of a dask frame.
 
-Where the smoother allows, it is fitted partition by partition (see `partitioned`). Otherwise the columns that the
-fit needs are gathered in one task. Either way it is evaluated partition by partition.
+Where the smoother allows, it is fitted partition by partition (see `partitioned`). Otherwise the columns that
+the fit needs are gathered in one task. Either way it is evaluated partition by partition.
 """
 
 from dataclasses import dataclass

@@ -2,19 +2,46 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, fields, replace
 from enum import Enum, auto
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .batch import Batch, Floats, Points, Predictor
+from .batch import Batch, Flags, Floats, Points, Predictor
+from .neighbours import nearest_rows
 from .records import PicklesFields
-from .settings import Flag, Length, check_at_most_one, check_flag, check_integer, check_length, check_number
+from .settings import (
+    Flag,
+    Length,
+    check_at_most_one,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_length,
+    check_number,
+    is_per_series,
+)
 
 Table = dict[str, NDArray[Any]]
 """Columns of equal length."""
+
+
+Remarks = NDArray[np.object_]
+"""Each series' `status`."""
+FamilyName = Literal["gaussian", "poisson", "binomial", "gamma"]
+MAX_ROBUST_PASSES = 100
+
+
+def remark(status: Remarks | None, series: Flags, text: str | Remarks) -> Remarks | None:
+    """Add a remark to the status of some series. None stands for "ok" throughout."""
+    if not series.any():
+        return status
+    status = np.full(len(series), "ok", object) if status is None else status.astype(object)
+    added = np.broadcast_to(np.array(text, object), len(series))[series]
+    status[series] = np.where(status[series] == "ok", added, status[series] + "; " + added)
+    return status
 
 
 class Kind(Enum):
@@ -48,6 +75,20 @@ class Fit(PicklesFields, ABC):
         """Return the values at the batch's own rows. Callers do not write to the result."""
         return self.evaluate(self.batch)
 
+    def mean_square(self) -> Floats:
+        """Return each series' weighted sum of squared residuals, over its number of observations."""
+        batch = self.batch
+        squares = np.where(batch.w > 0, batch.w * (batch.y - self.fitted()) ** 2, 0)
+        return batch.total(squares) / batch.total(batch.w > 0)
+
+    def smoothness(self) -> Table:
+        """Return what was chosen for each series, as `Batch.settings` that repeat the fit with no search."""
+        return {}
+
+    def refit(self, batch: Batch) -> "Fit | None":
+        """Fit the same rows as smoothly under a new y and w, if there is a quicker way than starting anew."""
+        return None
+
     def report(self) -> Table:
         """Return, per series, what `Smoother.reports` lists.
 
@@ -72,52 +113,32 @@ class Fit(PicklesFields, ABC):
         raise KeyError(name)
 
 
-@dataclass(frozen=True)
-class Extent:
-    """The observed rows (`w > 0`) of one series that is held in partitions."""
+class Selection(NamedTuple):
+    """A fit, the settings that repeat it, and what is to be said of their choice."""
 
-    first: float
-    last: float
-    n: int
-    total_weight: float
-    mean: float
-    """The weighted mean of y."""
-
-
-class PartitionPlan(ABC):
-    """How to fit one series exactly, without ever holding all of it.
-
-    Each partition is a batch of one series with at least one row. Partitions follow one another along x, and ties may
-    cross a cut. They keep their holes, as rows of zero weight, and may consist of nothing else.
-    """
-
-    @abstractmethod
-    def reduce(self, partition: Batch) -> Any:
-        """Reduce a partition to the little that the others need to know of it."""
-
-    @abstractmethod
-    def combine(self, reduced: Sequence[Any]) -> Sequence[Any]:
-        """Work out a small message for each partition."""
-
-    @abstractmethod
-    def fit(self, partition: Batch, message: Any) -> Fit:
-        """Return a fit whose `evaluate` is that of the whole series, from the previous partition's last x to this
-        partition's last x, and beyond the two ends of the series."""
+    fit: Fit
+    smoothness: Table
+    status: Remarks | None = None
 
 
 class Smoother(ABC):
     """The settings of a method. Subclasses are frozen, keyword-only dataclasses.
 
-    A subclass offers `robust`, `quantile`, `period`, `causal` or `pooled` by declaring a field of that name.
+    A subclass offers `robust`, `quantile`, `family`, `period`, `causal` or `lag` by declaring a field of that
+    name. The engine then applies it around `fit`.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     robust: bool | int = False
     quantile: float | None = None
-    period: Length | None = None
+    family: FamilyName = "gaussian"
+    period: Any = None
     causal: bool = False
+    lag: Length | None = None
     pooled: bool = False
+    df: Any = None
+    cutoff: Any = None
 
     lengths: ClassVar[tuple[str, ...]] = ()
     """Settings that are distances along x, or tuples of one per predictor. They are floats by `fit`."""
@@ -138,30 +159,44 @@ class Smoother(ABC):
     takes_factors: ClassVar[bool] = False
     takes_holes: ClassVar[bool] = False
     """Whether rows without an observation stay in the batch, with `w = given_w = y = 0`."""
-    reweights_exact_fits: ClassVar[bool] = True
-    """Whether robust passes go on when most residuals are zero."""
+    is_sum_of_terms: ClassVar[bool] = False
+    """Whether the curve must equal a formula that the user can read, even where that runs wild in a gap."""
+    chooses_by_least_squares: ClassVar[bool] = False
+    """Whether, under a `family`, the terms are chosen on y itself and then kept by `Fit.refit`."""
+    has_cleveland_passes: ClassVar[bool] = False
+    """Whether robust passes are those of R's loess: from a plain fit, with one scale for the series."""
     tile_rows: ClassVar[int] = 1 << 17
     """About how many rows a batch of short series should hold: a small fraction of a second's work."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.robust, Flag):
-            check_integer("robust", self.robust, 0)
+            check_integer("robust", self.robust, 0, MAX_ROBUST_PASSES)
         if self.quantile is not None:
             check_number("quantile", self.quantile, above=0, below=1)
+        check_choice("family", self.family, get_args(FamilyName))
         if self.period is not None:
-            check_length("period", self.period)
+            for period in self.period.values() if isinstance(self.period, Mapping) else [self.period]:
+                check_length("period", period)
         check_flag("causal", self.causal)
         check_flag("pooled", self.pooled)
-        check_at_most_one(causal=self.causal, robust=bool(self.robust), quantile=self.quantile is not None)
+        if self.lag is not None:
+            check_length("lag", self.lag)
+            if not self.causal:
+                raise ValueError(f"lag={self.lag!r} is for causal fits. Add causal=True, or leave lag out.")
+        is_quantile = self.quantile is not None
+        check_at_most_one(causal=self.causal, robust=bool(self.robust), quantile=is_quantile)
+        check_at_most_one(causal=self.causal, family=self.family != "gaussian", quantile=is_quantile)
         check_at_most_one(causal=self.causal, period=self.period is not None)
 
     def __repr__(self) -> str:
-        changed = (
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in fields(self)
-            if field.default is MISSING or getattr(self, field.name) != field.default
-        )
-        return f"{type(self).__name__}({', '.join(changed)})"
+        shown = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if is_per_series(value) and not (isinstance(value, Mapping) and len(value) <= 6):
+                shown.append(f"{field.name}=<one for each series>")
+            elif field.default is MISSING or value != field.default:
+                shown.append(f"{field.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     @abstractmethod
     def fit(self, batch: Batch) -> Fit:
@@ -171,39 +206,44 @@ class Smoother(ABC):
         With a `period`, x has been folded into `[0, period)`, from each series' first observation.
         """
 
-    def refit(self, batch: Batch, previous: Fit) -> Fit:
-        """Fit the rows of `previous` again under new weights, of which some may be zero.
+    def select(self, batch: Batch) -> Selection:
+        """Fit a batch, and say what was chosen."""
+        fit = self.fit(batch)
+        return Selection(fit, fit.smoothness())
 
-        With `quantile`, keep the smoothness of `previous`.
-        """
-        return self.fit(batch)
+    @property
+    def rule(self) -> str | None:
+        """The criterion that chooses the smoothness, if one does."""
+        return None
 
     @property
     def min_distinct_x(self) -> int:
-        """With one predictor, a series that has fewer gets the polynomial through its points instead."""
+        """With one predictor, a series with fewer distinct x gets the polynomial through them instead."""
         return 1
 
     @property
     def min_rows(self) -> int:
-        """And so does a series that has fewer observations than this."""
+        """With one predictor, a series with fewer observations gets a polynomial instead."""
         return 1
 
     @property
     def overhead(self) -> int:
-        """As many rows as a series costs in memory, however short it is."""
+        """The memory that a series takes however short it is, counted in rows."""
         return 4
+
+    @property
+    def stays_in_range(self) -> bool:
+        """Whether every value is a weighted mean of y, which can invent no extreme."""
+        return False
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fit of a sum is the sum of the fits, at a given smoothness."""
+        return True
 
     @property
     def robust_passes(self) -> int:
         return 3 if self.robust is True or self.robust is np.True_ else int(self.robust)
-
-    def max_quantile_df(self, n: Floats) -> Floats:
-        """Bound the df that a rule may choose for a `quantile` of n rows.
-
-        About df rows lie on a quantile curve. They must be few beside those that it should leave beyond it.
-        """
-        assert self.quantile is not None
-        return 2 + n * min(self.quantile, 1 - self.quantile) / 4
 
     @property
     def halo_width(self) -> float | None:
@@ -214,6 +254,10 @@ class Smoother(ABC):
     def takes_x_as_given(self) -> bool:
         """Whether shifting x would change the curve. Times are then counted from 1970."""
         return False
+
+    def distance_to_data(self, batch: Batch, points: Points) -> Floats:
+        """Return how far each point lies from its series' nearest observation, among several predictors."""
+        return nearest_rows(batch, points)[0]
 
     def check_setting(self, name: str, value: float) -> None:
         """Refuse one series' value of a setting, as if it had been given for all."""
@@ -226,29 +270,3 @@ class Smoother(ABC):
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:  # noqa: B027
         """Refuse predictors or a derivative that these settings cannot serve, before any data are read."""
-
-    def partition_plan(self, extent: Extent) -> PartitionPlan | None:
-        """Return a plan for one series that is held in partitions, if these settings allow one."""
-        return None
-
-
-class Poolable(Smoother):
-    """A smoother that can choose one smoothness for all series together.
-
-    A choice is a vector of search coordinates, such as `[log(lam)]`, that means the same in every series.
-    """
-
-    @abstractmethod
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        """Return the lowest and the highest choice worth trying for any series of the batch."""
-
-    @abstractmethod
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        """Return the criterion at each row of `choices`, added up over the series.
-
-        Each series counts as in a log-likelihood: by its length, and not by the scale of its y.
-        """
-
-    @abstractmethod
-    def at_choice(self, choice: Floats) -> Smoother:
-        """Return a smoother with this smoothness given, which reports the same columns."""

@@ -4,7 +4,7 @@ Series `s` owns the rows `offsets[s]:offsets[s + 1]`. All arrays are contiguous 
 compiles each loop once.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,6 +39,11 @@ class Predictor:
     """On a time axis, the day, the week and the year."""
 
 
+def lie_on_a_line(predictors: Sequence[Predictor]) -> bool:
+    """Say whether x is one ordered quantity, so that rows have neighbours and gaps."""
+    return len(predictors) == 1 and predictors[0].levels is None
+
+
 @dataclass(frozen=True, eq=False)
 class Points(Record):
     """Finite positions, series by series.
@@ -69,14 +74,9 @@ class Points(Record):
         totals[filled] = np.add.reduceat(per_row, self.offsets[:-1][filled], dtype=np.float64)
         return totals
 
-    def middle_of_widest_gap(self) -> "Points":
-        """Return one point for each series. Of gaps that differ only by rounding, the first counts."""
-        starts = self.offsets[:-1]
-        gaps = np.diff(self.x, prepend=0.0)
-        gaps[starts] = 0
-        widest = np.flatnonzero(gaps >= (1 - 1e-6) * self.per_row(np.maximum.reduceat(gaps, starts)))
-        rows = widest[widest.searchsorted(starts)]
-        return Points(self.x[rows] - gaps[rows] / 2, np.arange(self.n_series + 1))
+    def subset(self, rows: Ints) -> "Points":
+        """Keep the points at some ascending positions."""
+        return Points(self.x[rows], rows.searchsorted(self.offsets))
 
     def of_series(self, chosen: Flags) -> "Points":
         """Keep some of the series."""
@@ -97,18 +97,12 @@ class Batch(Points):
     dispersion: Floats | None = None
     """The variance of the noise at weight 1, where a family has settled it."""
 
+    @property
+    def lies_on_a_line(self) -> bool:
+        return lie_on_a_line(self.predictors)
+
     def reweighted(self, w: Floats) -> "Batch":
         return replace(self, w=w)
-
-    def doubting_ends(self) -> "Batch":
-        """Take the weight off a lone first and last row, in series of ten rows or more.
-
-        A robust fit chooses its smoothness on this: an outlier at an end is cheap to follow, and so would be.
-        """
-        long = self.sizes >= 10
-        first, last, w = self.offsets[:-1][long], self.offsets[1:][long] - 1, self.w.copy()
-        w[first[self.x[first] < self.x[first + 1]]] = w[last[self.x[last] > self.x[last - 1]]] = 0
-        return self.reweighted(w)
 
     def take(self, rows: Flags | Ints | slice, offsets: Ints) -> "Batch":
         """Keep or reorder rows, which then form series at `offsets`."""

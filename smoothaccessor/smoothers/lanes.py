@@ -117,6 +117,16 @@ def store(typing: Any, array: Any, row: Any, field: Any, lanes: Any) -> Any:
 
 
 @_instruction
+def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Take `then` in the lanes where `left < right`, and `otherwise` in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), generate
+
+
+@_instruction
 def split_exponent(typing: Any, lanes: Any) -> Any:
     """Write positive lanes as `mantissa * 2**exponent`, with the mantissa in [1, 2)."""
 

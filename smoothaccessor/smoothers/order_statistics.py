@@ -1,14 +1,94 @@
-"""Quantiles, and the value of a given rank, by selection in linear time (Hoare 1961)."""
+"""Quantiles, by selection in linear time (Hoare 1961), and running medians."""
 
 import numpy as np
 
 from .batch import Batch, Floats, Ints, frozen
 from .compiled import compiled
+from .lanes import LANES, if_less, load, spread, store
 
 
 def quantile_of(batch: Batch, values: Floats, share: float | Floats) -> Floats:
     """Return the quantile of each series' values at its observed rows, interpolating between ranks."""
     return _quantiles(frozen(values), batch.given_w, batch.offsets, np.full(batch.n_series, share))
+
+
+def running_median(batch: Batch, values: Floats, window: int) -> Floats:
+    """Return the median of an odd number of rows around each, in a batch without holes.
+
+    Near an end the window stops moving, and a shorter series gets its own median. Tied rows first take their
+    joint median, so that their order does not matter.
+    """
+    values = frozen(_medians_of_ties(batch.x, frozen(values), batch.offsets))
+    return frozen(
+        _medians_of_ties(batch.x, frozen(_running_medians(values, batch.offsets, window)), batch.offsets)
+    )
+
+
+@compiled
+def _medians_of_ties(x: Floats, values: Floats, offsets: Ints) -> Floats:
+    n_tied = 0
+    for row in range(1, len(x)):
+        n_tied += x[row] == x[row - 1]
+    medians = values.copy()
+    for series in range(len(offsets) - 1 if n_tied else 0):
+        first = offsets[series]
+        for row in range(first + 1, offsets[series + 1] + 1):
+            if row == offsets[series + 1] or x[row] != x[first]:
+                if row > first + 1:
+                    _fill_with_median(medians[first:row])
+                first = row
+    return medians
+
+
+@compiled
+def _fill_with_median(values: Floats) -> None:
+    lower, upper = select(values, len(values), (len(values) - 1) // 2)
+    for row in range(len(values)):
+        values[row] = lower if len(values) % 2 else (lower + upper) / 2
+
+
+@compiled
+def _running_medians(values: Floats, offsets: Ints, window: int) -> Floats:
+    """Each lane slides a sorted window along its own stretch of all the rows.
+
+    The series' ends are mended after.
+    """
+    n, half = len(values), window // 2
+    length = -(-n // LANES) | 1  # Odd, or the lanes would crowd one set of the cache.
+    medians, ring, ranked = (
+        np.empty(n),
+        np.full((1, window, LANES), np.inf),
+        np.full((1, window + 1, LANES), np.inf),
+    )
+    slot = 0
+    for step in range(-half, length + half):
+        leaving = load(ring, 0, slot)
+        for lane in range(LANES):
+            ring[0, slot, lane] = values[np.uint64(min(max(lane * length + step, 0), n - 1))]
+        entering, lower = load(ring, 0, slot), spread(-np.inf)
+        for rank in range(window):
+            own = load(ranked, 0, rank)
+            kept = if_less(own, leaving, own, load(ranked, 0, rank + 1))
+            upper = if_less(kept, entering, kept, entering)
+            store(ranked, 0, rank, if_less(upper, lower, lower, upper))
+            lower = kept
+        slot = slot + 1 if slot + 1 < window else 0
+        for lane in range(LANES if step >= half else 0):
+            if lane * length + step - half < n:
+                medians[np.uint64(lane * length + step - half)] = ranked[0, half, lane]
+    for series in range(len(offsets) - 1):
+        start, stop = offsets[series], offsets[series + 1]
+        if stop - start >= window:
+            for row in range(half):
+                medians[start + row], medians[stop - 1 - row] = (
+                    medians[start + half],
+                    medians[stop - 1 - half],
+                )
+        elif stop > start:
+            for row in range(start, stop):
+                medians[row] = values[row]
+            _fill_with_median(medians[start:stop])
+    return medians
 
 
 @compiled

@@ -29,13 +29,27 @@ def minimise(score: Score, lower: Floats, upper: Floats, rounds: Sequence[int] =
     return best
 
 
-def solve_decreasing(function: Score, target: float | Floats, lower: Floats, upper: Floats) -> Floats:
-    """Return where each series' decreasing function, such as df, meets the target, or the nearer limit."""
+def minimise_jagged(score: Score, lower: Floats, upper: Floats) -> Floats:
+    """Like `minimise`, for a score that jumps. The winner is a candidate that was scored, not a vertex."""
+    tried = []
+
+    def record(candidates: Floats) -> Floats:
+        tried.append((candidates, np.nan_to_num(score(candidates), nan=np.inf, posinf=np.inf)))
+        return tried[-1][1]
+
+    minimise(record, lower, upper, rounds=(64, 16))
+    candidates, scores = np.concatenate(tried, axis=2)
+    return np.where(scores == scores.min(axis=1, keepdims=True), candidates, -np.inf).max(axis=1)
+
+
+def solve_decreasing(function: Score, target: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Return where each decreasing function meets its target, or the nearer limit, and its value there."""
     lower, upper, crossing = lower.copy(), upper.copy(), np.empty(len(lower))
     for _ in range(3):
         candidates = grid(lower, upper, 16)
-        _bracket(candidates, function(candidates), np.full(len(lower), target, float), lower, upper, crossing)
-    return crossing
+        values = np.ascontiguousarray(function(candidates))
+        _bracket(candidates, values, target.astype(float), lower, upper, crossing)
+    return crossing, np.clip(target, np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1))
 
 
 @compiled

@@ -6,7 +6,7 @@ from datetime import timedelta
 from difflib import get_close_matches
 from enum import Enum, auto
 from numbers import Integral, Real
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .cycles import Cycle
 Length = float | str | timedelta | np.timedelta64
 """A distance along x: a number, or on a time axis text such as "3D" or a timedelta."""
 Flag = bool | np.bool_
+Rule = Literal["reml", "gcv", "cv"]
 
 
 class PerSeries(Protocol):
@@ -98,14 +99,15 @@ def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
 
 def check_smoothness(lam: Any, df: Any, cutoff: Any, min_df: int, pooled: bool) -> None:
     """Check the three ways of saying how strong a penalty is. `pooled` needs a rule that chooses it."""
-    check_number("lam", lam, minimum=0, rules=("reml", "gcv", "cv"))
-    if df is not None:
+    if not is_per_series(lam):
+        check_number("lam", lam, minimum=0, rules=get_args(Rule))
+    if not (df is None or is_per_series(df)):
         check_number("df", df, minimum=min_df)
-    if cutoff is not None:
+    if not (cutoff is None or is_per_series(cutoff)):
         check_length("cutoff", cutoff)
-    others = {"df": df is not None, "cutoff": cutoff is not None}
-    check_at_most_one(lam=lam != "reml", **others)
-    check_at_most_one(pooled=pooled, lam=not isinstance(lam, str), **others)
+    others, is_rule = {"df": df is not None, "cutoff": cutoff is not None}, isinstance(lam, str)
+    check_at_most_one(lam=not (is_rule and lam == "reml"), **others)
+    check_at_most_one(pooled=pooled, lam=not is_rule, **others)
 
 
 def check_at_most_one(**given: bool) -> None:

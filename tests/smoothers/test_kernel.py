@@ -85,6 +85,7 @@ def test_far_from_the_data_a_gaussian_keeps_its_limit(degree):
 def test_singular_windows_drop_in_degree_and_empty_ones_give_nan():
     series = pd.Series([1.0, 3, 10, 12, 7], [0.3, 0.1 + 0.2, 5, 6, 20])
     settings = {"bandwidth": 2, "kernel": "epanechnikov", "degree": 2, "at": [1, 5.25, 12, 19]}
+    settings["extrapolate"] = True
     assert_allclose(series.smooth.kernel(**settings), [2, 10.5, np.nan, 7])
     assert_allclose(series.smooth.kernel(**settings, derivative=1), [np.nan, 2, np.nan, np.nan])
 

@@ -67,8 +67,11 @@ def test_chosen_fit_df_and_errors_follow_the_hat_matrix(kernel, center, shape):
     model, at = fit(frame, names, kernel=kernel, center=center), table(20, shape[1], seed=1)[0][names]
     summary = model.summary().iloc[0]
     chosen = kernel, summary["gamma"], summary["alpha"], center
-    rows = hat(frame, names, at.to_numpy(), *chosen)
     band = model.predict(at, interval=0.9, noise="white", extrapolate=True)
+    if len(names) > 1 and kernel in ("rbf", "laplacian"):  # A chosen gamma is for standardised predictors.
+        scales = frame[names].std(ddof=0)
+        frame[names], at = frame[names] / scales, at / scales
+    rows = hat(frame, names, at.to_numpy(), *chosen)
     loose = 1e-5  # A chosen alpha can be 1e-10 of the trace, and the dense solve then keeps five digits.
     assert_allclose(band["y_fit"], rows @ frame["y"], rtol=loose)
     assert_allclose(band["y_se"], summary["sigma"] * np.sqrt(rows**2 @ (1 / frame["w"])), rtol=loose)

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline, CubicSpline, make_lsq_spline
 
 import smoothaccessor as sa
-from smoothaccessor.smoothers.base import Extent
 from smoothaccessor.smoothers.batch import Batch, Points
+from smoothaccessor.smoothers.partitions import Extent
 
 DENSE = 1e-8
 """The oracles use raw and truncated powers, which lose up to six digits on these data."""
@@ -247,7 +247,7 @@ def test_sharing_a_factorisation_changes_nothing(smoother):
     together = smoother.fit(
         Batch(np.tile(x, 8)[np.isfinite(y).ravel()], offsets, y[np.isfinite(y)], ones, ones)
     )
-    assert together.design.alike.any()
+    assert together.design.same_design.any()
     cube = xr.DataArray(y, {"x": x}, ("pixel", "x"))
     alone = np.array([pixel.smooth("x", method=smoother) for pixel in cube])
     # A chosen lam magnifies rounding.

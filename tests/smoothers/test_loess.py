@@ -120,7 +120,7 @@ def test_series_in_one_batch_do_not_affect_one_another():
         ("loess", {"degree": 3}, "from 0 to 2"),
         ("loess", {"pooled": True}, "'aicc' or 'cv'"),
         ("lowess", {"span": "cv"}, "use loess"),
-        ("lowess", {"iterations": -1}, "at least 0"),
+        ("lowess", {"iterations": -1}, "from 0 to 100"),
         ("lowess", {"derivative": 2}, "degree=2"),
     ],
 )

@@ -123,7 +123,7 @@ def test_any_lam_is_accurate_across_a_gap(lam, settings):
         weighted = design.T * mpmath.diag(dense.w)
         normal = weighted * design + lam * differences.T * differences
         exact = [float(each) for each in mpmath.lu_solve(normal, weighted * mpmath.matrix(dense.y))]
-    got = fit(sa.PSpline(segments=20, lam=lam, **settings), data).predict(at)
+    got = fit(sa.PSpline(segments=20, lam=lam, **settings), data).predict(at, extrapolate=True)
     assert_allclose(got, dense.basis(at) @ exact, atol=1e-9, rtol=1e-7)  # In the gap, 1e-10 leaves 7 digits.
 
 
@@ -191,7 +191,7 @@ def test_a_quantile_keeps_lam_and_has_its_share_below(quantile):
     data = sample(2000).drop(columns="w")
     model = fit(sa.PSpline(quantile=quantile), data)
     assert_allclose((model.residuals() < 0).mean(), quantile, atol=0.01)  # The curve touches about df points.
-    assert model.summary().lam.item() == fit(sa.PSpline(), data).summary().lam.item()
+    assert model.summary().lam.item() == fit(sa.PSpline(robust=2), data).summary().lam.item()
 
 
 @pytest.mark.parametrize(

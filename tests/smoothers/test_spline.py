@@ -11,9 +11,9 @@ from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import minimize_scalar
 
 import smoothaccessor as sa
-from smoothaccessor.smoothers.base import Extent
 from smoothaccessor.smoothers.batch import Batch, Points
-from smoothaccessor.smoothers.spline import criteria, scan
+from smoothaccessor.smoothers.partitions import Extent
+from smoothaccessor.smoothers.spline import candidates, scan
 
 from .dense_spline import DenseSpline
 
@@ -52,12 +52,12 @@ def as_batch(x, y, w):
     return Batch(x, np.array([0, len(x)]), np.where(w > 0, y, 0), w, w)
 
 
-@pytest.fixture(params=["whole", "in pieces"])
+@pytest.fixture(params=["whole", "in segments"])
 def either_way(request, monkeypatch):
-    if request.param == "in pieces":
+    if request.param == "in segments":
         monkeypatch.setattr(scan, "LONGEST_WHOLE", 10)
-        monkeypatch.setattr(scan, "PIECE_ROWS", 7)
-        monkeypatch.setattr(criteria, "LONGEST_PASS", 10)
+        monkeypatch.setattr(scan, "SEGMENT_ROWS", 7)
+        monkeypatch.setattr(candidates, "LONGEST_PASS", 10)
 
 
 @open_and_periodic
@@ -199,7 +199,7 @@ def test_causal_is_the_spline_of_the_rows_so_far(derivative):
         sa.Spline(lam=0.3, causal=True),
     )
     past = [(dense(frame[frame.x <= point]), [point]) for point in at]
-    curve = fit(frame, lam=0.3, causal=True).predict(at, derivative=derivative)
+    curve = fit(frame, lam=0.3, causal=True).predict(at, derivative=derivative, extrapolate=True)
     assert_allclose(curve, [own.curve(0.3, point, derivative)[0] for own, point in past], atol=DENSE)
     variance = spline.fit(as_batch(*frame.dropna().to_numpy().T)).variance(
         Points(at, np.array([0, 5])), derivative
@@ -221,10 +221,10 @@ def test_a_causal_cutoff_on_even_rows_is_that_of_the_ordinary_spline():
     assert_allclose(s.smooth.spline(cutoff=90, causal=True).iloc[-1], s.smooth.spline(cutoff=90).iloc[-1])
 
 
-def test_a_quantile_keeps_the_lam_of_the_mean_and_splits_the_rows():
+def test_a_quantile_keeps_the_lam_of_its_centre_and_splits_the_rows():
     frame = sample(1000)
     model = fit(frame, quantile=0.9)
-    assert_allclose(model.summary().lam, fit(frame).summary().lam)
+    assert_allclose(model.summary().lam, fit(frame, robust=2).summary().lam)
     # The curve passes through about df of the 800 rows.
     assert abs(np.average(model.residuals().dropna() < 0, weights=frame.dropna().w) - 0.9) < 0.02
 

@@ -12,7 +12,6 @@ from scipy.optimize import minimize
 
 import smoothaccessor as sa
 from smoothaccessor.smoothers.batch import Batch, Points
-from smoothaccessor.smoothers.kernel.surface.fit import fit_kernel_surface, fit_loess_surface
 from smoothaccessor.smoothers.kernel.surface.separable import Separable
 
 from .dense_local import KERNELS
@@ -47,6 +46,8 @@ def hat_row(u, weights, degree):
     terms = (
         each for size in range(degree + 1) for each in combinations_with_replacement(range(u.shape[1]), size)
     )
+    n_values = [len(np.unique(column[weights > 0])) for column in u.T]
+    terms = [term for term in terms if all(term.count(axis) < n_values[axis] for axis in term)]
     design = np.stack([u[:, list(term)].prod(axis=1) for term in terms], axis=1) * np.sqrt(weights)[:, None]
     if np.linalg.matrix_rank(design) < design.shape[1]:
         return hat_row(u, weights, degree - 1)
@@ -100,7 +101,7 @@ def lattice_use(monkeypatch):
 def test_a_kernel_on_scattered_rows(kernel, n_predictors, degree):
     x, y, w = sample(300, n_predictors)
     bandwidth = tuple(np.array([0.45, 0.6, 0.7][:n_predictors]) * (0.4 if kernel == "gaussian" else 1))
-    fit = fit_kernel_surface(as_batch(x, y, w), kernel=kernel, degree=degree, bandwidth=bandwidth)
+    fit = sa.Kernel(kernel=kernel, degree=degree, bandwidth=bandwidth).fit(as_batch(x, y, w))
     queries = np.r_[x[:5], sample(15, n_predictors, seed=1)[0]]
     assert_is_linear_smoother(fit, queries, kernel_hat(x, w, queries, kernel, degree, bandwidth))
 
@@ -115,7 +116,7 @@ def test_a_kernel_on_an_uneven_masked_grid(kernel, degree, shape, lattice_use):
     x = cells[(rng.random(len(cells)) < 0.8) & (np.linalg.norm(cells - cells[0], axis=1) > 1.1)]
     _, y, w = sample(len(x))
     bandwidth = (0.5, 0.7, 0.6)[: len(shape)]
-    fit = fit_kernel_surface(as_batch(x, y, w), kernel=kernel, degree=degree, bandwidth=bandwidth)
+    fit = sa.Kernel(kernel=kernel, degree=degree, bandwidth=bandwidth).fit(as_batch(x, y, w))
     picked = np.r_[0:8, rng.choice(len(cells), 25)]
     assert_is_linear_smoother(fit, cells, kernel_hat(x, w, cells[picked], kernel, degree, bandwidth), picked)
     assert min(lattice_use) > 0.8
@@ -126,7 +127,7 @@ def test_a_kernel_on_an_uneven_masked_grid(kernel, degree, shape, lattice_use):
 def test_a_gaussian_on_many_scattered_rows_far_from_zero(bandwidth, degree, lattice_use):
     _, y, w = sample(6000)
     x = np.random.default_rng(3).normal(size=(6000, 2)) + np.array([1.7e9, 0])
-    fit = fit_kernel_surface(as_batch(x, y, w), kernel="gaussian", degree=degree, bandwidth=bandwidth)
+    fit = sa.Kernel(kernel="gaussian", degree=degree, bandwidth=bandwidth).fit(as_batch(x, y, w))
     picked = np.r_[x.argmin(axis=0), x.argmax(axis=0), 0:20]
     assert_is_linear_smoother(fit, x, kernel_hat(x, w, x[picked], "gaussian", degree, bandwidth), picked)
     assert min(lattice_use) > 0.8
@@ -139,7 +140,7 @@ def test_loess_with_its_residual_scale(n_predictors, degree, span):
     x, y, w = sample(200, n_predictors)
     x *= [1, 1000, 0.01][:n_predictors]
     fit, hat = (
-        fit_loess_surface(as_batch(x, y, w), degree=degree, span=span),
+        sa.Loess(degree=degree, span=span).fit(as_batch(x, y, w)),
         loess_hat(x, w, x, degree, span),
     )
     assert_is_linear_smoother(fit, x, hat)
@@ -152,8 +153,8 @@ def test_rows_of_no_weight_count_as_neighbours_but_not_as_data():
     x, y, given_w = sample(200)
     w = given_w * np.random.default_rng(4).choice([0, 0.3, 1], 200)
     batch = as_batch(x, y, w, given_w)
-    assert_is_linear_smoother(fit_loess_surface(batch, degree=1, span=0.3), x, loess_hat(x, w, x, 1, 0.3))
-    fit = fit_kernel_surface(batch, kernel="gaussian", degree=1, bandwidth=(0.1, 0.2))
+    assert_is_linear_smoother(sa.Loess(degree=1, span=0.3).fit(batch), x, loess_hat(x, w, x, 1, 0.3))
+    fit = sa.Kernel(kernel="gaussian", degree=1, bandwidth=(0.1, 0.2)).fit(batch)
     hat = kernel_hat(x, w, x, "gaussian", 1, (0.1, 0.2))
     assert_is_linear_smoother(fit, x, hat)
     assert_allclose(fit.df(), np.trace(hat), rtol=EXACT)
@@ -164,34 +165,32 @@ def test_an_emptied_window_is_widened_and_an_empty_one_is_nan():
     spoilt = np.linalg.norm(x - 0.5, axis=1) < 0.3
     batch = as_batch(x, x @ [1, 2] + 100 * spoilt, given_w * ~spoilt, given_w)
     queries = as_points([[0.5, 0.5], [3, 3]])
-    kernel = fit_kernel_surface(batch, kernel="tricube", degree=1, bandwidth=(0.15, 0.15))
+    kernel = sa.Kernel(kernel="tricube", degree=1, bandwidth=(0.15, 0.15)).fit(batch)
     assert_allclose(kernel.evaluate(queries), [1.5, np.nan], atol=EXACT)
-    assert_allclose(fit_loess_surface(batch, degree=1, span=0.05).evaluate(queries), [1.5, 9], atol=EXACT)
+    assert_allclose(sa.Loess(degree=1, span=0.05).fit(batch).evaluate(queries), [1.5, 9], atol=EXACT)
 
 
 def test_rows_on_a_line_drop_to_a_constant():
     x, y, w = sample(60)
     x[:, 1] = 3 * x[:, 0] + 0.1
-    fit = fit_kernel_surface(as_batch(x, y, w), kernel="gaussian", degree=2, bandwidth=(0.2, 0.5))
+    fit = sa.Kernel(kernel="gaussian", degree=2, bandwidth=(0.2, 0.5)).fit(as_batch(x, y, w))
     assert_is_linear_smoother(fit, x, kernel_hat(x, w, x, "gaussian", 0, (0.2, 0.5)))
 
 
 def test_ties_that_fill_a_loess_window_give_their_mean():
     x, (_, y, w) = np.repeat(list(product([0.0, 1, 2], repeat=2)), 8, axis=0), sample(72)
     means = np.average(y.reshape(9, 8), weights=w.reshape(9, 8), axis=1)
-    assert_allclose(
-        fit_loess_surface(as_batch(x, y, w), degree=2, span=0.1).fitted(), means.repeat(8), atol=EXACT
-    )
+    assert_allclose(sa.Loess(degree=2, span=0.1).fit(as_batch(x, y, w)).fitted(), means.repeat(8), atol=EXACT)
 
 
 def test_far_from_the_data():
     x, y, w = sample(80)
     far = np.array([[400.0, -300]])
-    gaussian = fit_kernel_surface(as_batch(x, y, w), kernel="gaussian", degree=0, bandwidth=(0.01, 0.01))
+    gaussian = sa.Kernel(kernel="gaussian", degree=0, bandwidth=(0.01, 0.01)).fit(as_batch(x, y, w))
     assert_allclose(
         gaussian.evaluate(as_points(far)), y[np.linalg.norm(x - far, axis=1).argmin()], atol=EXACT
     )
-    saddle = fit_loess_surface(as_batch(x, x.prod(axis=1), w), degree=2, span=0.9)
+    saddle = sa.Loess(degree=2, span=0.9).fit(as_batch(x, x.prod(axis=1), w))
     assert_allclose(saddle.evaluate(as_points(far)), far.prod(), rtol=EXACT)
 
 
@@ -205,16 +204,16 @@ def test_chosen_bandwidths_minimise_the_criterion_in_any_units(rule, degree):
     start = min(product(np.linspace(-2.5, 2, 5), repeat=2), key=score)
     expected = np.exp(minimize(score, start, method="Nelder-Mead", options={"xatol": 1e-3}).x)
     units = np.array([1e-120, 3e7])
-    fit = fit_kernel_surface(
-        as_batch(x * units, y * 1e150, w * 1e-150), kernel="gaussian", degree=degree, bandwidth=rule
+    fit = sa.Kernel(kernel="gaussian", degree=degree, bandwidth=rule).fit(
+        as_batch(x * units, y * 1e150, w * 1e-150)
     )
-    assert_allclose(fit.report()["bandwidth"][0] / units, expected, rtol=0.01)  # As promised.
+    assert_allclose(fit.bandwidth[0] / units, expected, rtol=0.01)  # As promised.
 
 
 @pytest.mark.parametrize("rule", ["aicc", "cv"])
 def test_a_chosen_span_minimises_the_criterion(rule):
     x, y, w = sample(50)
-    chosen = fit_loess_surface(as_batch(x, y, w), degree=1, span=rule).report()["span"].item()
+    chosen = sa.Loess(degree=1, span=rule).select(as_batch(x, y, w)).smoothness["span"].item()
     scores = [criterion(loess_hat(x, w, x, 1, span), y, w, rule) for span in [chosen, *np.arange(9, 51) / 50]]
     assert scores[0] == pytest.approx(min(scores), abs=EXACT)
 
@@ -248,11 +247,11 @@ def test_an_image_is_filled_where_it_is_masked():
 
 def test_hours_of_work_are_refused():
     with pytest.raises(ValueError, match=r"hours.*span="):
-        fit_loess_surface(as_batch(*sample(2_000_000)), degree=2, span=0.75).fitted()
+        sa.Loess(degree=2, span=0.75).fit(as_batch(*sample(2_000_000))).fitted()
 
 
 def test_evaluating_leaves_the_pickle_alone():
-    fit = fit_loess_surface(as_batch(*sample(50)), degree=1, span=0.5)
+    fit = sa.Loess(degree=1, span=0.5).fit(as_batch(*sample(50)))
     before = pickle.dumps(fit)
     fitted = fit.fitted()
     assert pickle.dumps(fit) == before

@@ -67,7 +67,7 @@ def weather():
 @pytest.mark.parametrize("at", [None, np.linspace(-10, 180, 41)], ids=["rows", "anywhere"])
 def test_curve_and_band_equal_dense_generalised_least_squares(monkeypatch, longest_whole, derivative, at):
     monkeypatch.setattr(scan, "LONGEST_WHOLE", longest_whole)
-    monkeypatch.setattr(scan, "PIECE_ROWS", 7)
+    monkeypatch.setattr(scan, "SEGMENT_ROWS", 7)
     frame = sample()
     model, points = fit(frame, pooled=True), frame.x if at is None else at
     chosen = model.summary().iloc[0]

@@ -2,29 +2,32 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
-from ..base import Fit, Kind, Poolable
+from ..base import Fit, Kind
 from ..batch import Batch, Floats, Predictor
-from ..settings import Length, check_choice, check_integer, check_length
-from .choose import choose, pooled_scores
-from .criteria import RULES
-from .gaps import BridgedFit
-from .local import Design, KernelFit, check_derivative
+from ..criteria import Candidates
+from ..selection import Tunable
+from ..settings import Length, PerSeries, check_choice, check_integer, check_length, is_per_series
+from ..ties import without_repeats
+from .candidates import CurveCandidates
+from .local import Design, LocalFit, check_derivative
 from .plugin import plugin_bandwidths
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, KERNELS
-from .surface import fit as surface
+from .surface.candidates import BandwidthCandidates
 from .windows import EDGE, Fixed, extents
+
+KernelName = Literal["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"]
 
 # The bandwidths at which the kernels smooth alike, the Gaussian's being 1 (Marron and Nolan 1988).
 _EQUIVALENT_WIDTHS = (1.0, 2.2138, 2.6097, 2.6226, 2.4320, 1.7401)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Kernel(Poolable):
+class Kernel(Tunable):
     """Kernel regression: a polynomial fitted around each point, with weights that fall with distance.
 
     The value at x0 is p(x0), where the polynomial p minimises the sum of
@@ -38,6 +41,7 @@ class Kernel(Poolable):
         The standard deviation of the Gaussian kernel, and the half-width of the others; a list has one for
         each predictor. "aicc" minimises the corrected Akaike criterion and "cv" the leave-one-out error.
         "plugin" is the rule of Ruppert, Sheather and Wand, for one predictor and a degree of at most 1.
+        A Series, dict or DataArray gives each series its own bandwidth.
     degree : int, default 1
         From 0, the Nadaraya-Watson weighted mean, to 3. A derivative needs at least its own order.
     kernel : str, default "gaussian"
@@ -46,10 +50,16 @@ class Kernel(Poolable):
         Treat x as a circle of this length, on which distances are measured the shorter way round.
     causal : bool, default False
         Use only the observations at or before each point. It needs a given bandwidth.
+    lag : length, optional
+        With `causal`, give at x the value at ``x - lag``, so that a feature never holds its own row's y.
     robust : bool or int, default False
         Reweight to resist outliers: three bisquare passes, or this many.
     pooled : bool, default False
         Choose one bandwidth for all series together, by "aicc" or "cv".
+
+    See Also
+    --------
+    Loess : Windows that hold a fixed share of the rows.
 
     Notes
     -----
@@ -66,22 +76,27 @@ class Kernel(Poolable):
     [15.0, 30.0, 40.0, 50.0, 45.0]
     """
 
-    bandwidth: Length | Sequence[Length] = "aicc"
+    bandwidth: Length | Sequence[Length] | PerSeries = "aicc"
     degree: int = 1
-    kernel: str = "gaussian"
+    kernel: KernelName = "gaussian"
     period: Length | None = None
     causal: bool = False
+    lag: Length | None = None
     robust: bool | int = False
     pooled: bool = False
 
-    lengths = ("bandwidth",)
-    rules = (*RULES, "plugin")
+    parameter = "bandwidth"
+    lengths = ("bandwidth", "lag")
+    per_series = ("bandwidth",)
+    rules = ("aicc", "cv", "plugin")
     reports: ClassVar[Mapping[str, Kind]] = {"bandwidth": Kind.LENGTH}
     takes_several_predictors = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.bandwidth, list | tuple) or np.ndim(cast(Any, self.bandwidth)) == 1:
+        if is_per_series(self.bandwidth):
+            pass
+        elif isinstance(self.bandwidth, list | tuple) or np.ndim(cast(Any, self.bandwidth)) == 1:
             widths = tuple(cast(Sequence[Length], self.bandwidth))
             object.__setattr__(self, "bandwidth", widths)
             for width in widths:
@@ -94,25 +109,25 @@ class Kernel(Poolable):
             check_length("bandwidth", self.bandwidth, self.rules)
         check_integer("degree", self.degree, 0, 3)
         check_choice("kernel", self.kernel, KERNELS)
-        if self.causal and self._rule:
+        if self.causal and self.rule:
             raise ValueError(
-                f"causal=True needs a given bandwidth, since choosing one by {self._rule!r} looks ahead. "
+                f"causal=True needs a given bandwidth, since choosing one by {self.rule!r} looks ahead. "
                 "Give a length, such as bandwidth=5 or bandwidth='3D'."
             )
-        if self.pooled and self._rule not in RULES:
+        if self.pooled and self.rule not in ("aicc", "cv"):
             raise ValueError(f"pooled=True needs bandwidth='aicc' or 'cv'; got bandwidth={self.bandwidth!r}.")
-        if self._rule == "plugin" and self.degree > 1:
+        if self.rule == "plugin" and self.degree > 1:
             raise ValueError(
                 f"bandwidth='plugin' is for degree 0 or 1; got degree={self.degree}. Use 'aicc' or 'cv'."
             )
 
     @property
-    def _rule(self) -> str | None:
+    def rule(self) -> str | None:
         return self.bandwidth if isinstance(self.bandwidth, str) and self.bandwidth in self.rules else None
 
     @property
-    def _is_chosen(self) -> bool:
-        return self._rule is not None
+    def stays_in_range(self) -> bool:
+        return self.degree == 0
 
     @property
     def _code(self) -> int:
@@ -132,7 +147,7 @@ class Kernel(Poolable):
     @property
     def halo_width(self) -> float | None:
         """A Gaussian window is never empty, so across a gap this counts from the `degree + 1` nearest x."""
-        if self._rule or self.robust_passes or self.period is not None:
+        if self.rule or is_per_series(self.bandwidth):
             return None
         return max(self._given_bandwidths(1)) * (
             GAUSSIAN_REACH + 3 if self._code == GAUSSIAN else 1 + 1e3 * EDGE
@@ -149,7 +164,7 @@ class Kernel(Poolable):
         one_only = {
             "period": self.period is not None,
             "causal": self.causal,
-            "bandwidth='plugin'": self._rule == "plugin",
+            "bandwidth='plugin'": self.rule == "plugin",
         }
         for name, is_given in one_only.items():
             if is_given and count > 1:
@@ -157,25 +172,31 @@ class Kernel(Poolable):
                     f"{name} needs a single predictor, but x has {count}. Leave it out, or give one x."
                 )
 
-    def fit(self, batch: Batch) -> Fit:
+    def candidates(self, batch: Batch) -> Candidates:
         if batch.x.ndim == 2:
-            bandwidth = self._rule or self._given_bandwidths(batch.x.shape[1])
-            return surface.fit_kernel_surface(
-                batch, kernel=self.kernel, degree=self.degree, bandwidth=bandwidth
-            )
-        can_run_away = self._is_chosen and self._code == GAUSSIAN and self.degree > 0
-        return (BridgedFit if can_run_away else KernelFit)(batch, self._design(self._bandwidths(batch)))
+            return BandwidthCandidates(batch, self.kernel, self.degree)
+        return CurveCandidates(batch, self._design_at, self._fit_at, self._limits, self._code == GAUSSIAN)
 
-    def _bandwidths(self, batch: Batch) -> Floats:
-        if self._rule is None:
-            return np.full(batch.n_series, self._given_bandwidths(1)[0])
-        lower, upper = self._limits(batch)
-        if self._rule == "plugin":
-            factor = _EQUIVALENT_WIDTHS[self._code]
-            return factor * plugin_bandwidths(batch, np.exp(lower) / factor, np.exp(upper) / factor)
-        return np.exp(
-            choose(batch, self._design_at, self._rule, lower, upper, is_smooth=self._code == GAUSSIAN)
-        )
+    def given(self, batch: Batch, name: str) -> Floats | None:
+        if name == "bandwidth" and isinstance(self.bandwidth, tuple):
+            given: Floats | None = np.full((batch.n_series, len(self.bandwidth)), self.bandwidth, float)
+        else:
+            given = super().given(batch, name)
+        if given is None or name != "bandwidth":
+            return given
+        shape = (batch.n_series, *batch.x.shape[1:])
+        return np.broadcast_to(given.reshape(batch.n_series, *[-1] * (batch.x.ndim - 1)), shape)
+
+    def given_levels(self, batch: Batch) -> Floats | None:
+        levels = super().given_levels(batch)
+        if self.rule != "plugin" or not (levels is None or np.isnan(levels).any()):
+            return levels
+        factor, (lower, upper) = _EQUIVALENT_WIDTHS[self._code], np.exp(self._limits(batch))
+        plugged = np.log(factor * plugin_bandwidths(without_repeats(batch), lower / factor, upper / factor))
+        return plugged if levels is None else np.where(np.isnan(levels), plugged, levels)
+
+    def _fit_at(self, batch: Batch, log_bandwidths: Floats) -> Fit:
+        return LocalFit(batch, self._design_at(batch, log_bandwidths))
 
     def _design(self, bandwidths: Floats) -> Design:
         period = math.inf if self.period is None else float(cast(float, self.period))
@@ -186,6 +207,7 @@ class Kernel(Poolable):
 
     def _limits(self, batch: Batch) -> tuple[Floats, Floats]:
         """Return the log bandwidths that all but interpolate, and all but fit a single polynomial."""
+        batch = batch.where(batch.w > 0)
         extent = extents(batch)
         extent[extent == 0] = 1
         gaps = np.diff(batch.x, prepend=0) / batch.per_row(extent)
@@ -195,31 +217,3 @@ class Kernel(Poolable):
         typical = batch.total(np.log(np.where(is_gap, gaps, 1))) / np.maximum(batch.total(is_gap), 1)
         narrowest = 0.15 if self._code == GAUSSIAN else 1.01
         return np.log(narrowest * extent) + typical, np.log(10 * extent)
-
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        if batch.x.ndim == 2:
-            return surface.kernel_surface_box(batch)
-        lower, upper = self._limits(batch)
-        return lower.min(keepdims=True), upper.max(keepdims=True)
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        rule = str(self.bandwidth)
-        if batch.x.ndim == 2:
-            return surface.kernel_surface_score(
-                batch, choices, kernel=self.kernel, degree=self.degree, rule=rule
-            )
-        return pooled_scores(batch, self._design_at, rule, choices)
-
-    def at_choice(self, choice: Floats) -> "Kernel":
-        widths = np.exp(choice).tolist()
-        given = replace(self, bandwidth=widths if len(widths) > 1 else widths[0], pooled=False)
-        return PooledKernel(**vars(given))
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class PooledKernel(Kernel):
-    """A kernel at the bandwidth that was chosen for all series together."""
-
-    @property
-    def _is_chosen(self) -> bool:
-        return True

@@ -2,16 +2,16 @@
 
 At a query x0 the fit minimises the sum of w K((x - x0) / radius) (y - p(x))² over polynomials p, and gives
 p(x0) or a derivative there (Fan and Gijbels 1996). Every query is first tried by the fast methods of
-`sums.py`. The few that those cannot vouch for are solved again by `pivoted.py`.
+`sums.py`. The few that those leave ill conditioned are solved again by `pivoted.py`.
 """
 
 import math
-from dataclasses import dataclass, field, fields
-from typing import Any, Self, cast
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
-from ..base import Fit, Table
+from ..base import Fit
 from ..batch import Batch, Floats, Ints, Points, frozen
 from .normal_equations import Answers, Task
 from .pivoted import solve_pivoted
@@ -72,6 +72,9 @@ class LocalFit(Fit):
         vars(self)["own_windows"] = find_windows(self.summer.rows, self.batch, design.width, design.kernel)
         return self
 
+    def refit(self, batch: Batch) -> Fit:
+        return replace(self, batch=batch)
+
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return self._solve(points, derivative).values
 
@@ -95,7 +98,7 @@ class LocalFit(Fit):
     def left_out(self, chosen: Ints) -> Floats:
         """Return the fit at some of the batch's rows, each without that row; NaN if no other is in reach."""
         rows = chosen if isinstance(self.own_rows, slice) else self.own_rows[chosen]
-        return self._solve_pivoted(self.summer.rows, _some(self.batch, chosen), self.design.task(), rows)[0]
+        return self._solve_pivoted(self.summer.rows, self.batch.subset(chosen), self.design.task(), rows)[0]
 
     def _solve(
         self,
@@ -112,7 +115,7 @@ class LocalFit(Fit):
         if len(doubtful):
             if noise is not None:
                 task, rows = task._replace(squared=True), rows._replace(wy=noise)
-            answers.values[doubtful], leverages = self._solve_pivoted(rows, _some(points, doubtful), task)
+            answers.values[doubtful], leverages = self._solve_pivoted(rows, points.subset(doubtful), task)
             if with_leverages:
                 answers.leverages[doubtful] = leverages
         return answers
@@ -131,16 +134,11 @@ class LocalFit(Fit):
         emptied = (has_rows & (windows.start == windows.stop)).nonzero()[0]
         if len(emptied) and left_out is None:
             values[emptied], leverages[emptied] = _bridge(
-                weighty, _some(points, emptied), task, width.typical_sizes(rows)
+                weighty, points.subset(emptied), task, width.typical_sizes(rows)
             )
         if not (task.squared or task.derivative):
             values += points.per_row(self.summer.levels)
         return values, leverages
-
-
-class KernelFit(LocalFit):
-    def report(self) -> Table:
-        return {"bandwidth": cast(Fixed, self.design.width).bandwidths}
 
 
 def _bridge(rows: Rows, points: Points, task: Task, counts: Ints) -> tuple[Floats, Floats]:
@@ -149,10 +147,6 @@ def _bridge(rows: Rows, points: Points, task: Task, counts: Ints) -> tuple[Float
     width = Nearest(np.clip(counts, 1, np.diff(rows.offsets)), stretch=1.1)
     line = task._replace(kernel=TRICUBE, degree=min(task.degree, task.derivative or 1))
     return solve_pivoted(rows, find_windows(rows, points, width, TRICUBE), points, line)
-
-
-def _some(points: Points, chosen: Ints) -> Points:
-    return Points(points.x[chosen], chosen.searchsorted(points.offsets))
 
 
 def check_derivative(derivative: int, degree: int, n_predictors: int) -> None:

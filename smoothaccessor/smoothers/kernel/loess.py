@@ -2,23 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from ..base import Fit, Kind, Poolable, Smoother, Table
+from ..base import MAX_ROBUST_PASSES, Fit, Kind, Selection, Smoother, Table
 from ..batch import Batch, Floats, Predictor
-from ..settings import check_integer, check_number
-from .choose import choose, pooled_scores
-from .criteria import RULES, neighbour_count, pseudo_values, residual_scale
+from ..criteria import Candidates
+from ..selection import Tunable
+from ..settings import PerSeries, check_integer, check_number, is_per_series
+from .candidates import CurveCandidates
 from .local import Design, LocalFit, check_derivative
+from .residual_scale import pseudo_values, residual_scale
 from .shapes import TRICUBE
-from .surface import fit as surface
-from .windows import Nearest
+from .surface.candidates import SpanCandidates
+from .windows import Nearest, neighbour_count
+
+RULES = ("aicc", "cv")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Loess(Poolable):
+class Loess(Tunable):
     """LOESS: a polynomial fitted around each point to its nearest neighbours.
 
     The value at x0 is p(x0), where the polynomial p minimises the sum of
@@ -31,12 +35,18 @@ class Loess(Poolable):
     span : float, "aicc" or "cv", default 0.75
         The share of the rows that are neighbours. Above 1, all are, and the radius grows with its square
         root. "aicc" chooses it by the corrected Akaike criterion, and "cv" by the leave-one-out error.
+        A Series, dict or DataArray gives each series its own span.
     degree : int, default 2
         0, 1 or 2. A derivative needs at least its own order.
     robust : bool or int, default False
         Reweight to resist outliers: three bisquare passes, or this many.
     pooled : bool, default False
         Choose one span for all series together.
+
+    See Also
+    --------
+    Lowess : Robust local lines.
+    Kernel : Windows of a fixed width.
 
     Notes
     -----
@@ -52,17 +62,21 @@ class Loess(Poolable):
     [6.25, 42.25]
     """
 
-    span: float | str = 0.75
+    span: float | Literal["aicc", "cv"] | PerSeries = 0.75
     degree: int = 2
     robust: bool | int = False
     pooled: bool = False
 
     reports: ClassVar[Mapping[str, Kind]] = {"span": Kind.NUMBER}
     takes_several_predictors = True
+    has_cleveland_passes = True
+    parameter = "span"
+    per_series = ("span",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("span", self.span, above=0, rules=RULES)
+        if not is_per_series(self.span):
+            check_number("span", self.span, above=0, rules=RULES)
         check_integer("degree", self.degree, 0, 2)
         if self.pooled and not isinstance(self.span, str):
             raise ValueError(f"pooled=True needs span='aicc' or 'cv'; got span={self.span!r}.")
@@ -78,43 +92,24 @@ class Loess(Poolable):
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         check_derivative(derivative, self.degree, len(predictors))
 
-    def fit(self, batch: Batch) -> Fit:
+    def candidates(self, batch: Batch) -> Candidates:
         if batch.x.ndim == 2:
-            return surface.fit_loess_surface(batch, degree=self.degree, span=self.span)
-        if isinstance(self.span, str):
-            lower, upper = self._narrowest(batch), np.zeros(batch.n_series)
-            log_spans = choose(batch, self._design_at, self.span, lower, upper, is_smooth=False)
-            return LoessFit(batch, self._design_at(batch, log_spans), spans=np.exp(log_spans))
-        width = Nearest(neighbour_count(self.span, batch.sizes), stretch=max(float(self.span), 1.0) ** 0.5)
-        fit = LoessFit(
-            batch, Design(TRICUBE, self.degree, width), spans=np.full(batch.n_series, float(self.span))
-        )
-        return fit.keeping_windows() if self.robust_passes else fit
-
-    def refit(self, batch: Batch, previous: Fit) -> Fit:
-        if isinstance(previous, LoessFit) and not isinstance(self.span, str):
-            return replace(previous, batch=batch)
-        return self.fit(batch)
+            return SpanCandidates(batch, self.degree)
+        return CurveCandidates(batch, self._design_at, self._fit_at, self._limits, is_continuous=False)
 
     def _design_at(self, batch: Batch, log_spans: Floats) -> Design:
-        return Design(TRICUBE, self.degree, Nearest(neighbour_count(np.exp(log_spans), batch.sizes)))
+        spans = np.exp(log_spans)
+        return Design(
+            TRICUBE, self.degree, Nearest(neighbour_count(spans, batch.sizes), np.maximum(spans, 1) ** 0.5)
+        )
 
-    def _narrowest(self, batch: Batch) -> Floats:
-        """Return the log span below which the fit interpolates."""
-        return np.log(np.minimum((self.degree + 3) / batch.sizes, 1))
+    def _fit_at(self, batch: Batch, log_spans: Floats) -> Fit:
+        fit = LoessFit(batch, self._design_at(batch, log_spans))
+        return fit.keeping_windows() if self.robust_passes and not self.rule else fit
 
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        return self._narrowest(batch).min(keepdims=True), np.zeros(1)
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        if batch.x.ndim == 2:
-            return surface.loess_surface_score(
-                batch, np.exp(choices[:, 0]), degree=self.degree, rule=str(self.span)
-            )
-        return pooled_scores(batch, self._design_at, str(self.span), choices)
-
-    def at_choice(self, choice: Floats) -> "Loess":
-        return replace(self, span=float(np.exp(choice[0])), pooled=False)
+    def _limits(self, batch: Batch) -> tuple[Floats, Floats]:
+        """Return the log spans that interpolate, and that hold every row."""
+        return np.log(np.minimum((self.degree + 3) / batch.total(batch.w > 0), 1)), np.zeros(batch.n_series)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -131,11 +126,16 @@ class Lowess(Smoother):
     iterations : int, default 3
         How many times to reweight against outliers.
 
+    See Also
+    --------
+    Loess : Any degree, several predictors, and a chosen span.
+
     Notes
     -----
     As in R, a window whose weighted standard deviation of x is at most 0.001 of the range of x gets a
     constant, not a line; its derivative is still the line's. Unlike in R, a window that the reweighting
     leaves without any weight takes the nearest rows that have some, and so never hands back the outlier.
+    A y with only two values, such as yes and no, is not reweighted.
 
     Examples
     --------
@@ -149,7 +149,7 @@ class Lowess(Smoother):
     span: float = 2 / 3
     iterations: int = 3
 
-    reweights_exact_fits = False  # As in R.
+    has_cleveland_passes = True
     reports: ClassVar[Mapping[str, Kind]] = {"span": Kind.NUMBER}
 
     def __post_init__(self) -> None:
@@ -160,7 +160,7 @@ class Lowess(Smoother):
                 f"To choose one, use loess(span={self.span!r}, degree=1, robust=True)."
             )
         check_number("span", self.span, above=0)
-        check_integer("iterations", self.iterations, 0)
+        check_integer("iterations", self.iterations, 0, MAX_ROBUST_PASSES)
 
     @property
     def min_distinct_x(self) -> int:
@@ -181,17 +181,14 @@ class Lowess(Smoother):
         sizes = batch.sizes
         counts = np.minimum(np.maximum(min(self.span, 1) * sizes + 1e-7, 2), sizes).astype(np.int64)
         design = Design(TRICUBE, 1, Nearest(counts), flat_share=0.001)
-        fit = LoessFit(batch, design, spans=np.full(batch.n_series, float(self.span)))
+        fit = LoessFit(batch, design)
         return fit.keeping_windows() if self.iterations else fit
 
-    def refit(self, batch: Batch, previous: Fit) -> Fit:
-        return replace(previous, batch=batch) if isinstance(previous, LoessFit) else self.fit(batch)
+    def select(self, batch: Batch) -> Selection:
+        return Selection(self.fit(batch), {"span": np.full(batch.n_series, float(self.span))})
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class LoessFit(LocalFit):
-    spans: Floats
-
     def report(self) -> Table:
         """Measure the noise as R's loess does: by a plain fit, to the pseudo-values if this is robust."""
         batch, plain = self.batch, self
@@ -201,4 +198,4 @@ class LoessFit(LocalFit):
             )
         residual_df = plain.residual_df()
         sigma = residual_scale(batch, plain.batch.y - plain.fitted(), residual_df)
-        return {"span": self.spans, "sigma": sigma, "residual_df": residual_df}
+        return {"sigma": sigma, "residual_df": residual_df}

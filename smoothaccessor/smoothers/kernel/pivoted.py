@@ -49,8 +49,8 @@ def solve_pivoted(
 ) -> tuple[Floats, Floats]:
     """Return the values, less the level, and the leverages. All rows have weight.
 
-    A Gaussian's windows are the limits that it may look within. With `task.squared` the weighted y is each row's
-    squared weight times its variance. `left_out` names a row for each query to ignore.
+    A Gaussian's windows are the limits that it may look within. With `task.squared` the weighted y is each
+    row's squared weight times its variance. `left_out` names a row for each query to ignore.
     """
     values, leverages = np.full((2, len(points.x)), np.nan)
     left_out = frozen(np.full(len(values), -1) if left_out is None else left_out)

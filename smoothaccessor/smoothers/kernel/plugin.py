@@ -13,7 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, frozen, offsets_of
-from .criteria import standardised
+from ..ties import starts_of_ties
+from ..units import measure, standardised
 from .local import Design, LocalFit
 from .power_sums import stretch_sums
 from .shapes import GAUSSIAN
@@ -27,7 +28,7 @@ _MAX_BLOCKS = 5
 
 def plugin_bandwidths(batch: Batch, lower: Floats, upper: Floats) -> Floats:
     """Return each series' bandwidth within its limits: the upper one if the data show no curvature."""
-    batch = _trimmed(standardised(batch))
+    batch = _trimmed(standardised(batch, measure(batch, batch.w)))
     extent, n = extents(batch), batch.sizes
     extent[extent == 0] = 1
     w = batch.w * batch.per_row(n / batch.total(batch.w))
@@ -54,7 +55,10 @@ def plugin_bandwidths(batch: Batch, lower: Floats, upper: Floats) -> Floats:
 
 
 def _trimmed(batch: Batch) -> Batch:
+    """Ties are put in the order of y, so that which of them a block gets does not depend on the input's."""
     batch = batch.where(batch.w > 0)
+    if not (is_new := starts_of_ties(batch)).all():
+        batch = batch.take(np.lexsort((batch.w, batch.y, is_new.cumsum())), batch.offsets)
     rank, cut = np.arange(len(batch.x)) - batch.per_row(batch.offsets[:-1]), batch.sizes // 100
     return batch.where((rank >= batch.per_row(cut)) & (rank < batch.per_row(batch.sizes - cut)))
 

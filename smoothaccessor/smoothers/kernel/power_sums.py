@@ -72,7 +72,7 @@ def clear(sums: Sums) -> None:
 
 
 def stretch_sums(rows: Rows, starts: Ints, stops: Ints, n_powers: int) -> Floats:
-    """Return the sums of weight and of weighted y, shaped (2, stretches, powers), with t from -1 to 1 on each."""
+    """Return the sums of w and of wy, shaped (2, stretches, powers), with t from -1 to 1 on each."""
     totals = np.empty((len(starts), 2, n_powers))
 
     def add(part: slice) -> None:

@@ -58,19 +58,30 @@ class Nearest:
     """Windows that end at the farthest of so many neighbours, stretched by a factor."""
 
     counts: Ints
-    stretch: float = 1.0
+    stretch: Floats | float = 1.0
     causal = False
     period = math.inf
 
     def radii(self, rows: Rows, points: Points) -> Floats:
         radii = np.empty(len(points.x))
         _neighbour_radii(
-            rows.x, rows.offsets, points.x, points.offsets, frozen(self.counts), self.stretch, radii
+            rows.x,
+            rows.offsets,
+            points.x,
+            points.offsets,
+            frozen(self.counts),
+            np.full(len(self.counts), self.stretch),
+            radii,
         )
         return radii
 
     def typical_sizes(self, rows: Rows) -> Ints:
         return self.counts
+
+
+def neighbour_count(span: Floats | float, n: Ints) -> Ints:
+    """Return how many rows a loess window holds. The nudge keeps 0.58 * 50 from counting as 28."""
+    return np.clip(np.minimum(span, 1.0) * n + 1e-5, 1, n).astype(np.int64)
 
 
 def extents(rows: Rows | Points) -> Floats:
@@ -144,7 +155,7 @@ def _neighbour_radii(
     queries: Floats,
     query_offsets: Ints,
     counts: Ints,
-    stretch: float,
+    stretch: Floats,
     radii: Floats,
 ) -> None:
     for series in range(len(counts)):
@@ -155,7 +166,7 @@ def _neighbour_radii(
                 radii[query] = 1.0
                 continue
             first = _step(x, first, offsets[series + 1] - count, position, count)
-            radius = stretch * max(position - x[first], x[first + count - 1] - position)
+            radius = stretch[series] * max(position - x[first], x[first + count - 1] - position)
             # Where ties fill the window, it holds all of them and nothing else.
             rounding = ROUNDING * abs(position) + 1e-300
             radii[query] = radius if radius > rounding else 2 * rounding

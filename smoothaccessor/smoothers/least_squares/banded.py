@@ -16,6 +16,7 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints, frozen
 from ..compiled import compiled
+from ..givens import rotate
 from ..records import Record
 
 
@@ -142,26 +143,24 @@ def _triangularise(
                     upper[column, place] = upper[column - (end - start), place]
         else:
             for step, equation in enumerate(own):
-                weight, reach = weights[equation], min(width, end - first[equation])
-                for place in range(reach):
+                weight, n_entries = weights[equation], min(width, end - first[equation])
+                for place in range(n_entries):
                     remainder[place] = entries[equation, place]
-                for place in range(reach):
+                for place in range(n_entries):
                     column, lead = first[equation] + place, remainder[place]
-                    kept, taken = 1.0, 0.0
+                    cosine, sine = 1.0, 0.0
                     if weight * lead * lead > 1e-290:
-                        grown = pivot[column] + weight * lead * lead
-                        kept, taken = pivot[column] / grown, weight * lead / grown
-                        pivot[column] = grown
-                        weight *= kept
-                        for later in range(1, reach - place):
+                        pivot[column], cosine, sine = rotate(pivot[column], weight, lead)
+                        weight *= cosine
+                        for later in range(1, n_entries - place):
                             entry, held = remainder[place + later], upper[column, later]
                             remainder[place + later] = entry - lead * held
-                            upper[column, later] = kept * held + taken * entry
+                            upper[column, later] = cosine * held + sine * entry
                     else:
                         lead = 0.0
                     rotations[step, place, 0] = lead
-                    rotations[step, place, 1] = kept
-                    rotations[step, place, 2] = taken
+                    rotations[step, place, 1] = cosine
+                    rotations[step, place, 2] = sine
                 leftover_weight[step] = weight
         for step, equation in enumerate(own):
             target = targets[equation]

@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import terms
-from ..base import Extent, Fit, PartitionPlan, Smoother, Table
+from ..base import FamilyName, Fit, Smoother, Table
 from ..batch import Batch, Floats, Ints, Points, Predictor, frozen
+from ..partitions import Extent, Partitionable, PartitionPlan
 from ..repeats import repeats
 from . import power_basis
 from .design import Design, columns_of, ends_of
@@ -21,7 +22,7 @@ Function = Callable[[Floats], Any]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Basis(Smoother):
+class Basis(Smoother, Partitionable):
     """Fit an intercept and given functions of x by weighted least squares.
 
     Minimises ``sum(w * (y - c0 - c1 * f1(x) - c2 * f2(x) - ...)**2)``.
@@ -34,6 +35,12 @@ class Basis(Smoother):
         functions survive the standard `pickle`; dask takes lambdas too.
     robust : bool or int, default False
         Passes of bisquare reweighting, which discount outliers. True is three.
+    family : {"gaussian", "poisson", "binomial", "gamma"}, default "gaussian"
+        Fit counts or positive amounts on a log scale, or proportions on a logit scale.
+
+    See Also
+    --------
+    Polynomial : Powers of x, with derivatives.
 
     Notes
     -----
@@ -53,7 +60,9 @@ class Basis(Smoother):
 
     functions: Sequence[Function]
     robust: bool | int = False
+    family: FamilyName = "gaussian"
 
+    is_sum_of_terms = True
     tables: ClassVar = power_basis.TABLES
 
     def __post_init__(self) -> None:

@@ -17,8 +17,6 @@ from .reduction import Reduced, Scaling, reduce_rows
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
 DIFFERENCE_STEP = 1e-4
-EXACT_FIT = 1e-28
-"""A smaller sum of squares is rounding, in the engine's units. Criteria must not rank such fits by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +41,7 @@ class LeastSquaresFit(Record, Fit):
         same_design: Flags | None = None,
         **further_fields: object,
     ) -> Self:
-        """Solve for the coefficients. `same_design` marks the series that repeat both a design and a penalty."""
+        """Solve for the coefficients. `same_design` marks series that repeat a design and its penalty."""
         factor = data.factor if penalty is None else data.factor.joined(penalty, same_design)
         return cls(
             batch,
@@ -73,6 +71,11 @@ class LeastSquaresFit(Record, Fit):
         if self._slack.is_deficient.any():
             variance[np.isnan(self.evaluate(points, derivative))] = np.nan
         return variance
+
+    def mean_square(self) -> Floats:
+        """The penalty counts too, which spares a pass over the rows."""
+        scaling = self.scaling
+        return self.factor.rss * scaling.magnitude**2 * scaling.total_weight / self.batch.sizes
 
     def df(self) -> Floats:
         """Count the coefficients that the data determine, if each equation of the penalty fixes one."""

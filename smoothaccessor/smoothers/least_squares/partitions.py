@@ -1,12 +1,13 @@
-"""One series that is held in partitions: each partition is reduced to a small factor, and the factors add up."""
+"""One series in partitions: each is reduced to a small triangular factor, and the factors add up."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Extent, Fit, PartitionPlan
+from ..base import Fit
 from ..batch import Batch, Floats
+from ..partitions import Extent, PartitionPlan
 from .banded import Equations, factorise
 from .design import Design
 from .reduction import Reduced, Scaling, reduce_rows

@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from ..base import Extent, Fit, PartitionPlan, Smoother, Table
+from ..base import FamilyName, Fit, Smoother, Table
 from ..batch import Batch, Points
+from ..partitions import Extent, Partitionable, PartitionPlan
 from ..settings import check_integer
 from . import power_basis
 from .banded import Equations, factorise
@@ -21,7 +22,7 @@ from .reduction import Reduced, reduce_rows
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Polynomial(Smoother):
+class Polynomial(Smoother, Partitionable):
     """Fit a polynomial by weighted least squares.
 
     Minimises ``sum(w * (y - f(x))**2)`` over the polynomials `f` of a given degree, as R's
@@ -35,6 +36,12 @@ class Polynomial(Smoother):
         highest degree that they support, and its `status` says so.
     robust : bool or int, default False
         Passes of bisquare reweighting, which discount outliers. True is three.
+    family : {"gaussian", "poisson", "binomial", "gamma"}, default "gaussian"
+        Fit counts or positive amounts on a log scale, or proportions on a logit scale.
+
+    See Also
+    --------
+    RegressionSpline : Polynomial pieces, which bend more safely.
 
     Notes
     -----
@@ -52,7 +59,9 @@ class Polynomial(Smoother):
 
     degree: int = 1
     robust: bool | int = False
+    family: FamilyName = "gaussian"
 
+    is_sum_of_terms = True
     tables: ClassVar = power_basis.TABLES
 
     def __post_init__(self) -> None:
@@ -108,7 +117,7 @@ def _nodes(part: Reduced) -> Points:
 
 
 def _restated(part: Reduced, design: Design) -> Equations:
-    """Write a partition's equations in another basis, by way of the values of both bases at the partition's nodes."""
+    """Write a partition's equations in another basis, by way of the values of both at its nodes."""
     nodes, size = _nodes(part), part.design.columns[-1]
     own, other = (basis.at(nodes, np.zeros(1, np.int64), 0)[0].T for basis in (part.design, design))
     conversion = scipy.linalg.solve_triangular(own[:, :size], other, lower=True)

@@ -3,30 +3,48 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ..base import Extent, Fit, Kind, PartitionPlan, Poolable, Smoother, Table
+from ..base import FamilyName, Fit, Kind, Selection, Table
 from ..batch import Batch, Floats, Ints, Points
+from ..density import log_density
+from ..partitions import Extent, Partitionable, PartitionPlan
+from ..records import cached_property
 from ..repeats import repeats
-from ..search import minimise, solve_decreasing
-from ..settings import Length, check_at_most_one, check_choice, check_integer, check_number, check_smoothness
+from ..selection import Tunable
+from ..settings import (
+    Length,
+    PerSeries,
+    Rule,
+    check_at_most_one,
+    check_choice,
+    check_integer,
+    check_number,
+    check_smoothness,
+    is_number,
+    is_per_series,
+)
 from .banded import Equations, Factor
 from .bsplines import BSplines
 from .constraints import SHAPES, Bounds, checked_bounds, inequalities_of, minimise_subject_to
+from .design import ends_of
 from .differences import even_splines, zero_differences
 from .fit import LeastSquaresFit
 from .partitions import SummedFactors
+from .penalised import PenalisedCandidates
 from .reduction import Reduced, reduce_rows
-from .smoothness import Criteria
 
-MAX_DEFAULT_SEGMENTS = 1000
+Shape = Literal["increasing", "decreasing", "convex", "concave"]
+MAX_FIRST_SEGMENTS = 1000
+MAX_GROWN_SEGMENTS = 1 << 18
+GROWTH = 4
 POOLED_SEGMENTS = 100
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PSpline(Poolable):
+class PSpline(Tunable, Partitionable):
     """Fit evenly spaced B-splines, with a penalty on the differences of their coefficients.
 
     Minimises ``sum(w * (y - f(x))**2) + lam * sum(diff(c, order)**2)``, where `c` are the coefficients of
@@ -37,13 +55,15 @@ class PSpline(Poolable):
     segments : int, optional
         The number of equal intervals over the range of x, or over the period. By default ``4 * sqrt(n)``
         for `n` observations, rounded up, at most 1,000 and at least ``2 * df``; with `pooled`, 100.
+        Where a rule chooses `lam`, the default grows for as long as it limits the fit.
     degree : int, default 3
         The degree of the B-splines, up to 10.
     order : int, default 2
         The order of the differences, from 1 to 4. A huge `lam` leaves a polynomial of degree ``order - 1``.
     lam : float, "reml", "gcv" or "cv", default "reml"
         The weight of the penalty, or the criterion that chooses it. It is free of the unit of x, but the same
-        number smooths less with more segments: give `segments` with it.
+        number smooths less with more segments: give `segments` with it. `lam`, `df` and `segments` may be a
+        Series, dict or DataArray with a value for each series.
     df : float, optional
         The trace of the hat matrix, in place of `lam`.
     period : float or duration, optional
@@ -52,12 +72,19 @@ class PSpline(Poolable):
         Passes of bisquare reweighting, which discount outliers. True is three.
     quantile : float, optional
         Fit this quantile of y in place of its mean.
+    family : {"gaussian", "poisson", "binomial", "gamma"}, default "gaussian"
+        Fit counts or positive amounts on a log scale, or proportions on a logit scale.
     shape : "increasing", "decreasing", "convex" or "concave", optional
         Give the curve this shape at every x.
     bounds : (float or None, float or None), optional
         Keep the curve between these values at every x. None leaves a side open.
     pooled : bool, default False
         Choose one `lam` for all series together.
+
+    See Also
+    --------
+    Spline : A knot at every x.
+    Additive : A penalised spline for each of several predictors.
 
     Notes
     -----
@@ -73,18 +100,21 @@ class PSpline(Poolable):
     True
     """
 
-    segments: int | None = None
+    segments: int | PerSeries | None = None
     degree: int = 3
     order: int = 2
-    lam: float | str = "reml"
-    df: float | None = None
+    lam: float | Rule | PerSeries = "reml"
+    df: float | PerSeries | None = None
     period: Length | None = None
     robust: bool | int = False
     quantile: float | None = None
-    shape: str | None = None
+    family: FamilyName = "gaussian"
+    shape: Shape | None = None
     bounds: tuple[float | None, float | None] | None = None
     pooled: bool = False
 
+    parameter = "lam"
+    per_series = ("lam", "df", "segments")
     reports: ClassVar = {"lam": Kind.NUMBER, "segments": Kind.COUNT}
 
     def __post_init__(self) -> None:
@@ -97,9 +127,12 @@ class PSpline(Poolable):
             check_choice("shape", self.shape, SHAPES)
         if self.bounds is not None:
             object.__setattr__(self, "bounds", checked_bounds(self.bounds))
-        if self.df is not None:
+        check_at_most_one(bounds=self.bounds is not None, family=self.family != "gaussian")
+        if self.shape in ("convex", "concave"):
+            check_at_most_one(shape=True, family=self.family != "gaussian")
+        if is_number(self.df):
             check_number("df", self.df, below=5e5)
-        if self.segments is not None:
+        if not (self.segments is None or is_per_series(self.segments)):
             self._check_segments(self.segments)
 
     @property
@@ -111,40 +144,52 @@ class PSpline(Poolable):
 
     @property
     def overhead(self) -> int:
-        return self.segments or math.ceil(2 * (self.df or 8))
+        segments, df = (each if is_number(each) else 0 for each in (self.segments, self.df))
+        return segments or math.ceil(2 * (df or 8))  # type: ignore[return-value, operator]
 
-    def fit(self, batch: Batch) -> Fit:
+    @property
+    def is_linear(self) -> bool:
+        return self.shape is None and self.bounds is None
+
+    def check_setting(self, name: str, value: float) -> None:
+        super().check_setting(name, int(value) if name == "segments" and value.is_integer() else value)
+
+    def candidates(self, batch: Batch) -> "PSplineCandidates":
         data = reduce_rows(batch, self._splines(batch))
-        if self.robust_passes and isinstance(self.lam, str) and self.df is None:
-            inner = batch.doubting_ends()
-            return self._solve(batch, data, self._choose_lam(inner, reduce_rows(inner, self._splines(inner))))
-        return self._solve(batch, data, self._choose_lam(batch, data))
+        return PSplineCandidates(self, batch, data, batch.total(batch.w > 0))
 
-    def refit(self, batch: Batch, previous: Fit) -> Fit:
-        if self.quantile is None:
-            return self.fit(batch)
-        return self._solve(batch, reduce_rows(batch, self._splines(batch)), previous.report()["lam"])
+    def select(self, batch: Batch) -> Selection:
+        if is_per_series(self.lam) and self.segments is None and "segments" not in batch.settings:
+            # A lam from a summary belongs to the basis that its rule grew.
+            grown = replace(self, lam="reml").select(replace(batch, settings={})).smoothness["segments"]
+            batch = batch.holding({"segments": grown})
+        return super().select(batch)
+
+    def settings_at(self, levels: Floats) -> Table:
+        pooled = (
+            {"segments": np.full(len(levels), POOLED_SEGMENTS)}
+            if self.pooled and self.segments is None
+            else {}
+        )
+        return super().settings_at(levels) | pooled
+
+    @property
+    def has_default_basis(self) -> bool:
+        return self.segments is None and self.rule is not None
+
+    def larger_basis(self, batch: Batch) -> Table:
+        """Stop at a segment for every other row, where the rows are."""
+        segments, (low, high) = self._segments(batch), ends_of(batch)
+        span = high - low if self.period is None else float(self.period)  # type: ignore[arg-type]
+        rows = span * np.exp(log_density(batch.x, np.ones(len(batch.x)), batch.offsets, 0.0))
+        larger = np.minimum(GROWTH * segments, np.minimum(rows // 2, MAX_GROWN_SEGMENTS))
+        return {"segments": np.where(larger > 1.5 * segments, larger, np.nan)}
 
     def partition_plan(self, extent: Extent) -> PartitionPlan | None:
-        if self.period is not None or self.lam == "cv":
+        if self.lam == "cv":
             return None
         splines = partial(self._splines, n=np.array([extent.n]))
         return SummedFactors(splines, partial(self._solve_whole, n=extent.n), extent)
-
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        lower, upper = np.log(batch.total(batch.w)) + self._log_lam_limits(self._segments(batch.sizes))
-        return lower.min(keepdims=True), upper.max(keepdims=True)
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        data = reduce_rows(batch, self._splines(batch))
-        lower, upper = self._log_lam_limits(self._segments(batch.sizes))[:, :, None]
-        log_lams = np.clip(choices.T - np.log(data.scaling.total_weight)[:, None], lower, upper)
-        scores = self._criteria(batch, data).score(str(self.lam), log_lams)
-        # A series that cannot judge every candidate has no say.
-        return scores[np.isfinite(scores).all(axis=1)].sum(axis=0)
-
-    def at_choice(self, choice: Floats) -> Smoother:
-        return replace(self, lam=math.exp(choice[0]), segments=self.segments or POOLED_SEGMENTS, pooled=False)
 
     @property
     def _n_unpenalised(self) -> int:
@@ -155,80 +200,71 @@ class PSpline(Poolable):
         """How many more coefficients there are than segments."""
         return self.degree if self.period is None else 0
 
-    def _check_segments(self, segments: int) -> None:
+    def _check_segments(self, segments: Any) -> None:
         differenced = max(self.order, SHAPES[self.shape][0] if self.shape else 0)
         check_integer("segments", segments, max(differenced + 1 - self._overhang, 1), 10**6)
-        if self.df is not None and self.df > segments + self._overhang:
+        if is_number(self.df) and self.df > segments + self._overhang:
             raise ValueError(
                 f"df={self.df} is more than the {segments + self._overhang} coefficients that "
                 f"segments={segments} gives. Raise segments, or leave it out."
             )
 
-    def _segments(self, n: Ints) -> Ints:
-        if self.segments is not None or self.pooled:
-            return np.full(len(n), self.segments or POOLED_SEGMENTS)
-        by_size = np.minimum(np.ceil(4 * np.sqrt(n)), MAX_DEFAULT_SEGMENTS).astype(np.int64)
-        return np.maximum(by_size, max(math.ceil(2 * (self.df or 0)), self.order + 1))
+    def _segments(self, batch: Batch, n: Ints | None = None) -> Ints:
+        if self.pooled:
+            usual = np.full(batch.n_series, POOLED_SEGMENTS)
+        else:
+            by_size = np.minimum(np.ceil(4 * np.sqrt(batch.sizes if n is None else n)), MAX_FIRST_SEGMENTS)
+            df = self.given(batch, "df")
+            usual = np.fmax(
+                by_size, self.order + 1 if df is None else np.fmax(np.ceil(2 * df), self.order + 1)
+            )
+        given = self.given(batch, "segments")
+        return (usual if given is None else np.where(np.isnan(given), usual, given)).astype(np.int64)
 
     def _splines(self, batch: Batch, n: Ints | None = None) -> BSplines:
         period = None if self.period is None else float(self.period)  # type: ignore[arg-type]
-        return even_splines(batch, self._segments(batch.sizes if n is None else n), self.degree, period)
-
-    def _log_lam_limits(self, segments: Ints) -> Floats:
-        """Return log(lam / total weight) at which the penalty has no effect yet, and its full effect."""
-        log_share = -np.log(segments)
-        slowest = 2 * self.order * np.log(np.maximum(segments / np.pi, 1))
-        return np.array([log_share + math.log(1e-7), log_share + slowest + math.log(1e5)])
-
-    def _criteria(self, batch: Batch, data: Reduced, n: int | None = None) -> Criteria:
-        counts = batch.total(batch.w > 0) if n is None else np.array([float(n)])
-        penalty = zero_differences(data.design, self.order, np.ones(batch.n_series))
-        return Criteria(batch, counts[:, None], data, penalty, self._n_unpenalised)
-
-    def _choose_lam(self, batch: Batch, data: Reduced, n: int | None = None) -> Floats:
-        if not isinstance(self.lam, str):
-            return np.full(batch.n_series, float(self.lam))
-        criteria = self._criteria(batch, data, n)
-        lower, upper = self._log_lam_limits(data.design.sizes - self._overhang)
-        if self.df is None:
-            log_lam = minimise(partial(criteria.score, self.lam), lower, upper)
-            if self.quantile is not None:
-                log_lam = np.maximum(
-                    log_lam,
-                    solve_decreasing(criteria.df, self.max_quantile_df(criteria.n[:, 0]), lower, upper),
-                )
-        else:
-            log_lam = solve_decreasing(criteria.df, self.df, lower, upper)
-        return np.exp(log_lam) * data.scaling.total_weight
+        return even_splines(batch, self._segments(batch, n), self.degree, period)
 
     def _solve_whole(self, ends: Batch, data: Reduced, n: int) -> Fit:
-        return self._solve(ends, data, self._choose_lam(ends, data, n))
+        return self.select_among(PSplineCandidates(self, ends, data, np.array([float(n)]))).fit
 
-    def _solve(self, batch: Batch, data: Reduced, lam: Floats) -> Fit:
-        design, segments = data.design, data.design.sizes - self._overhang
+
+class PSplineCandidates(PenalisedCandidates):
+    def __init__(self, spline: PSpline, batch: Batch, data: Reduced, n: Floats) -> None:
+        super().__init__(batch, data, n, spline._n_unpenalised)
+        self.spline, self.segments = spline, data.design.sizes - spline._overhang
+
+    @cached_property
+    def penalty(self) -> Equations:
+        return zero_differences(self.data.design, self.spline.order, np.ones(self.batch.n_series))
+
+    def limits(self) -> tuple[Floats, Floats]:
+        """Return where the penalty has no effect yet, and where it has its full effect."""
+        per_segment = self.log_unit - np.log(self.segments)
+        slowest = 2 * self.spline.order * np.log(np.maximum(self.segments / np.pi, 1))
+        return per_segment + math.log(1e-7), per_segment + slowest + math.log(1e5)
+
+    def fit(self, levels: Floats) -> Fit:
+        spline, batch, data, design = self.spline, self.batch, self.data, self.data.design
         # Any more would change nothing, but could overflow or give weight to the penalty's own rounding.
-        infinite = 1e8 * np.exp(self._log_lam_limits(segments)[1])
-        with np.errstate(over="ignore"):
-            penalty = zero_differences(
-                design, self.order, np.minimum(lam / data.scaling.total_weight, infinite)
-            )
+        infinite = self.limits()[1] - self.log_unit + math.log(1e8)
+        penalty = zero_differences(design, spline.order, np.exp(np.minimum(levels - self.log_unit, infinite)))
         assert isinstance(design, BSplines)
         if (has_one_x := design.low == design.high).any():  # Its curve is level.
-            penalty = Equations.stack([penalty, zero_differences(design, 1, has_one_x * infinite)])
-        same_design = repeats(np.arange(batch.n_series + 1), lam, among=design.same_design)
+            penalty = Equations.stack([penalty, zero_differences(design, 1, has_one_x * np.exp(infinite))])
+        same_design = repeats(np.arange(batch.n_series + 1), levels, among=design.same_design)
         fit = PSplineFit.solve(
-            batch, data, penalty, same_design, lam=lam, segments=segments, bounds=self.bounds
+            batch, data, penalty, same_design, segments=self.segments, bounds=spline.bounds
         )
-        if self.shape is None and self.bounds is None:
+        if spline.is_linear:
             return fit
-        inequalities = inequalities_of(design, data.scaling, self.shape, self.bounds)
+        inequalities = inequalities_of(design, data.scaling, spline.shape, spline.bounds)
         coefficients, held = minimise_subject_to(fit.factor, fit.coefficients, inequalities)
         return replace(fit, coefficients=coefficients, held=held)
 
 
 @dataclass(frozen=True, eq=False)
 class PSplineFit(LeastSquaresFit):
-    lam: Floats
     segments: Ints
     bounds: Bounds | None
     held: Factor | None = None
@@ -254,8 +290,16 @@ class PSplineFit(LeastSquaresFit):
     def df(self) -> Floats:
         return self.batch.total(self.leverages(self.held))
 
-    def report(self) -> Table:
-        return {"lam": self.lam, "segments": self.segments}
+    def smoothness(self) -> Table:
+        return {"segments": self.segments.astype(float)}
+
+    def value_range(self) -> tuple[Floats, Floats] | None:
+        if self.bounds is None:
+            return None
+        (low, high), count = self.bounds, len(self.segments)
+        return np.full(count, -np.inf if low is None else low), np.full(
+            count, np.inf if high is None else high
+        )
 
     def _within_bounds(self, values: Floats) -> Floats:
         """Stop the straight continuation at the bounds. Within the data this removes only rounding."""

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Extent
 from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled, compiled_sum
+from ..partitions import Extent
 from ..records import Record
+from ..units import Units, measure
 from .banded import Equations, Factor, factorise
 from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
 
@@ -35,9 +36,12 @@ class Scaling(Record):
 
     @classmethod
     def of(cls, batch: Batch) -> "Scaling":
-        units = np.empty((3, batch.n_series))
-        _measure(batch.y, batch.w, batch.offsets, units)
-        return cls(units[0], units[1], units[2])
+        units = measure(batch, batch.w)
+        return cls(units.w * np.maximum(units.n, 1), np.nan_to_num(units.centre), units.y)
+
+    def units(self, n: Floats) -> Units:
+        """Return the same for series of `n` observations, as the criteria take it."""
+        return Units(n, self.total_weight / n, self.magnitude, self.level, n)
 
     @classmethod
     def of_extent(cls, extent: Extent) -> "Scaling":
@@ -85,21 +89,6 @@ def reduce_rows(batch: Batch, design: Design, scaling: Scaling | None = None) ->
     column_weight[column_weight < 1e-250] = NO_WEIGHT
     factor = factorise(equations, design.columns, rss, frozen(follows), RIDGE * column_weight)
     return Reduced(design, units, factor, column_weight)
-
-
-@compiled_sum
-def _measure(y: Floats, w: Floats, offsets: Ints, units: Floats) -> None:
-    for series in range(len(offsets) - 1):
-        rows = range(np.uint64(offsets[series]), np.uint64(offsets[series + 1]))
-        total = level = magnitude = 0.0
-        for row in rows:
-            total += w[row]
-        total = total if total > 0 else 1.0
-        for row in rows:
-            level += w[row] / total * y[row]
-            magnitude += w[row] / total * abs(y[row])
-        units[0, series], units[1, series] = total, level
-        units[2, series] = magnitude if magnitude > 1e-300 else 1.0
 
 
 @compiled

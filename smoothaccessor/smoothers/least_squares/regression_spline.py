@@ -1,31 +1,45 @@
 """Regression splines: step functions, piecewise polynomials, and plain and natural splines."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..base import Extent, Fit, Kind, PartitionPlan, Poolable, Smoother, Table
-from ..batch import Batch, Flags, Floats, Ints, Points, offsets_of
+from ..base import FamilyName, Fit, Kind, Selection, Table, remark
+from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..criteria import Candidates
+from ..partitions import Extent, Partitionable, PartitionPlan
+from ..records import cached_property
 from ..repeats import repeats
-from ..settings import check_at_most_one, check_flag, check_integer, check_number, is_number
+from ..selection import Tunable
+from ..settings import (
+    PerSeries,
+    check_at_most_one,
+    check_flag,
+    check_integer,
+    check_number,
+    is_number,
+    is_per_series,
+)
 from ..threads import parallel_map
+from ..ties import starts_of_ties
 from . import power_basis
-from .fit import EXACT_FIT, LeastSquaresFit
+from .fit import LeastSquaresFit
 from .knots import KnottedSplines, known_range, quantile_knots, splines_on
 from .partitions import SummedFactors
 from .reduction import Reduced, Scaling, reduce_rows
 
-KNOT_COUNTS = (*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, 200)
+KNOT_COUNTS = np.array(
+    [*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, *np.geomspace(200, 12_800, 19).round()]
+)
 """What GCV chooses among."""
+FIRST_MAX_KNOTS = 200
 ROWS_IN_ONE_PASS = 1 << 16
-MAX_VARIANCE = 2.0
-"""Of a curve with chosen knots, in the middle of the widest gap, in units of one observation's variance."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RegressionSpline(Poolable):
+class RegressionSpline(Tunable, Partitionable):
     """Fit polynomial pieces that meet at a few knots, by weighted least squares.
 
     Minimises ``sum(w * (y - f(x))**2)`` with no penalty, as R's `lm` does with `bs`, `ns` or `cut`. The
@@ -39,7 +53,8 @@ class RegressionSpline(Poolable):
     df : int, optional
         The number of coefficients, with the intercept: R's ``bs(df=5)`` is ``df=6``. The knots go at evenly
         spaced quantiles of x; those that ties make equal count once. With neither `knots` nor `df`, GCV
-        chooses from 0 to 200 knots, and spends at most half of the distinct x on coefficients.
+        chooses the number of knots, and spends at most half of the distinct x on coefficients. It may be a
+        Series, dict or DataArray with a value for each series.
     degree : int, default 3
         The degree of the pieces, up to 10. 0 is a step function.
     continuity : int, optional
@@ -49,8 +64,15 @@ class RegressionSpline(Poolable):
         Make a cubic spline straight beyond the first and last x, which steadies its ends.
     robust : bool or int, default False
         Passes of bisquare reweighting, which discount outliers. True is three.
+    family : {"gaussian", "poisson", "binomial", "gamma"}, default "gaussian"
+        Fit counts or positive amounts on a log scale, or proportions on a logit scale.
     pooled : bool, default False
         Let GCV choose one number of knots for all series together.
+
+    See Also
+    --------
+    PSpline : Many knots, tamed by a penalty.
+    Mars : Knots that are placed to fit.
 
     Notes
     -----
@@ -67,13 +89,17 @@ class RegressionSpline(Poolable):
     """
 
     knots: Sequence[Any] | None = None
-    df: int | None = None
+    df: int | PerSeries | None = None
     degree: int = 3
     continuity: int | None = None
     natural: bool = False
     robust: bool | int = False
+    family: FamilyName = "gaussian"
     pooled: bool = False
 
+    parameter = "df"
+    per_series = ("df",)
+    is_sum_of_terms = True
     positions: ClassVar = ("knots",)
     reports: ClassVar = {"knots": Kind.COUNT}
     tables: ClassVar = power_basis.TABLES
@@ -92,12 +118,13 @@ class RegressionSpline(Poolable):
         check_at_most_one(knots=self.knots is not None, df=self.df is not None, pooled=self.pooled)
         if self.knots is not None:
             object.__setattr__(self, "knots", _checked_knots(self.knots))
-        if self.df is not None:
+        if not (self.df is None or is_per_series(self.df)):
+            df: Any = self.df
             check_integer("df", self.df, self._df_without_knots, 10**6)
-            if spare := (self.df - self._df_without_knots) % self.multiplicity:
+            if spare := (df - self._df_without_knots) % self.multiplicity:
                 raise ValueError(
-                    f"df={self.df} cannot be met: each knot adds {self.multiplicity} at this continuity. "
-                    f"Use df={self.df - spare} or df={self.df - spare + self.multiplicity}."
+                    f"df={df} cannot be met: each knot adds {self.multiplicity} at this continuity. "
+                    f"Use df={df - spare} or df={df - spare + self.multiplicity}."
                 )
 
     @property
@@ -111,35 +138,44 @@ class RegressionSpline(Poolable):
 
     @property
     def overhead(self) -> int:
-        return self.df or 4 + len(self.knots or ())
+        return self.df if isinstance(self.df, int) else 4 + len(self.knots or ())
 
-    def fit(self, batch: Batch) -> Fit:
+    @property
+    def rule(self) -> str | None:
+        return "gcv" if self.knots is None and self.df is None else None
+
+    @property
+    def has_default_basis(self) -> bool:
+        return self.rule is not None
+
+    def check_setting(self, name: str, value: float) -> None:
+        super().check_setting(name, int(value) if value.is_integer() else value)
+
+    def level_of(self, values: Floats) -> Floats:
+        return -np.log1p((values - self._df_without_knots) / self.multiplicity)
+
+    def settings_at(self, levels: Floats) -> Table:
+        return {"df": self._df_without_knots + self.multiplicity * _counts_at(levels).astype(float)}
+
+    def larger_basis(self, batch: Batch) -> Table:
+        limit = _max_knots(batch)
+        can_grow = (limit < KNOT_COUNTS[-1]) & (limit < batch.sizes / 2)
+        return {"max_knots": np.where(can_grow, 4 * limit, np.nan)}
+
+    def candidates(self, batch: Batch) -> "KnotCandidates":
+        return KnotCandidates(self, batch)
+
+    def select(self, batch: Batch) -> Selection:
         if self.knots is not None:
-            return self._solve(batch, reduce_rows(batch, self._on_given_knots(batch)))
-        if self.df is not None:
-            counts = np.full(batch.n_series, (self.df - self._df_without_knots) // self.multiplicity)
-        else:
-            counts = self._best_counts(batch.doubting_ends() if self.robust_passes else batch)
-        return self._solve(batch, reduce_rows(batch, self._on_quantiles(batch, counts)))
+            return Selection(self._solve(batch, reduce_rows(batch, self._on_given_knots(batch))), {})
+        selection = super().select(batch)
+        if self.df is None:
+            return selection
+        falls_short = selection.fit.df() < selection.smoothness["df"]
+        return selection._replace(status=remark(None, falls_short, "df not reached"))
 
     def partition_plan(self, extent: Extent) -> PartitionPlan | None:
         return None if self.knots is None else SummedFactors(self._on_given_knots, self._solve, extent)
-
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        """A choice is minus a position in `KNOT_COUNTS`, so that the highest is the smoothest."""
-        return np.array([1.0 - len(KNOT_COUNTS)]), np.zeros(1)
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        counts, which = np.unique([_count_at(choice) for choice in choices], return_inverse=True)
-        maximum = self._max_knots(batch)
-        tried = [np.minimum(count, maximum) for count in counts]
-        scores = self._log_gcv(batch, tried)
-        scores[~np.array([self._is_steady(batch, each) for each in tried])] = 0  # No better than the mean.
-        # A series that cannot judge every candidate has no say.
-        return (scores * batch.sizes)[:, np.isfinite(scores).all(axis=0)].sum(axis=1)[which]
-
-    def at_choice(self, choice: Floats) -> Smoother:
-        return replace(self, df=self._df_without_knots + self.multiplicity * _count_at(choice), pooled=False)
 
     @property
     def _df_without_knots(self) -> int:
@@ -167,48 +203,53 @@ class RegressionSpline(Poolable):
             batch, data, ends, data.design.same_design, multiplicity=self.multiplicity
         )
 
-    def _best_counts(self, batch: Batch) -> Ints:
-        maximum = self._max_knots(batch)
-        candidates = np.array([count for count in KNOT_COUNTS if count <= maximum.max()])
-        scores = self._log_gcv(batch, [np.minimum(count, maximum) for count in candidates])
-        scores[(candidates[:, None] > maximum) | np.isnan(scores)] = np.inf
-        best, doubtful = np.zeros(batch.n_series, np.int64), np.ones(batch.n_series, bool)
-        while doubtful.any():
-            winners = scores.argmin(axis=0)
-            best[doubtful] = candidates[winners[doubtful]]
-            doubtful[doubtful] = ~self._is_steady(batch.of_series(doubtful), best[doubtful])
-            scores[winners[doubtful], doubtful] = np.inf
-        return best
 
-    def _is_steady(self, batch: Batch, counts: Ints) -> Flags:
-        """GCV sees only the rows, and would let the curve swing between them."""
-        fit = self._solve(batch, reduce_rows(batch, self._on_quantiles(batch, counts)))
-        variance = (
-            fit.variance(batch.middle_of_widest_gap()) * batch.total(batch.w) / batch.total(batch.w > 0)
+class KnotCandidates(Candidates):
+    """A level is `-log(1 + knots)`."""
+
+    def __init__(self, spline: RegressionSpline, batch: Batch) -> None:
+        self.spline, self.batch, self.scaling = spline, batch, Scaling.of(batch)
+        self.units = self.scaling.units(batch.total(batch.w > 0))
+
+    def limits(self) -> tuple[Floats, Floats]:
+        return -np.log1p(self._max_counts), np.zeros(self.batch.n_series)
+
+    def fit(self, levels: Floats) -> Fit:
+        return self._fit(self.batch, _counts_at(levels), self.scaling)
+
+    def rss_and_df(self, levels: Floats) -> tuple[Floats, Floats]:
+        counts, which = np.unique(_counts_at(levels).T, axis=0, return_inverse=True)
+        copies = len(counts) if len(counts) * len(self.batch.x) <= ROWS_IN_ONE_PASS else 1
+        batch = self.batch.repeated(copies)
+        scaling = self.scaling if copies == 1 else Scaling.of(batch)
+
+        def measure(counts: Ints) -> tuple[Floats, Floats]:
+            fit = self._fit(batch, counts, scaling)
+            return fit.factor.rss, fit.df()
+
+        measured = parallel_map(measure, counts.reshape(-1, batch.n_series))
+        rss, df = (np.reshape(each, counts.shape)[which.ravel()].T for each in zip(*measured, strict=True))
+        return rss * self.units.n[:, None], df
+
+    def best(self, rule: str, search: Callable[[Candidates, str], Floats]) -> Floats:
+        """Try each of `KNOT_COUNTS`."""
+        counts = KNOT_COUNTS[self._max_counts.max() >= KNOT_COUNTS]
+        scores = self.score(rule, -np.log1p(np.minimum(counts, self._max_counts[:, None])))
+        scores[(counts > self._max_counts[:, None]) | np.isnan(scores)] = np.inf
+        return -np.log1p(counts[scores.argmin(axis=1)])
+
+    def _fit(self, batch: Batch, counts: Ints, scaling: Scaling) -> "RegressionSplineFit":
+        return self.spline._solve(
+            batch, reduce_rows(batch, self.spline._on_quantiles(batch, counts), scaling)
         )
-        return (counts == 0) | (variance <= MAX_VARIANCE)
 
-    def _max_knots(self, batch: Batch) -> Ints:
+    @cached_property
+    def _max_counts(self) -> Floats:
         """GCV is erratic close to interpolation, so it may spend only half of the distinct x."""
-        observed = batch.where(batch.w > 0)
-        is_new = np.diff(observed.x, prepend=-np.inf) != 0
-        is_new[observed.offsets[:-1][observed.sizes > 0]] = True
-        distinct = observed.total(is_new).astype(np.int64)
-        return np.maximum(distinct // 2 - self._df_without_knots, 0) // self.multiplicity
-
-    def _log_gcv(self, batch: Batch, candidates: Sequence[Ints]) -> Floats:
-        """Score each series at each candidate for its number of knots, up to a constant of its own."""
-        copies = len(candidates) if len(candidates) * len(batch.x) <= ROWS_IN_ONE_PASS else 1
-        batch = batch.repeated(copies)
-        scaling, n = Scaling.of(batch), batch.total(batch.w > 0)
-
-        def score(counts: Ints) -> Floats:
-            fit = self._solve(batch, reduce_rows(batch, self._on_quantiles(batch, counts), scaling))
-            with np.errstate(divide="ignore", invalid="ignore"):
-                return np.log(np.maximum(fit.factor.rss, EXACT_FIT)) - 2 * np.log(n - fit.df())
-
-        scores = parallel_map(score, np.reshape(candidates, (-1, batch.n_series)))
-        return np.reshape(scores, (len(candidates), -1))
+        observed, spline = self.batch.where(self.batch.w > 0), self.spline
+        distinct = observed.total(starts_of_ties(observed))
+        counts = np.maximum(distinct // 2 - spline._df_without_knots, 0) // spline.multiplicity
+        return np.minimum(counts, _max_knots(self.batch))
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,8 +288,12 @@ class RegressionSplineFit(LeastSquaresFit):
         return power_basis.merged(tables)
 
 
-def _count_at(choice: Floats) -> int:
-    return KNOT_COUNTS[round(-choice[0])]
+def _counts_at(levels: Floats) -> Ints:
+    return np.rint(np.expm1(-levels)).astype(np.int64)
+
+
+def _max_knots(batch: Batch) -> Floats:
+    return np.fmax(batch.settings.get("max_knots", np.zeros(batch.n_series)), FIRST_MAX_KNOTS)
 
 
 def _checked_knots(knots: Any) -> tuple[Any, ...]:

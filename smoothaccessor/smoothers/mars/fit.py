@@ -1,26 +1,26 @@
 """A fitted MARS model for each series of a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
 from ..threads import parallel_map, spans
-from .backward import Pruned, backward_pass, gcv
+from ..units import measure, standardised
+from .backward import Pruned, gcv
 from .evaluation import combine
-from .forward import Rules, forward_pass
 from .growth import STOPS
 from .levels import Levels
 from .state import Terms
-from .tables import TABLES
 
 TASK_POINTS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class MarsFit(Fit):
-    """`forward_rss` and `pruned` belong to `(y - y_origin) / y_unit`, with weights `w / w_unit`."""
+class HingeSum(Fit):
+    """The coefficients belong to `(y - y_origin) / y_unit`, with weights `w / w_unit`."""
 
     batch: Batch
     levels: Levels
@@ -35,6 +35,7 @@ class MarsFit(Fit):
     y_origin: Floats
     y_unit: Floats
     w_unit: Floats
+    rss_unit: Floats
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return self._combine(self.coef()[:, :, None], points, derivative, squared=False)
@@ -52,8 +53,22 @@ class MarsFit(Fit):
         score = gcv(rss, sizes, self.batch.sizes, self.penalty)
         return {"gcv": score, "terms": sizes, "stopped": np.array(STOPS, object)[self.stopped]}
 
-    def table(self, name: str) -> Table:
-        return TABLES[name](self)
+    def refit(self, batch: Batch) -> Self:
+        """Keep the terms, and find their coefficients for another y and other weights."""
+        count, size = self.pruned.coef.shape
+        places = np.broadcast_to(np.eye(size), (count, size, size))
+        design = [self._combine(places[:, :, [place]], batch, 0, squared=False) for place in range(size)]
+        y_origin, y_unit, w_unit, y, root_w = standard_units(batch)
+        w, gram = root_w**2, np.empty((count, size, size))
+        for first, second in zip(*np.triu_indices(size), strict=True):
+            gram[:, first, second] = gram[:, second, first] = batch.total(w * design[first] * design[second])
+        values, vectors = np.linalg.eigh(gram)
+        is_determined = values > 1e-14 * values[:, -1:]
+        root = vectors * np.where(is_determined, np.maximum(values, 1e-300) ** -0.5, 0)[:, None]
+        moments = np.column_stack([batch.total(w * column * y) for column in design])
+        coef = np.einsum("sij,skj,sk->si", root, root, moments)
+        pruned = self.pruned._replace(coef=coef, root=root)
+        return replace(self, batch=batch, pruned=pruned, y_origin=y_origin, y_unit=y_unit, w_unit=w_unit)
 
     def coef(self) -> Floats:
         """Return the coefficients of the `ranked` terms, in the unit of y."""
@@ -63,8 +78,8 @@ class MarsFit(Fit):
 
     def in_units(self, rss: Floats) -> Floats:
         """Give sums of squares, by series and model, the units of y and the weights."""
-        with np.errstate(over="ignore"):
-            return rss * self.w_unit[:, None] * self.y_unit[:, None] * self.y_unit[:, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return rss * self.rss_unit[:, None]
 
     def _combine(self, factors: Floats, points: Points, derivative: int, squared: bool) -> Floats:
         x, unseen = self.levels.encode(points)
@@ -82,29 +97,8 @@ class MarsFit(Fit):
         return totals
 
 
-def fit_mars(batch: Batch, rules: Rules, prune: bool) -> MarsFit:
-    starts = batch.offsets[:-1]
-    y_origin, w_unit = np.minimum.reduceat(batch.y, starts), np.maximum.reduceat(batch.w, starts)
-    y_unit = np.maximum.reduceat(batch.y, starts) - y_origin
-    y = (batch.y - batch.per_row(y_origin)) / batch.per_row(np.where(y_unit > 0, y_unit, 1))
-    root_w = np.sqrt(batch.w / batch.per_row(w_unit))
-    levels = Levels.seen_in(batch)
-    x = frozen(levels.encode(batch)[0].T)
-
-    terms, span, stopped = forward_pass(x, y, root_w, batch.offsets, levels, rules)
-    pruned = backward_pass(span, batch.sizes, rules.penalty, prune)
-    ranked = terms.of_column[np.arange(batch.n_series)[:, None], pruned.last_column]
-    return MarsFit(
-        batch,
-        levels,
-        terms,
-        span.n_columns,
-        span.rss,
-        stopped,
-        pruned,
-        ranked,
-        rules.penalty,
-        y_origin,
-        y_unit,
-        w_unit,
-    )
+def standard_units(batch: Batch) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Return the origin and unit of y and the unit of w, then y and the root of w in those units."""
+    units = measure(batch, batch.w)
+    standard = standardised(batch, units)
+    return units.centre, units.y, units.w, standard.y.copy(), np.sqrt(standard.w)

@@ -6,12 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..base import Fit, Kind, Smoother
-from ..batch import Batch, Ints, Predictor
+from ..base import FamilyName, Fit, Kind, Smoother, Table
+from ..batch import Batch, Ints, Predictor, frozen
 from ..settings import check_flag, check_integer, check_number, suggestion
+from .backward import backward_pass
 from .candidates import usual_endspan, usual_minspan
-from .fit import fit_mars
-from .forward import Rules
+from .fit import HingeSum, standard_units
+from .forward import Rules, forward_pass
+from .levels import Levels
+from .tables import TABLES
 
 MAX_BYTES = 16e9
 MAX_STEPS = 1e13
@@ -45,6 +48,12 @@ class Mars(Smoother):
         False keeps every term of the forward pass.
     linear : name or list of names, optional
         Predictors that enter only as they are, without knots.
+    family : {"gaussian", "poisson", "binomial", "gamma"}, default "gaussian"
+        Choose the terms by least squares, and then fit their coefficients on a log or logit scale.
+
+    See Also
+    --------
+    Additive : Smooth terms, with honest bands and tests.
 
     Notes
     -----
@@ -72,6 +81,7 @@ class Mars(Smoother):
     endspan: int | None = None
     prune: bool = True
     linear: Hashable | Sequence[Hashable] = ()
+    family: FamilyName = "gaussian"
 
     reports: ClassVar[Mapping[str, Kind]] = {"gcv": Kind.NUMBER, "terms": Kind.COUNT, "stopped": Kind.TEXT}
     tables: ClassVar[Mapping[str, Mapping[str, Kind]]] = {
@@ -86,6 +96,8 @@ class Mars(Smoother):
         },
     }
     takes_several_predictors: ClassVar[bool] = True
+    is_sum_of_terms = True
+    chooses_by_least_squares = True
     takes_factors: ClassVar[bool] = True
     tile_rows: ClassVar[int] = 1 << 14
 
@@ -102,6 +114,10 @@ class Mars(Smoother):
         if isinstance(self.linear, bool) or self.linear is None:
             raise TypeError(f"linear must be a predictor's name or a list of names; got {self.linear!r}.")
         object.__setattr__(self, "linear", self._linear_names)
+
+    @property
+    def rule(self) -> str:
+        return "gcv"
 
     @property
     def _linear_names(self) -> tuple[Hashable, ...]:
@@ -124,7 +140,17 @@ class Mars(Smoother):
     def fit(self, batch: Batch) -> Fit:
         rules = self._rules(batch)
         _check_size(batch, rules)
-        return fit_mars(batch, rules, self.prune)
+        y_origin, y_unit, w_unit, y, root_w = standard_units(batch)
+        levels = Levels.seen_in(batch)
+        x = frozen(levels.encode(batch)[0].T)
+        terms, span, stopped = forward_pass(x, y, root_w, batch.offsets, levels, rules)
+        pruned = backward_pass(span, batch.sizes, rules.penalty, self.prune)
+        ranked = terms.of_column[np.arange(batch.n_series)[:, None], pruned.last_column]
+        with np.errstate(over="ignore"):
+            units = y_origin, y_unit, w_unit, w_unit * y_unit * y_unit
+        return MarsFit(
+            batch, levels, terms, span.n_columns, span.rss, stopped, pruned, ranked, rules.penalty, *units
+        )
 
     def _rules(self, batch: Batch) -> Rules:
         sizes, n_predictors = batch.sizes, len(batch.predictors)
@@ -147,6 +173,11 @@ class Mars(Smoother):
             endspan=spacing(self.endspan, usual_endspan),
             bends=np.array([predictor.name not in linear for predictor in batch.predictors]),
         )
+
+
+class MarsFit(HingeSum):
+    def table(self, name: str) -> Table:
+        return TABLES[name](self)
 
 
 def _check_size(batch: Batch, rules: Rules) -> None:

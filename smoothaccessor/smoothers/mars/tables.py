@@ -1,7 +1,6 @@
 """Fitted MARS models written out: their terms, each predictor's worth, and the steps that led to them."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,16 +8,14 @@ from ..base import Table
 from ..batch import Floats, Ints
 from ..terms import difference, hinge, variable
 from .backward import gcv
+from .fit import HingeSum
 from .state import HINGE, LINEAR
-
-if TYPE_CHECKING:
-    from .fit import MarsFit
 
 FAR = 1e4
 """A line this many ranges from zero shows its origin, since the intercept would lose digits to it."""
 
 
-def coefficients(fit: "MarsFit") -> Table:
+def coefficients(fit: HingeSum) -> Table:
     """List the kept terms, in the order in which they were found."""
     series, places = _places_below(fit.pruned.size)
     places = places[np.lexsort((fit.ranked[series, places], series))]
@@ -32,7 +29,7 @@ def coefficients(fit: "MarsFit") -> Table:
     return {"series": series, "term": _spell_all(fit, series, terms), "coef": coef}
 
 
-def importance(fit: "MarsFit") -> Table:
+def importance(fit: HingeSum) -> Table:
     """Rank the predictors by the nested models, up to the kept one, that use them.
 
     `subsets` counts those models. `rss` and `gcv` add up how much each improves on the next smaller one; they
@@ -63,7 +60,7 @@ def importance(fit: "MarsFit") -> Table:
     }
 
 
-def path(fit: "MarsFit") -> Table:
+def path(fit: HingeSum) -> Table:
     """List each term as it was added and removed, with the size and scores of the model after that."""
     series, steps = _places_below(2 * fit.n_columns - 1)
     n_columns = fit.n_columns[series]
@@ -85,7 +82,7 @@ def path(fit: "MarsFit") -> Table:
     }
 
 
-TABLES: dict[str, Callable[["MarsFit"], Table]] = {
+TABLES: dict[str, Callable[[HingeSum], Table]] = {
     "coefficients": coefficients,
     "importance": importance,
     "path": path,
@@ -97,7 +94,7 @@ def _places_below(counts: Ints) -> tuple[Ints, ...]:
     return (np.arange(counts.max()) < counts[:, None]).nonzero()
 
 
-def _ancestors(fit: "MarsFit", series: Ints, terms: Ints) -> Iterator[tuple[Ints, Ints]]:
+def _ancestors(fit: HingeSum, series: Ints, terms: Ints) -> Iterator[tuple[Ints, Ints]]:
     """Walk from terms to the intercept, giving the positions still on the way and the terms reached."""
     links = np.arange(len(terms))
     while terms.any():
@@ -106,19 +103,19 @@ def _ancestors(fit: "MarsFit", series: Ints, terms: Ints) -> Iterator[tuple[Ints
         terms = fit.terms.parent[series[links], terms]
 
 
-def _is_plain_line(fit: "MarsFit", series: Ints, terms: Ints) -> Ints:
+def _is_plain_line(fit: HingeSum, series: Ints, terms: Ints) -> Ints:
     """Flag the terms that are spelt as a bare predictor, with their origin moved into the intercept."""
     at = series, terms
     is_near = np.abs(fit.terms.knot[at] * fit.terms.slope[at]) < FAR
     return (fit.terms.shape[at] == LINEAR) & (fit.terms.parent[at] == 0) & is_near
 
 
-def _spell_all(fit: "MarsFit", series: Ints, terms: Ints) -> np.ndarray:
+def _spell_all(fit: HingeSum, series: Ints, terms: Ints) -> np.ndarray:
     cases = zip(series.tolist(), terms.tolist(), _is_plain_line(fit, series, terms).tolist(), strict=True)
     return np.array([_spell(fit, *case) for case in cases], object)
 
 
-def _spell(fit: "MarsFit", series: int, term: int, is_plain_line: bool) -> str:
+def _spell(fit: HingeSum, series: int, term: int, is_plain_line: bool) -> str:
     if is_plain_line:
         return variable(fit.batch.predictors[fit.terms.predictor[series, term]].name)
     parts = []
@@ -128,7 +125,7 @@ def _spell(fit: "MarsFit", series: int, term: int, is_plain_line: bool) -> str:
     return "*".join(reversed(parts)) or "1"
 
 
-def _spell_last_part(fit: "MarsFit", series: int, term: int) -> str:
+def _spell_last_part(fit: HingeSum, series: int, term: int) -> str:
     position, shape, knot = (
         column[series, term] for column in (fit.terms.predictor, fit.terms.shape, fit.terms.knot)
     )

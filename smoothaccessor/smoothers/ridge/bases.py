@@ -1,7 +1,7 @@
 """The functions that a kernel ridge fit is a sum of: kernels about some centres, or monomials.
 
-Arrays hold a stack of designs along their first axis. Each design has its own `inverse_width`, the factor on x that
-stands for gamma: its root, or for the Laplacian kernel gamma itself.
+Arrays hold a stack of designs along their first axis. Each design has its own `inverse_width`, the factor on
+x that stands for gamma: its root, or for the Laplacian kernel gamma itself.
 """
 
 import math

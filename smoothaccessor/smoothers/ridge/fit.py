@@ -7,7 +7,7 @@ with a the axes at a point, D = diag(1 / (λ + alpha)) and p = P' W^½ 1, its va
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -47,8 +47,11 @@ Measure = Callable[[Floats, Ints, Ints], Floats]
 @dataclass(frozen=True, eq=False)
 class RidgeFit(Fit):
     batch: Batch
+    scales: Floats | None
+    """What each series' predictors are divided by."""
     solver: Solver
-    gamma: Floats
+    gamma: float | None
+    """If it was given."""
     solutions: tuple[Solution, ...]
     at_rows: Floats
     """The fitted values that came free with the solution, and NaN for the others."""
@@ -93,25 +96,35 @@ class RidgeFit(Fit):
             df[solution.series] = (axes.shrinkage(solution.alpha) * shares[:, None]).sum(axis=2)
         return df + self.solver.center
 
+    def smoothness(self) -> Table:
+        alpha = np.full(self.batch.n_series, self.solver.alpha or np.nan)
+        for solution in self.solutions if self.solver.alpha is None else ():
+            with np.errstate(over="ignore"):
+                alpha[solution.series] = solution.alpha * np.exp(solution.log_unit)[:, None]
+        return {"alpha": alpha, "search_rank": np.full(len(alpha), float(self.solver.search_rank))}
+
     def report(self) -> Table:
-        alpha, rank = np.full(self.batch.n_series, self.solver.alpha or np.nan), self.batch.sizes
+        rank = self.batch.sizes
         for solution in self.solutions:
-            if self.solver.alpha is None:
-                with np.errstate(over="ignore"):
-                    alpha[solution.series] = solution.alpha * np.exp(solution.log_unit)[:, None]
             if solution.axes is not None and not self.solver.has_monomials:
                 rank[solution.series] = solution.axes.transform.any(axis=2).sum(axis=1, keepdims=True)
-        return {"alpha": alpha, "gamma": self.gamma, "rank": rank}
+        is_given = self.gamma is not None or self.solver.is_linear
+        return {"rank": rank} | ({"gamma": np.full(len(rank), self.gamma, float)} if is_given else {})
+
+    def _scaled_x(self, points: Points) -> Floats:
+        return points.x if self.scales is None else points.x / points.per_row(self.scales)
 
     def _axes(self, solution: Solution) -> Axes:
         if solution.axes is not None:
             return solution.axes
-        stack = Stack.of(self.batch, solution.series, self.solver.center)
+        stack = Stack.of(
+            replace(self.batch, x=self._scaled_x(self.batch)), solution.series, self.solver.center
+        )
         with serial_blas(self.batch):
             return self.solver.spectrum(stack, solution.basis.inverse_width).axes
 
     def _in_chunks(self, points: Points, measure_for: Callable[[Solution], Measure]) -> Floats:
-        x, sizes, results = as_columns(points.x), points.sizes, np.empty(len(points.x))
+        x, sizes, results = as_columns(self._scaled_x(points)), points.sizes, np.empty(len(points.x))
 
         def fill(solution: Solution) -> None:
             counts = sizes[solution.series.ravel()]
@@ -145,15 +158,16 @@ def _chunks(counts: Ints, length: int) -> tuple[Ints, Ints]:
 
 
 def fit_ridge(
-    solver: Solver, batch: Batch, order: Ints | None, inverse_width: Floats, gamma: Floats
-) -> RidgeFit:
+    solver: Solver, batch: Batch, order: Ints | None, inverse_width: Floats, log_alpha: Floats
+) -> tuple[tuple[Solution, ...], Floats]:
+    """Return the solutions, and the fitted values that came with them. A `log_alpha` of NaN is chosen."""
     at_rows = np.full(len(batch.y), np.nan)
 
     def solve(series: Ints) -> Solution:
         stack, own_inverse_width = Stack.of(batch, series, solver.center, order), inverse_width[series[:, 0]]
         basis: Bumps | Monomials
         if solver.is_dual(stack):
-            alpha, dual = _solve_dual(solver, stack, own_inverse_width)
+            alpha, dual = _solve_dual(solver, stack, own_inverse_width, log_alpha[series])
             _note_fitted(stack, alpha, dual, at_rows)
             axes, basis, coef = (
                 None,
@@ -162,17 +176,19 @@ def fit_ridge(
             )
         else:
             spectrum = solver.spectrum(stack, own_inverse_width)
-            axes, alpha = spectrum.axes, solver.best_alpha(spectrum, own_inverse_width)
+            axes, alpha = spectrum.axes, solver.best_alpha(spectrum, own_inverse_width, log_alpha[series])
             basis, coef = axes.basis, axes.of_y * axes.shrinkage(alpha) @ axes.transform.swapaxes(1, 2)
         coef *= stack.y_unit[:, :, None]
         log_unit, total_w = solver.log_unit(stack, own_inverse_width), np.square(stack.root_w).sum(axis=1)
         return Solution(series, basis, coef, stack.mean, alpha, log_unit, total_w, stack.w_unit, axes)
 
     solutions = parallel_map(solve, stacked_series(batch, inverse_width, solver.max_exact_rows))
-    return RidgeFit(batch, solver, gamma, tuple(solutions), at_rows)
+    return tuple(solutions), at_rows
 
 
-def _solve_dual(solver: Solver, stack: Stack, inverse_width: Floats) -> tuple[Floats, Floats]:
+def _solve_dual(
+    solver: Solver, stack: Stack, inverse_width: Floats, log_alpha: Floats
+) -> tuple[Floats, Floats]:
     """Return alpha, and the c that solves (W^½ K W^½ + alpha) c = W^½ y, by design and member."""
     if solver.alpha is None:
         spectrum = solver.spectrum(stack, inverse_width)
@@ -183,7 +199,7 @@ def _solve_dual(solver: Solver, stack: Stack, inverse_width: Floats) -> tuple[Fl
         matrix = weighted_matrix(stack, every_bump(stack, solver.formula, inverse_width))
         matrix.reshape(len(matrix), -1)[:, :: stack.n_rows + 1] += alpha
         return np.broadcast_to(alpha, stack.series.shape), _solve_positive(matrix, stack.weighted_y())
-    alpha = solver.best_alpha(spectrum, inverse_width)
+    alpha = solver.best_alpha(spectrum, inverse_width, log_alpha)
     return alpha, spectrum.dual_coef(alpha)
 
 

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from ..base import Fit, Kind, Poolable, Smoother
+from ..base import Kind, Table
 from ..batch import Batch, Floats, Predictor
+from ..selection import Tunable
 from ..settings import check_choice, check_flag, check_integer, check_number
 from .bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
-from .blas import serial_blas
-from .fit import fit_ridge
-from .search import choose_inverse_width, inverse_width_limits, per_series
-from .solver import EXACT_ROWS, USUAL_RANK, Solver
-from .stacks import Stack, standard_order, thinned
+from .candidates import RidgeCandidates
+from .solver import EXACT_ROWS, MAX_GROWN_RANK, SEARCH_RANK, USUAL_RANK, Solver
 
 KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "polynomial": POLYNOMIAL, "linear": POLYNOMIAL}
 MAX_RANK = 10_000
@@ -25,7 +22,7 @@ MAX_STEPS = 2e13
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class KernelRidge(Poolable):
+class KernelRidge(Tunable):
     """Kernel ridge regression: the f that minimises ``sum(w * (y - f(x)) ** 2) + alpha * norm(f) ** 2``.
 
     It is a sum of kernels about the rows, with coefficients ``inv(K + alpha * diag(1 / w)) @ y``.
@@ -36,8 +33,9 @@ class KernelRidge(Poolable):
         ``exp(-gamma * sum((x - z) ** 2))``, ``exp(-gamma * sum(abs(x - z)))``,
         ``(gamma * x @ z + coef0) ** degree`` or ``x @ z``. The last two take x as given, and times from 1970.
     gamma : float, optional
-        On a time axis, x is in ``time_unit``. The default has the lowest leave-one-out error; for the
-        polynomial kernel it is one over the mean of ``x @ x``.
+        On a time axis, x is in ``time_unit``. The default has the lowest leave-one-out error, with several
+        predictors each divided by its standard deviation. For the polynomial kernel it is one over the mean
+        of ``x @ x``.
     alpha : float or "cv", default "cv"
         The penalty. "cv" takes the one with the lowest leave-one-out error.
     degree : int, default 3
@@ -49,15 +47,19 @@ class KernelRidge(Poolable):
         False equals scikit-learn.
     rank : int, optional
         Fit a series of more rows than this on so many of them, by Nyström's approximation. By default the fit
-        is exact up to 4,096 rows, and has up to 512 such landmarks beyond.
+        is exact up to 4,096 rows, and has 512 such landmarks beyond, or up to 2,048 if the data need them.
     pooled : bool, default False
         Choose one gamma and one alpha for all series together.
 
+    See Also
+    --------
+    Kernel : Local polynomials, with a bandwidth for each predictor.
+
     Notes
     -----
-    In the summary, a ``rank`` below ``n`` shows that landmarks were used, and how many. One gamma serves all
-    predictors, so put them on comparable scales. Derivatives need one predictor, and a kernel other than the
-    Laplacian.
+    In the summary, a ``rank`` below ``n`` shows that landmarks were used, and how many. A given gamma serves
+    all predictors, so put them on comparable scales. Derivatives need one predictor, and a kernel other than
+    the Laplacian.
 
     Examples
     --------
@@ -67,9 +69,9 @@ class KernelRidge(Poolable):
     [1.0, -0.994]
     """
 
-    kernel: str = "rbf"
+    kernel: Literal["rbf", "laplacian", "polynomial", "linear"] = "rbf"
     gamma: float | None = None
-    alpha: float | str = "cv"
+    alpha: float | Literal["cv"] = "cv"
     degree: int = 3
     coef0: float = 1
     center: bool = True
@@ -77,6 +79,7 @@ class KernelRidge(Poolable):
     pooled: bool = False
 
     reports: ClassVar[Mapping[str, Kind]] = {"alpha": Kind.NUMBER, "gamma": Kind.NUMBER, "rank": Kind.COUNT}
+    parameter = "alpha"
     takes_several_predictors: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -106,62 +109,34 @@ class KernelRidge(Poolable):
                 "every row. Use kernel='rbf'."
             )
 
-    def fit(self, batch: Batch) -> Fit:
-        with serial_blas(batch):
-            return self._fit(batch)
+    @property
+    def rule(self) -> str | None:
+        return "cv" if self.alpha == "cv" or self._searches_gamma else None
 
-    def _fit(self, batch: Batch) -> Fit:
-        solver = self._solver(batch)
-        has_landmarks = batch.sizes.max() > solver.max_exact_rows and not solver.has_monomials
-        order = standard_order(batch) if has_landmarks or self._searches_gamma else None
-        if order is not None and self._searches_gamma:
-            inverse_width = choose_inverse_width(solver, thinned(batch, order))
-        else:
-            inverse_width = np.exp(self._inverse_width_limits(solver, batch)[0])
+    @property
+    def has_default_basis(self) -> bool:
+        return self.rank is None and self._searches_gamma
+
+    def larger_basis(self, batch: Batch) -> Table:
+        rank = _search_rank(batch)
+        can_grow = (rank < MAX_GROWN_RANK) & (2 * rank < batch.sizes)
+        return {"search_rank": np.where(can_grow, 2 * rank, np.nan)}
+
+    def candidates(self, batch: Batch) -> RidgeCandidates:
+        gamma = None if self.gamma is None or self.kernel == "linear" else float(self.gamma)
+        return RidgeCandidates(batch, self._solver(batch), gamma, self._power, self._searches_gamma)
+
+    def given_levels(self, batch: Batch) -> Floats | None:
+        """A level is `[-log(inverse width), log(alpha)]`."""
+        if "gamma" not in batch.settings:
+            return None
+        return np.column_stack(
+            [-np.log(batch.settings["gamma"]) / self._power, np.log(batch.settings["alpha"])]
+        )
+
+    def settings_at(self, levels: Floats) -> Table:
         with np.errstate(over="ignore"):
-            gamma = (
-                inverse_width**self._power
-                if self.gamma is None
-                else np.full(batch.n_series, float(self.gamma))
-            )
-        return fit_ridge(solver, batch, order, inverse_width, gamma * (np.nan if solver.is_linear else 1))
-
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        """A choice is `[-log(inverse_width), log(alpha)]`. What is given has no room to move."""
-        solver, sample = self._solver(batch), thinned(batch, standard_order(batch))
-        minimum, maximum = self._inverse_width_limits(solver, sample)
-
-        def alpha_limits(stack: Stack, inverse_width: Floats) -> Floats:
-            limits = np.stack(solver.log_alpha_limits(stack, inverse_width), axis=1)
-            return (limits + solver.log_unit(stack, inverse_width)[:, None])[:, None]
-
-        if solver.alpha is None:
-            log_alpha = per_series(solver, sample, np.exp(minimum), alpha_limits, 2)
-        else:
-            log_alpha = np.log([solver.alpha])
-        return np.array([-maximum.max(), log_alpha.min()]), np.array([-minimum.min(), log_alpha.max()])
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        solver, sample = self._solver(batch), thinned(batch, standard_order(batch))
-        spectrum_of = solver.trial_spectrum if self._searches_gamma else solver.spectrum
-
-        def errors(log_alpha: Floats, stack: Stack, inverse_width: Floats) -> Floats:
-            return spectrum_of(stack, inverse_width).leave_one_out(
-                solver.in_stack(log_alpha, stack, inverse_width)[:, None]
-            )
-
-        scores = np.empty(len(choices))
-        for width in np.unique(choices[:, 0]):
-            tried = choices[:, 0] == width
-            inverse_width = np.full(batch.n_series, math.exp(-width))
-            each = per_series(solver, sample, inverse_width, partial(errors, choices[tried, 1]), tried.sum())
-            scores[tried] = sample.sizes @ np.log(each + np.finfo(float).tiny)
-        return scores
-
-    def at_choice(self, choice: Floats) -> Smoother:
-        gamma = math.exp(-self._power * choice[0]) if self.gamma is None else self.gamma
-        alpha = math.exp(choice[1]) if self.alpha == "cv" else self.alpha
-        return replace(self, gamma=gamma, alpha=alpha, pooled=False)
+            return {"gamma": np.exp(-self._power * levels[:, 0]), "alpha": np.exp(levels[:, 1])}
 
     @property
     def _searches_gamma(self) -> bool:
@@ -169,14 +144,8 @@ class KernelRidge(Poolable):
 
     @property
     def _power(self) -> int:
-        """gamma is the inverse_width to this power."""
+        """gamma is the inverse width to this power."""
         return 1 if self.kernel == "laplacian" else 2
-
-    def _inverse_width_limits(self, solver: Solver, batch: Batch) -> tuple[Floats, Floats]:
-        if self.gamma is None or solver.is_linear:
-            return inverse_width_limits(solver, batch)
-        given = np.full(batch.n_series, math.log(self.gamma) / self._power)
-        return given, given
 
     def _solver(self, batch: Batch) -> Solver:
         is_linear = self.kernel == "linear"
@@ -188,7 +157,7 @@ class KernelRidge(Poolable):
             center=bool(self.center),
             rank=self.rank,
             n_predictors=len(batch.predictors),
-            minds_gaps=self._searches_gamma and self.kernel == "rbf" and len(batch.predictors) == 1,
+            search_rank=int(_search_rank(batch).max()),
         )
         self._check_size(solver, int(batch.sizes.max()))
         if self.kernel == "polynomial" and self.gamma is not None:
@@ -210,3 +179,7 @@ class KernelRidge(Poolable):
                 f"gamma={gamma} makes the polynomial kernel overflow at x={largest_x:g}. "
                 "Lower gamma, or leave it out."
             )
+
+
+def _search_rank(batch: Batch) -> Floats:
+    return np.fmax(batch.settings.get("search_rank", np.zeros(batch.n_series)), SEARCH_RANK)

@@ -1,7 +1,7 @@
 """Choose gamma by the leave-one-out error, with alpha at its best for each.
 
-The search runs over the logarithm of the inverse_width, from a kernel much wider than the data to one that barely
-touches a row's neighbours. It sees at most `SAMPLE_ROWS` rows of a series, through `SEARCH_RANK` landmarks.
+The search runs over the logarithm of the inverse width, from a kernel much wider than the data to one that
+barely touches a row's neighbours. It sees at most `SAMPLE_ROWS` rows of a series, through a few landmarks.
 Candidates lie on a lattice, so that series with the same x share the factorisations.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from ..batch import Batch, Floats, Ints
 from ..threads import parallel_map
 from .bases import POLYNOMIAL
-from .solver import SEARCH_RANK, Solver
+from .solver import Solver
 from .stacks import Stack, as_columns, stacked_series
 
 OCTAVE = math.log(2)
@@ -22,7 +22,7 @@ TIE = 1 + 1e-9
 
 
 def choose_inverse_width(solver: Solver, sample: Batch) -> Floats:
-    """Return each series' inverse_width. The sample's rows are in standard order."""
+    """Return each series' inverse width. The sample's rows are in standard order."""
     lower, upper = inverse_width_limits(solver, sample)
     best, lowest = lower.copy(), np.full(sample.n_series, np.inf)
 
@@ -68,7 +68,7 @@ def inverse_width_limits(solver: Solver, sample: Batch) -> tuple[Floats, Floats]
     usual = -np.log(unit) - np.log(np.where(mean_square > 0, mean_square, 1)) / 2
     if solver.formula.kind == POLYNOMIAL:
         return usual, usual
-    highest = usual + 4 * OCTAVE if x.shape[1] > 1 else -_log_spacing(sample) - OCTAVE / 2
+    highest = usual + 4 * OCTAVE if x.shape[1] > 1 else -_log_spacing(sample, solver.search_rank) - OCTAVE / 2
     return usual - 5 * OCTAVE, highest.clip(usual, usual + 14 * OCTAVE)
 
 
@@ -79,7 +79,7 @@ def per_series(
     measure: Callable[[Stack, Floats], Floats],
     *shape: int,
 ) -> Floats:
-    """Measure each stack, by design and member. A series whose inverse_width is NaN gets NaN."""
+    """Measure each stack, by design and member. A series whose inverse width is NaN gets NaN."""
     results = np.full((batch.n_series, *shape), np.nan)
 
     def fill(series: Ints) -> None:
@@ -96,11 +96,9 @@ def _noise_bound(stack: Stack, inverse_width: Floats) -> Floats:
     return (pairs * np.diff(stack.y) ** 2).sum(axis=2) * (1 + 2 / np.sqrt(np.count_nonzero(w, axis=2)))
 
 
-def _log_spacing(sample: Batch) -> Floats:
+def _log_spacing(sample: Batch, rank: int) -> Floats:
     """Return the typical distance between landmarks. A geometric mean overlooks gaps between clusters."""
     gaps = np.diff(sample.x, prepend=0.0)
     gaps[sample.offsets[:-1]] = 0
     n_gaps = np.maximum(sample.total(gaps > 0), 1)
-    return sample.total(np.log(np.where(gaps > 0, gaps, 1))) / n_gaps + np.log(
-        np.maximum(n_gaps / SEARCH_RANK, 1)
-    )
+    return sample.total(np.log(np.where(gaps > 0, gaps, 1))) / n_gaps + np.log(np.maximum(n_gaps / rank, 1))

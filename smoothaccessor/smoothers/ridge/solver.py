@@ -13,26 +13,24 @@ from .stacks import SAMPLE_ROWS, Stack
 EXACT_ROWS = 4096
 USUAL_RANK = 512
 SEARCH_RANK = 256
-"""Each gamma on trial gets at most this many landmarks."""
-STEADY_ALPHA = 0.02
-"""The least alpha that may be chosen where a gap is as wide as the kernel. Narrower gaps allow much less."""
+"""Each gamma on trial gets at most this many landmarks, until a series is found to need more."""
+MAX_GROWN_RANK = 2048
 ROUNDING = 1e-14
 """An alpha below this share of the kernel matrix's trace would be lost in its rounding."""
 
 
 @dataclass(frozen=True)
 class Solver:
-    """The settings in the form that the solvers need. Methods take a stack and the inverse_width of its designs."""
+    """The settings, with every default worked out. Methods take a stack and its designs' inverse widths."""
 
     formula: Formula
     is_linear: bool
-    """Then the inverse_width only keeps numbers in range, and alpha makes up for it."""
+    """Then the inverse width only keeps numbers in range, and alpha makes up for it."""
     alpha: float | None
     center: bool
     rank: int | None
     n_predictors: int
-    minds_gaps: bool
-    """Whether a chosen alpha must keep the curve from swinging between the rows, unseen by its score."""
+    search_rank: int
 
     @property
     def has_monomials(self) -> bool:
@@ -45,7 +43,7 @@ class Solver:
 
     @property
     def max_landmarks(self) -> int:
-        return self.rank or USUAL_RANK
+        return self.rank or max(USUAL_RANK, self.search_rank)
 
     def is_dual(self, stack: Stack) -> bool:
         """Whether the fit has a coefficient for each row."""
@@ -59,28 +57,29 @@ class Solver:
         return few or on_all_rows(stack, self.formula, inverse_width)
 
     def trial_spectrum(self, stack: Stack, inverse_width: Floats) -> Spectrum:
-        return self._on_few_functions(stack, inverse_width, min(self.max_landmarks, SEARCH_RANK))
+        return self._on_few_functions(stack, inverse_width, min(self.max_landmarks, self.search_rank))
 
-    def best_alpha(self, spectrum: Spectrum, inverse_width: Floats) -> Floats:
-        """Return the given or the chosen alpha, by design and member, in the stack's unit."""
+    def best_alpha(self, spectrum: Spectrum, inverse_width: Floats, log_alpha: Floats) -> Floats:
+        """Return alpha by design and member, in the stack's unit. Choose it where `log_alpha` is NaN."""
         stack, shape = spectrum.stack, spectrum.stack.series.shape
         if self.alpha is not None:
             return np.broadcast_to(self.in_stack(np.log([self.alpha]), stack, inverse_width), shape)
+
+        held = self.in_stack(log_alpha, stack, inverse_width)
+        if not np.isnan(held).any():
+            return held
 
         def score(candidates: Floats) -> Floats:
             return spectrum.leave_one_out(np.exp(candidates).reshape(*shape, -1)).reshape(candidates.shape)
 
         lower, upper = (limit.repeat(shape[1]) for limit in self.log_alpha_limits(stack, inverse_width))
         rounds = (64,) if stack.n_rows > SAMPLE_ROWS else (32, 16)  # A long series pays for each round.
-        return np.exp(minimise(score, lower, upper, rounds)).reshape(shape)
+        return np.where(np.isnan(held), np.exp(minimise(score, lower, upper, rounds)).reshape(shape), held)
 
     def log_alpha_limits(self, stack: Stack, inverse_width: Floats) -> tuple[Floats, Floats]:
         """Return the range worth searching for each design, in the stack's unit."""
         log_trace = np.log(self._trace(stack, inverse_width))
         lower = log_trace + np.log(1e-24 if self.has_monomials else 1e-10)
-        if self.minds_gaps:
-            widest = np.diff(np.sort(stack.x[:, :, 0], axis=1), axis=1).max(axis=1) * inverse_width
-            lower = np.maximum(lower, np.log(STEADY_ALPHA * widest.clip(1e-9, 1) ** 4))
         return lower, log_trace + np.log(1e2)
 
     def in_stack(self, log_alpha: Floats, stack: Stack, inverse_width: Floats) -> Floats:

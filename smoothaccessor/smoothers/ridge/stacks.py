@@ -71,7 +71,7 @@ def as_columns(x: Floats) -> Floats:
 
 
 def stacked_series(batch: Batch, inverse_width: Floats, max_exact_rows: int) -> Iterator[Ints]:
-    """Sort the series into stacks, each by design and member. Those whose inverse_width is NaN are left out."""
+    """Sort the series into stacks, each by design and member. A NaN inverse width leaves one out."""
     chosen = np.flatnonzero(~np.isnan(inverse_width))
     sizes = batch.sizes[chosen]
     # Lengths within 19% go together, but never from both sides of a size at which the method changes.

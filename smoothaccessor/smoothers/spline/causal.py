@@ -1,7 +1,7 @@
 """The smoothing spline without look-ahead: at each point, the end of the spline of the rows up to it.
 
-That is the forward information alone, continued along its tangent. The units come from a series' first rows, so
-that not even the rounding of a value depends on what follows it.
+That is the forward Kalman filter alone, continued along its tangent. The units come from a series' first
+rows, so that not even the rounding of a value depends on what follows it.
 """
 
 import math
@@ -12,9 +12,12 @@ import numpy as np
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points
 from ..compiled import compiled
+from ..density import MIN_LONG_GAP, log_density
+from ..givens import DIFFUSE
 from ..records import cached_property
+from .fit import cutoff_at_lam
 from .hermite import last_row_until
-from .kalman import DIFFUSE, Information, predict, update
+from .kalman import Information, predict, update
 
 MAX_LOG_PROCESS_VARIANCE = math.log(1e45)
 """Stands for lam = 0, with room for gaps far from the first one, which is the unit."""
@@ -26,11 +29,10 @@ _X, _VALUE, _SLOPE, _VALUE_VARIANCE, _COVARIANCE, _SLOPE_VARIANCE = range(6)
 @dataclass(frozen=True, eq=False)
 class CausalFit(Fit):
     batch: Batch
-    log_lam: float
+    log_lam: Floats
     """In the user's units."""
-    per_density: bool
-    """Whether lam is to be multiplied by the weight per unit of x so far, as a cutoff asks."""
-    reported: Table
+    cutoff: Floats
+    """Where it is not NaN, lam is multiplied by the weight per unit of x so far."""
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return self._continue(points, derivative, False)
@@ -42,12 +44,15 @@ class CausalFit(Fit):
         return self.batch.total(np.where(self.batch.w > 0, self.batch.w * self.variance(self.batch), 0))
 
     def report(self) -> Table:
-        return self.reported
+        batch, is_given = self.batch, ~np.isnan(self.cutoff)
+        density = np.where(is_given, log_density(batch.x, batch.w, batch.offsets, self.cutoff), 0)
+        cutoff = np.where(is_given, self.cutoff, cutoff_at_lam(batch, self.log_lam))
+        return {"lam": np.exp(self.log_lam + density), "cutoff": cutoff}
 
     @cached_property
     def _states(self) -> Floats:
         batch = self.batch
-        return _filter(batch.x, batch.y, batch.w, batch.offsets, self.log_lam, self.per_density)
+        return _filter(batch.x, batch.y, batch.w, batch.offsets, self.log_lam.copy(), self.cutoff.copy())
 
     def _continue(self, points: Points, derivative: int, variance: bool) -> Floats:
         batch = self.batch
@@ -55,13 +60,14 @@ class CausalFit(Fit):
 
 
 @compiled
-def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: float, per_density: bool) -> Floats:
+def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: Floats, cutoff: Floats) -> Floats:
     """Return, for each row, the state at the latest observation. One distinct x has no slope."""
     states = np.empty((len(x), 6))
     for series in range(len(offsets) - 1):
-        information = Information(DIFFUSE, 0.0, 0.0, DIFFUSE, 0.0)
+        state = Information(DIFFUSE, 0.0, 0.0, DIFFUSE, 0.0)
         first_x = latest_x = centre = per_x = per_w = base_variance = math.nan
-        weight_so_far, exact_slope_weight = 0.0, 0.0
+        weight_so_far, exact_slope_weight, per_density = 0.0, 0.0, cutoff[series] > 0
+        occupied = n_gaps = n_long = 0.0
         for row in range(offsets[series], offsets[series + 1]):
             if w[row] > 0:
                 if weight_so_far == 0:
@@ -72,21 +78,27 @@ def _filter(x: Floats, y: Floats, w: Floats, offsets: Ints, log_lam: float, per_
                         log_unit = (
                             -4 * math.log(per_x) if per_density else -3 * math.log(per_x) - math.log(per_w)
                         )
-                        base_variance = math.exp(min(log_unit - log_lam, MAX_LOG_PROCESS_VARIANCE))
-                    sparsity = (x[row] - first_x) * per_x / weight_so_far if per_density else 1.0
+                        base_variance = math.exp(min(log_unit - log_lam[series], MAX_LOG_PROCESS_VARIANCE))
+                    step = x[row] - latest_x
+                    if n_gaps and step > max(cutoff[series], MIN_LONG_GAP * occupied / n_gaps):
+                        n_long += 1
+                    else:
+                        occupied, n_gaps = occupied + step, n_gaps + 1
+                    weight = weight_so_far * n_gaps / (n_gaps + n_long)
+                    sparsity = occupied * per_x / weight if per_density else 1.0
                     gap, process_variance = (x[row] - latest_x) * per_x, base_variance * sparsity + DIFFUSE
-                    information, latest_x = predict(information, gap, process_variance)[0], x[row]
+                    state, latest_x = predict(state, gap, process_variance)[0], x[row]
                     # How well exact values would fix the slope. The rest is no variance of a natural spline.
                     sureness = exact_slope_weight * process_variance * gap
                     exact_slope_weight = 4 * (sureness + 3) / ((sureness + 4) * process_variance * gap)
-                information = update(information, w[row] * per_w, 1.0, 0.0, y[row] - centre)[0]
+                state = update(state, w[row] * per_w, 1.0, 0.0, y[row] - centre)[0]
                 weight_so_far += w[row] * per_w
-            slope_variance = 1 / information.slope_weight
-            slope, covariance = information.slope_moment * slope_variance, information.lag * slope_variance
+            slope_variance = 1 / state.slope_weight
+            slope, covariance = state.slope_moment * slope_variance, state.lag * slope_variance
             states[row, _X] = latest_x
-            states[row, _VALUE] = centre + (information.level + information.lag * slope)
+            states[row, _VALUE] = centre + (state.level + state.lag * slope)
             states[row, _SLOPE] = slope * per_x
-            states[row, _VALUE_VARIANCE] = (1 / information.weight + information.lag * covariance) * per_w
+            states[row, _VALUE_VARIANCE] = (1 / state.weight + state.lag * covariance) * per_w
             states[row, _COVARIANCE] = covariance * per_w * per_x
             of_spline = slope_variance - 1 / exact_slope_weight
             lost_to_rounding = of_spline < 1e-13 * slope_variance

@@ -14,7 +14,7 @@ import numpy as np
 from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled
 from ..records import PicklesFields, cached_property
-from .criteria import Criteria, reml_score
+from .passes import likelihood
 from .state_space import StateSpace, state_space
 
 SHORTEST_LAG = 0.5
@@ -75,10 +75,13 @@ class Knots(PicklesFields):
 
     def reml(self, correlated: Correlated, log_lam: Floats) -> tuple[Floats, Floats]:
         """Return the criterion, and the log determinant whose slope gives the df."""
-        cost, log_det = Criteria(correlated.system).likelihood(log_lam)
+        cost, log_det = likelihood(correlated.system, log_lam)
         known_cost, residual_df = self._evidence
-        score = reml_score(
-            cost + known_cost[:, None], log_det + correlated.log_det[:, None], residual_df, log_lam
+        score = (
+            residual_df[:, None] * np.log(cost + known_cost[:, None] + 1e-22)
+            + log_det
+            + correlated.log_det[:, None]
+            - 1e-6 * log_lam
         )
         return score, log_det
 
@@ -112,7 +115,7 @@ class Knots(PicklesFields):
 
 
 def least_cost(system: StateSpace, log_lam: Floats) -> Floats:
-    return Criteria(system).likelihood(log_lam[:, None])[0][:, 0]
+    return likelihood(system, log_lam[:, None])[0][:, 0]
 
 
 @compiled

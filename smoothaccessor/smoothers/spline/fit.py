@@ -8,14 +8,16 @@ filter measures it, and it is subtracted.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..base import Fit
+from ..base import Fit, Table
 from ..batch import Batch, Floats, Points
+from ..density import cutoff_of
 from ..records import cached_property
 from .posterior import Posterior
-from .state_space import INDEPENDENT, Units
+from .state_space import INDEPENDENT
 
 SHARPENING = 1e24
 """With its weights this much larger, an observation is exact."""
@@ -58,6 +60,16 @@ class CurveFit(Fit):
 
 
 @dataclass(frozen=True, eq=False)
+class SplineFit(CurveFit):
+    log_lam: Floats
+    """In the user's units."""
+    period: float | None
+
+    def report(self) -> Table:
+        return {"cutoff": cutoff_at_lam(self.batch, self.log_lam, self.period)}
+
+
+@dataclass(frozen=True, eq=False)
 class Uncertainty:
     process: Posterior
     wandering: Posterior
@@ -84,12 +96,6 @@ class Uncertainty:
             )
 
 
-def log_density(units: Units, period: float | None = None) -> Floats:
-    """Return the logarithm of the mean weight over the mean step, in the user's units."""
-    steps, span = (units.n - 1, units.x) if period is None else (units.n, period)
-    return np.log(units.w) + np.log(np.maximum(steps, 1)) - np.log(span)
-
-
 def log_lam_at_cutoff(cutoff: float | Floats, log_density: float | Floats) -> Floats:
     """Return the lam that halves a wave of this length: its gain is `1 / (1 + lam frequency^4 / density)`."""
     return log_density + 4 * np.log(cutoff / math.tau)
@@ -97,3 +103,8 @@ def log_lam_at_cutoff(cutoff: float | Floats, log_density: float | Floats) -> Fl
 
 def cutoff_at_log_lam(log_lam: Floats, log_density: Floats) -> Floats:
     return math.tau * np.exp((log_lam - log_density) / 4)
+
+
+def cutoff_at_lam(batch: Batch, log_lam: Floats, period: float | None = None) -> Floats:
+    """Return the wavelength that this lam halves, at the density of the given weights."""
+    return cutoff_of(partial(cutoff_at_log_lam, log_lam), batch.x, batch.given_w, batch.offsets, period)

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled
+from ..givens import absorb, clear
 from ..lanes import formula
 from ..threads import parallel_map, spans
-from .givens import absorb, clear
 from .kalman import CERTAIN
 from .state_space import StateSpace
 
@@ -82,15 +82,18 @@ def _interpolate(
             right = left + 1
             share = (at[point] - x[left]) / (x[right] - x[left])
             rest, gap = 1 - share, (x[right] - x[left]) * per_x
+            q = system.q[right] if len(system.q) else 1.0
             if derivative == 0:
                 rise = (value[right] - value[left]) * share * (3 - 2 * share)
                 bow = y_unit * gap * rest * (slope[left] * rest - slope[right] * share)
                 results[point] = value[left] + share * (rise + bow)
             elif derivative == 1:
-                bow = 0.5 * gap * share * rest * (curvature[left] - curvature[right])
+                bow = 0.5 * q * gap * share * rest * (curvature[left] - curvature[right])
                 results[point] = y_unit * (slope[left] * rest + slope[right] * share + bow) * per_x
             else:
-                results[point] = y_unit * (curvature[left] * rest + curvature[right] * share) * per_x * per_x
+                results[point] = (
+                    y_unit * q * (curvature[left] * rest + curvature[right] * share) * per_x * per_x
+                )
 
 
 @compiled
@@ -115,9 +118,8 @@ def _variance(
             if left != prepared:
                 weight = system.w[after] / system.units.w[series] if before < after else 0.0
                 carry = system.carry[after] if len(system.carry) else 0.0
-                _gap_factor(
-                    triangle, row, states, before, after, gap, process_variance[series], weight, carry
-                )
+                q = process_variance[series] * (system.q[after] if len(system.q) else 1.0)
+                _gap_factor(triangle, row, states, before, after, gap, q, weight, carry)
                 prepared = left
             per_gap = 1 / gap if gap else 0.0
             share = back * per_gap

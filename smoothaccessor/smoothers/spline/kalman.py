@@ -1,13 +1,13 @@
-"""The steps of the filter that fits a cubic smoothing spline.
+"""The Kalman filter that fits a cubic smoothing spline, in square-root information form.
 
 The minimiser of `sum w (y - f)^2 + lam * integral f''^2` is the posterior mean of a process whose slope g
-wanders like Brownian motion with variance `process_variance = 1 / lam` per unit of x (Wahba 1978; Wecker and Ansley
-1983). All that the rows on one side of a point say about the curve there is a quadratic cost in (f, g), a
-`Information`. It is carried from row to row, once from each end, and the two states at a row give the fit.
+wanders like Brownian motion, with the process variance `1 / lam` per unit of x (Wahba 1978; Wecker and Ansley
+1983). All that the rows on one side of a point say about the state (f, g) there is a quadratic cost: the
+information state. One filter runs from each end, and their two states at a row combine to give the fit.
 
 The cost is held as two squares, not as a matrix. Every update of their weights then adds or divides positive
-numbers, so that ties, huge gaps and wild weights lose no digits. A backward information is a forward information of the
-mirrored series: its slope has the opposite sign.
+numbers, so that ties, huge gaps and wild weights lose no digits. The backward filter is the forward filter of
+the mirrored series: its slope has the opposite sign.
 
 Each formula takes floats or lanes, in the units of a `StateSpace`.
 """
@@ -16,8 +16,6 @@ from typing import NamedTuple
 
 from ..lanes import Lanes, formula
 
-DIFFUSE = 1e-100
-"""The weight of knowing nothing. Unlike zero, it needs no special case before the second distinct x."""
 CERTAIN = 1e50
 """The weight that pins a state."""
 
@@ -55,79 +53,75 @@ class Innovation(NamedTuple):
 
 
 @formula
-def predict(information: Information, gap: Lanes, process_variance: Lanes) -> tuple[Information, Lanes]:
-    """Carry a information over a gap. Also return the factor by which the determinant of its covariance grows.
+def predict(state: Information, gap: Lanes, process_variance: Lanes) -> tuple[Information, Lanes]:
+    """Carry a state over a gap. Also return the factor by which the determinant of its covariance grows.
 
     The curve makes two independent random moves: its slope turns at mid-gap, and its level jumps.
     """
     turn_variance = process_variance * gap
     half = 0.5 * gap
-    to_middle = information.lag + half
-    slope_growth = 1.0 + turn_variance * information.slope_weight
+    to_middle = state.lag + half
+    slope_growth = 1.0 + turn_variance * state.slope_weight
     kept = 1.0 / slope_growth
     lag_kept = to_middle * kept
-    level_growth = 1.0 + information.weight * turn_variance * (gap * gap * (1 / 12) + to_middle * lag_kept)
+    level_growth = 1.0 + state.weight * turn_variance * (gap * gap * (1 / 12) + to_middle * lag_kept)
     predicted = Information(
-        information.weight / level_growth,
+        state.weight / level_growth,
         half + lag_kept,
-        information.level + lag_kept * turn_variance * information.slope_moment,
-        information.slope_weight * kept,
-        information.slope_moment * kept,
+        state.level + lag_kept * turn_variance * state.slope_moment,
+        state.slope_weight * kept,
+        state.slope_moment * kept,
     )
     return predicted, slope_growth * level_growth
 
 
 @formula
 def update(
-    information: Information, weight: Lanes, on_level: Lanes, on_slope: Lanes, target: Lanes
+    state: Information, weight: Lanes, on_level: Lanes, on_slope: Lanes, target: Lanes
 ) -> tuple[Information, Innovation]:
     """Add the cost `weight (on_level f + on_slope g - target)^2`, and complete the two squares again."""
     pull = weight * on_level
-    total = information.weight + pull * on_level
+    total = state.weight + pull * on_level
     per_total = 1.0 / total
     # What the first square cannot absorb is `left_over (lever g - miss)^2`.
-    left_over = information.weight * weight * per_total
-    lever = on_slope + on_level * information.lag
-    residual = target - on_level * information.level
+    left_over = state.weight * weight * per_total
+    lever = on_slope + on_level * state.lag
+    residual = target - on_level * state.level
     updated = Information(
         total,
-        (information.weight * information.lag - pull * on_slope) * per_total,
-        (information.weight * information.level + pull * target) * per_total,
-        information.slope_weight + left_over * (lever * lever),
-        information.slope_moment + left_over * (lever * residual),
+        (state.weight * state.lag - pull * on_slope) * per_total,
+        (state.weight * state.level + pull * target) * per_total,
+        state.slope_weight + left_over * (lever * lever),
+        state.slope_moment + left_over * (lever * residual),
     )
     innovation = Innovation(
-        left_over / (information.slope_weight * updated.slope_weight),
-        information.slope_weight * residual - lever * information.slope_moment,
+        left_over / (state.slope_weight * updated.slope_weight),
+        state.slope_weight * residual - lever * state.slope_moment,
     )
     return updated, innovation
 
 
 @formula
 def _step_correlated(
-    information: Information, transition: Transition, process_variance: Lanes, on_new: Lanes, on_old: Lanes
+    state: Information, transition: Transition, process_variance: Lanes, on_new: Lanes, on_old: Lanes
 ) -> tuple[Information, Lanes, Innovation]:
     """Move, and add the cost `transition.weight (on_new f - on_old f_old - transition.target)^2`.
 
     Given the new state, the rise `f - f_old` is Gaussian with a mean that is linear in that state, so the
     cost is an ordinary observation whose variance includes that of the rise.
     """
-    predicted, growth = predict(information, transition.gap, process_variance)
+    predicted, growth = predict(state, transition.gap, process_variance)
     turn_variance = process_variance * transition.gap
     jump_share = transition.gap * transition.gap * (1 / 12)
     half = 0.5 * transition.gap
-    kept = 1.0 / (1.0 + turn_variance * information.slope_weight)
-    through_level = (
-        information.weight * turn_variance * kept * jump_share * (information.lag * information.lag)
-    )
+    kept = 1.0 / (1.0 + turn_variance * state.slope_weight)
+    through_level = state.weight * turn_variance * kept * jump_share * (state.lag * state.lag)
     rise_variance = (
-        turn_variance
-        * (jump_share + half * half * kept + through_level)
-        * (predicted.weight / information.weight)
+        turn_variance * (jump_share + half * half * kept + through_level) * (predicted.weight / state.weight)
     )
     noise_growth = 1.0 + transition.weight * on_old * on_old * rise_variance
     # The mean of the rise is `on_miss (f - lag g - level) + on_slope g + constant`.
-    on_miss = turn_variance * predicted.weight * (jump_share + half * (information.lag + half) * kept)
+    on_miss = turn_variance * predicted.weight * (jump_share + half * (state.lag + half) * kept)
     on_slope = half * (1.0 + kept)
     constant = half * turn_variance * predicted.slope_moment
     updated, innovation = update(
@@ -142,24 +136,24 @@ def _step_correlated(
 
 @formula
 def step_forward(
-    information: Information, transition: Transition, process_variance: Lanes, correlated: bool
+    state: Information, transition: Transition, process_variance: Lanes, correlated: bool
 ) -> tuple[Information, Lanes, Innovation]:
-    """Carry a information forward over a transition. Also return the transition's two shares in the likelihood."""
+    """Predict and update. Also return the determinant's growth and the innovation, for the likelihood."""
     if correlated:
-        return _step_correlated(information, transition, process_variance, 1.0, transition.carry)
-    predicted, growth = predict(information, transition.gap, process_variance)
+        return _step_correlated(state, transition, process_variance, 1.0, transition.carry)
+    predicted, growth = predict(state, transition.gap, process_variance)
     updated, innovation = update(predicted, transition.weight, 1.0, 0.0, transition.target)
     return updated, growth, innovation
 
 
 @formula
 def step_backward(
-    information: Information, transition: Transition, process_variance: Lanes, correlated: bool
+    state: Information, transition: Transition, process_variance: Lanes, correlated: bool
 ) -> Information:
-    """Carry a backward information from the end of a transition to its start."""
+    """Carry a backward state from the end of a transition to its start."""
     if correlated:
-        return _step_correlated(information, transition, process_variance, 0.0 - transition.carry, -1.0)[0]
-    updated, _ = update(information, transition.weight, 1.0, 0.0, transition.target)
+        return _step_correlated(state, transition, process_variance, 0.0 - transition.carry, -1.0)[0]
+    updated, _ = update(state, transition.weight, 1.0, 0.0, transition.target)
     return predict(updated, transition.gap, process_variance)[0]
 
 

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base import Extent, Fit, PartitionPlan
+from ..base import Fit
 from ..batch import Batch, Floats
+from ..partitions import Extent, PartitionPlan
+from ..units import Units
 from . import scan
 from .fit import CurveFit
 from .posterior import Posterior, with_holes_at
-from .state_space import Units, state_space
+from .state_space import state_space
 
 
 class Reduced(NamedTuple):

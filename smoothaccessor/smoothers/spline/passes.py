@@ -14,9 +14,10 @@ import numpy as np
 
 from ..batch import Floats, Ints, frozen
 from ..compiled import compiled
+from ..givens import DIFFUSE
 from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 from ..threads import parallel_map, spans
-from .kalman import CERTAIN, DIFFUSE, Information, Transition, combine, step_backward, step_forward, update
+from .kalman import CERTAIN, Information, Transition, combine, step_backward, step_forward, update
 from .state_space import StateSpace
 
 TASK_ROWS = 1 << 18
@@ -33,7 +34,7 @@ class Output(IntEnum):
     VALUE_AND_VARIANCE = 2
     VALUE_SLOPE_CURVATURE = 3
     INFORMATION = 6
-    """The weight, lag and slope weight of the forward information, then those of the backward one."""
+    """The weight, lag and slope weight of the forward state, then those of the backward one."""
 
 
 class Row(NamedTuple):
@@ -68,7 +69,7 @@ def likelihood(system: StateSpace, log_lam: Floats) -> tuple[Floats, Floats]:
 def smooth(system: StateSpace, log_lam: Floats, ends: Floats, output: Output) -> Floats:
     """Return results of shape (output, rows). Values are in y's own units, all else in the system's.
 
-    `ends` holds the forward and the backward information that enter each run.
+    `ends` holds the forward and the backward state that enter each run.
     """
     log_lam, results = frozen(log_lam), np.empty((output, system.offsets[-1]))
     _share_out_runs(lambda runs: _smooth(system, log_lam, ends, runs, results), system)
@@ -78,8 +79,8 @@ def smooth(system: StateSpace, log_lam: Floats, ends: Floats, output: Output) ->
 def reduce_runs(system: StateSpace, log_lam: Floats) -> Floats:
     """Filter each run from an unknown state (f, g), and return an array of shape (runs, 5, 5).
 
-    Its rows are: the information about that state; the information at the run's end if that state is zero; the same for
-    y = 0 and f = 1; the same for g = 1; and the least cost with the log determinant.
+    Its rows are: the information about that state; the information at the run's end if that state is zero;
+    the same for y = 0 and f = 1; the same for g = 1; and the least cost with the log determinant.
     """
     log_lam, results = frozen(log_lam), np.empty((len(log_lam), 5, 5))
     _share_out_runs(lambda runs: _reduce_runs(system, log_lam, runs, results), system)
@@ -135,12 +136,12 @@ def _load_five(array: Floats, row: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lan
 
 
 @formula
-def _store_information(array: Floats, row: int, information: Information) -> None:
-    store(array, row, 0, information.weight)
-    store(array, row, 1, information.lag)
-    store(array, row, 2, information.level)
-    store(array, row, 3, information.slope_weight)
-    store(array, row, 4, information.slope_moment)
+def _store_information(array: Floats, row: int, state: Information) -> None:
+    store(array, row, 0, state.weight)
+    store(array, row, 1, state.lag)
+    store(array, row, 2, state.level)
+    store(array, row, 3, state.slope_weight)
+    store(array, row, 4, state.slope_moment)
 
 
 @compiled
@@ -160,7 +161,7 @@ def _likelihood(
 
         start = system.start[run]
         size = system.offsets[run + 1] - system.offsets[run]
-        information = _uniform(DIFFUSE, 0.0, 0.0)
+        state = _uniform(DIFFUSE, 0.0, 0.0)
         total, mantissa, exponent = spread(0.0), spread(1.0), spread(0.0)
         previous = Row(spread(x[start]), spread(0.0), spread(0.0), spread(0.0))
         for index in range(np.uint64(start), np.uint64(start + size)):
@@ -168,15 +169,15 @@ def _likelihood(
                 carried = carry[index] if correlated else 0.0
                 row = Row(spread(x[index]), spread(y[index]), spread(w[index]), spread(carried))
                 transition = _transition(previous, row, setting, correlated)
-                information, growth, innovation = step_forward(
-                    information, transition, setting.process_variance, correlated
+                state, growth, innovation = step_forward(
+                    state, transition, setting.process_variance, correlated
                 )
                 total = total + innovation.weight * innovation.size * innovation.size
                 mantissa, power = split_exponent(mantissa * growth)
                 exponent, previous = exponent + power, row
 
         store(scratch, 0, 0, total)
-        store(scratch, 0, 1, mantissa * information.weight * information.slope_weight)
+        store(scratch, 0, 1, mantissa * state.weight * state.slope_weight)
         store(scratch, 0, 2, exponent)
         for lane in range(min(LANES, count - column)):
             cost[run, column + lane] = scratch[0, 0, lane]
@@ -209,6 +210,8 @@ def _fill_lanes(system: StateSpace, log_lam: Floats, runs: Ints, rows: Floats, s
             rows[step + 1, 2, lane] = w[index] if index == wanted else 0.0
             if len(carry):
                 rows[step + 1, 3, lane] = carry[index]
+            if len(system.q):
+                rows[step + 1, 4, lane] = system.q[index]
     return size
 
 
@@ -216,8 +219,9 @@ def _fill_lanes(system: StateSpace, log_lam: Floats, runs: Ints, rows: Floats, s
 def _smooth(system: StateSpace, log_lam: Floats, ends: Floats, runs: Ints, results: Floats) -> None:
     offsets, correlated, output = system.offsets, len(system.carry) > 0, len(results)
     longest = offsets[runs[-1] + 1] - offsets[runs[-1]]
-    rows, settings = np.empty((longest + 1, 4, LANES)), np.empty((1, 5, LANES))
-    # Each step's forward information is later overwritten by its results.
+    varies = len(system.q) > 0
+    rows, settings = np.empty((longest + 1, 4 + varies, LANES)), np.empty((1, 5, LANES))
+    # Each step's forward state is later overwritten by its results.
     steps, entering = np.empty((longest, 6, LANES)), np.empty((2, 5, LANES))
     for first in range(0, len(runs), LANES):
         group = runs[first : first + LANES]
@@ -233,13 +237,15 @@ def _smooth(system: StateSpace, log_lam: Floats, ends: Floats, runs: Ints, resul
 
         for step in range(size):
             transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            forward = step_forward(forward, transition, setting.process_variance, correlated)[0]
+            q = setting.process_variance * load(rows, step + 1, 4) if varies else setting.process_variance
+            forward = step_forward(forward, transition, q, correlated)[0]
             _store_information(steps, step, forward)
         y_unit = 1.0 / setting.per_y
         for step in range(size - 1, -1, -1):
             _store_results(steps, step, backward, setting, y_unit, output)
             transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            backward = step_backward(backward, transition, setting.process_variance, correlated)
+            q = setting.process_variance * load(rows, step + 1, 4) if varies else setting.process_variance
+            backward = step_backward(backward, transition, q, correlated)
 
         for field in range(output):
             for lane in range(len(group)):
@@ -317,6 +323,6 @@ def _reduce_runs(system: StateSpace, log_lam: Floats, runs: Ints, results: Float
 
 
 @formula
-def _with_weights(information: Information, twin: Information) -> Information:
+def _with_weights(state: Information, twin: Information) -> Information:
     """Take the parts that do not depend on y from an equal twin, so that they are computed only once."""
-    return Information(twin.weight, twin.lag, information.level, twin.slope_weight, information.slope_moment)
+    return Information(twin.weight, twin.lag, state.level, twin.slope_weight, state.slope_moment)

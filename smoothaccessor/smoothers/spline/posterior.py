@@ -6,11 +6,12 @@ import numpy as np
 
 from ..batch import Batch, Floats, Ints, Points, frozen
 from ..records import PicklesFields, cached_property
+from ..units import measure
 from . import scan
 from .hermite import interpolate, interpolate_variance
 from .kalman import CERTAIN
 from .passes import OPEN_ENDS, Output, smooth
-from .state_space import StateSpace, measure, state_space
+from .state_space import StateSpace, state_space
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,8 @@ class Posterior(PicklesFields):
 
     def _smooth(self, output: Output) -> Floats:
         system, ends = self.system, self._entering()
-        if system.offsets[-1] <= scan.LONGEST_WHOLE or system.sizes.max() <= scan.LONGEST_WHOLE:
+        is_short = system.offsets[-1] <= scan.LONGEST_WHOLE or system.sizes.max() <= scan.LONGEST_WHOLE
+        if is_short or len(system.q):
             return smooth(system, self.log_lam, OPEN_ENDS if ends is None else ends, output)
         segments = self._segments
         ends = scan.open_ends(len(self.log_lam)) if ends is None else ends

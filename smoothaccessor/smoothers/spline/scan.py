@@ -1,10 +1,10 @@
 """Fit a series in segments, exactly.
 
-All that a segment's rows contribute is a quadratic cost in two states: (f, g) at the last row before it, and at
-its own last row. That is its *factor*: four rows of a triangle, then a row with the cost that is left and the
-log determinant. Factors chain, so a scan over them finds the states that enter each segment from either side,
-after which the segments are independent. This fills the lanes and the cores with one long series, lets dask
-hold it in partitions, and closes a periodic curve by equating its two ends.
+All that a segment's rows contribute is a quadratic cost in two states: (f, g) at the last row before it, and
+at its own last row. That is its *factor*: four rows of a triangle, then a row with the cost that is left and
+the log determinant. Factors chain, so a scan over them finds the states that enter each segment from either
+side, after which the segments are independent. This fills the lanes and the cores with one long series, lets
+dask hold it in partitions, and closes a periodic curve by equating its two ends.
 """
 
 import math
@@ -14,9 +14,8 @@ import numpy as np
 
 from ..batch import Floats, Ints, frozen, offsets_of
 from ..compiled import compiled
+from ..givens import DIFFUSE, absorb, clear
 from ..lanes import formula
-from .givens import absorb, clear
-from .kalman import DIFFUSE
 from .passes import reduce_runs
 from .state_space import StateSpace
 
@@ -88,7 +87,7 @@ def _absorb_factor(
 
 @compiled
 def entering(factors: Floats, offsets: Ints, ends: Floats) -> Floats:
-    """Return the forward and the backward information that enter each segment, given those that enter each run."""
+    """Return the forward and the backward state that enter each segment, given those that enter each run."""
     states = np.empty((len(factors), 2, 5))
     triangle, row, known = np.empty((4, 6)), np.zeros(6), np.zeros((5, 6))
     known[0, 1] = known[1, 2] = 1.0
@@ -96,25 +95,25 @@ def entering(factors: Floats, offsets: Ints, ends: Floats) -> Floats:
         count = offsets[run + 1] - offsets[run]
         for side in range(2):
             segment, direction = (offsets[run + 1] - 1, -1) if side else (offsets[run], 1)
-            information = states[segment, side]
+            state = states[segment, side]
             for field in range(5):
-                information[field] = ends[run, side, field]
+                state[field] = ends[run, side, field]
             for _ in range(count - 1):
-                known[0, 0], known[0, 2], known[0, 5] = information[0], -information[1], information[2]
-                known[1, 0], known[1, 5] = information[3], information[4] / information[3]
+                known[0, 0], known[0, 2], known[0, 5] = state[0], -state[1], state[2]
+                known[1, 0], known[1, 5] = state[3], state[4] / state[3]
                 # The state that is left behind comes first, so the last two rows concern the other alone.
                 start, end = 2 * side, 2 - 2 * side
                 clear(triangle)
                 _absorb_factor(triangle, row, known, min(start, end), max(start, end), 1.0)
                 _absorb_factor(triangle, row, factors[segment], start, end, float(direction))
                 segment += direction
-                information = states[segment, side]
-                information[0], information[1], information[2] = (
+                state = states[segment, side]
+                state[0], state[1], state[2] = (
                     triangle[2, 0],
                     -triangle[2, 4],
                     triangle[2, 5],
                 )
-                information[3], information[4] = triangle[3, 0], triangle[3, 0] * triangle[3, 5]
+                state[3], state[4] = triangle[3, 0], triangle[3, 0] * triangle[3, 5]
     return states
 
 

@@ -28,7 +28,6 @@ from ..lanes import LANES
 from ..search import grid
 from ..threads import parallel_map
 from .correlated import FEW_KNOTS, Correlated, Knots, effective_n
-from .criteria import ROUNDING, Criteria
 from .passes import TASK_ROWS
 from .posterior import Posterior
 
@@ -40,6 +39,7 @@ MIN_GAIN = 4.0
 """In REML, which is -2 log-likelihood."""
 REWARD_FOR_BENDING = 4.0
 """Times `log(df - 2)`."""
+ROUNDING = 1e-24
 COARSE_STEP = 0.5
 HALVINGS = 3
 
@@ -91,7 +91,12 @@ class Search:
 
     @classmethod
     def over(cls, knots: Knots, max_df: float) -> "Search":
-        return cls(knots, float(max_df), *Criteria(knots.system).limits())
+        return cls(
+            knots,
+            float(max_df),
+            np.log(knots.system.finest_lam() / 50),
+            np.log(10 * knots.system.units.n + 10),
+        )
 
     def independent(self) -> Choice:
         zeros = np.zeros(len(self.lower))

@@ -1,4 +1,4 @@
-"""Series as the filter reads them: runs of rows, each with units that bring x, y and w near 1.
+"""Series as the Kalman filter reads them: runs of rows, each with units that bring x, y and w near 1.
 
 Throughout this package `log_lam` is in these units. Only what a user gives or reads is converted.
 """
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, frozen, offsets_of
-from ..compiled import compiled, compiled_sum
+from ..compiled import compiled
 from ..order_statistics import select
+from ..units import Units, measure
 
 MIN_LAM = 1e-60
 """Stands for zero."""
@@ -18,21 +19,9 @@ MAX_LOG_LAM = math.log(1e13)
 """Per observation. The curve is then straight to rounding, and more would only magnify that rounding."""
 INDEPENDENT = frozen(np.empty(0))
 """The `carry` of independent noise."""
+UNIFORM = frozen(np.empty(0))
+"""The `q` of a spline that is equally smooth everywhere."""
 MEDIAN_SAMPLE = 4096
-
-
-class Units(NamedTuple):
-    """Per series: what counts as 1 in x, w and y, where y is zero, and how many rows have weight."""
-
-    x: Floats
-    w: Floats
-    y: Floats
-    centre: Floats
-    n: Floats
-
-    def log_lam(self) -> Floats:
-        """Return the logarithm of the lam that counts as 1."""
-        return 3 * np.log(self.x) + np.log(self.w)
 
 
 class StateSpace(NamedTuple):
@@ -51,6 +40,8 @@ class StateSpace(NamedTuple):
     start: Ints
     offsets: Ints
     units: Units
+    q: Floats = UNIFORM
+    """The process variance in the gap before each row, as a multiple of `1 / lam`, or `UNIFORM`."""
 
     @property
     def sizes(self) -> Ints:
@@ -79,8 +70,8 @@ class StateSpace(NamedTuple):
 
 def _restore(*fields: Any) -> StateSpace:
     """Unpickling changes which arrays are writable, and each new mixture would be compiled anew."""
-    *arrays, units = fields
-    return StateSpace._make([*map(frozen, arrays), Units(*map(np.array, units))])
+    *arrays, units, q = fields
+    return StateSpace._make([*map(frozen, arrays), Units(*map(np.array, units)), frozen(q)])
 
 
 def state_space(batch: Batch, units: Units | None = None) -> StateSpace:
@@ -90,40 +81,9 @@ def state_space(batch: Batch, units: Units | None = None) -> StateSpace:
     return StateSpace(batch.x, batch.y, batch.w, INDEPENDENT, starts, starts, batch.offsets, units)
 
 
-def measure(batch: Batch, w: Floats) -> Units:
-    """Return the observed range of x, the mean weight and the spread of y about its first observation."""
-    return Units(*_measure(batch.x, batch.y, w, batch.offsets))
-
-
 def clip_log_lam(log_lam: Floats, units: Units) -> Floats:
     """Replace a lam that is zero or infinite for all purposes by the nearest that the filter can use."""
     return np.minimum(np.maximum(log_lam, math.log(MIN_LAM)), MAX_LOG_LAM + np.log1p(units.n))
-
-
-@compiled_sum
-def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    count = len(offsets) - 1
-    x_unit, w_unit, y_unit = np.empty(count), np.empty(count), np.empty(count)
-    centres, observed = np.empty(count), np.empty(count)
-    for series in range(count):
-        first, last = offsets[series], offsets[series + 1] - 1
-        while first < last and w[first] == 0:
-            first += 1
-        while first < last and w[last] == 0:
-            last -= 1
-        centre, n, total_weight, distance = y[first], 0.0, 0.0, 0.0
-        for row in range(np.uint64(first), np.uint64(last + 1)):
-            counts = 1.0 if w[row] > 0 else 0.0
-            n += counts
-            total_weight += w[row]
-            distance += counts * abs(y[row] - centre)
-        # With one distinct x, an infinite unit closes every gap, which leaves the weighted mean.
-        x_unit[series] = x[last] - x[first] if x[last] > x[first] else math.inf
-        w_unit[series] = total_weight / n if n else 1.0
-        y_unit[series] = distance / n if distance else abs(centre) if centre else 1.0
-        centres[series] = centre if n else math.nan
-        observed[series] = n
-    return x_unit, w_unit, y_unit, centres, observed
 
 
 @compiled

@@ -7,15 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..base import Fit, Kind, Poolable, Smoother, Table
+from ..base import Fit, Kind, Smoother, Table
 from ..batch import Batch, Floats, Points
 from ..records import cached_property
 from ..settings import check_number
 from .correlated import Knots, effective_n, least_cost
-from .criteria import Criteria
-from .fit import CurveFit, Uncertainty, cutoff_at_log_lam, log_density
+from .fit import CurveFit, Uncertainty, cutoff_at_log_lam
+from .passes import likelihood
 from .posterior import Posterior
-from .selection import allowed_df, is_at_limit, max_atanh_phi, select
+from .selection import is_at_limit, select
 from .state_space import clip_log_lam
 from .widening import widening
 
@@ -26,7 +26,7 @@ MIN_RESIDUAL_DF = 3.0
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Trend(Poolable):
+class Trend(Smoother):
     """The broad movement of a time series, with its smoothness chosen automatically.
 
     The curve is a cubic smoothing spline, fitted by generalised least squares under AR(1) noise. Its `lam`
@@ -76,32 +76,6 @@ class Trend(Poolable):
 
     def fit(self, batch: Batch) -> Fit:
         return self._fit(batch, Knots.of(batch))
-
-    def refit(self, batch: Batch, previous: Fit) -> Fit:
-        # Weights that vary with the residuals would hide the correlation, so each row is either in or out.
-        inliers = np.where(batch.w > MIN_ROBUST_WEIGHT * batch.given_w, batch.given_w, 0.0)
-        return self._fit(batch, Knots.of(batch.reweighted(inliers)))
-
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        knots = Knots.of(batch)
-        units = knots.system.units
-        lower, upper = Criteria(knots.system).limits() + units.log_lam()
-        return np.array([lower.min(), 0]), np.array([upper.max(), max_atanh_phi(units.n).max()])
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        knots, totals = Knots.of(batch), np.empty(len(choices))
-        for atanh_phi in np.unique(choices[:, 1]):
-            same_design = choices[:, 1] == atanh_phi
-            phi, log_lam = _read_choices(knots, choices[same_design, :1], atanh_phi)
-            correlated = knots.correlated(phi)
-            allowed = Criteria(correlated.system).df(log_lam) <= allowed_df(correlated, self.max_df)[:, None]
-            totals[same_design] = np.where(allowed, knots.reml(correlated, log_lam)[0], np.inf).sum(axis=0)
-        return totals
-
-    def at_choice(self, choice: Floats) -> Smoother:
-        return PooledTrend(
-            max_df=self.max_df, robust=self.robust, choice=(float(choice[0]), float(choice[1]))
-        )
 
     def _choose(self, knots: Knots) -> tuple[Floats, Floats]:
         return select(knots, self.max_df)
@@ -159,7 +133,10 @@ class TrendFit(CurveFit):
         with np.errstate(all="ignore"):
             return {
                 "lam": np.exp(self.curve.log_lam + units.log_lam()),
-                "cutoff": cutoff_at_log_lam(self._equivalent_log_lam() + units.log_lam(), log_density(units)),
+                "cutoff": cutoff_at_log_lam(
+                    self._equivalent_log_lam() + units.log_lam(),
+                    np.log(units.w * np.maximum(units.n - 1, 1) / units.x),
+                ),
                 "phi": self.phi,
                 "sigma": np.sqrt(cost / (n - 2) * units.w) * units.y,
                 "residual_df": np.where(self.phi > 0, effective_df, n - self._df),
@@ -168,7 +145,11 @@ class TrendFit(CurveFit):
 
     @cached_property
     def _df(self) -> Floats:
-        return Criteria(self.curve.system).df(self.curve.log_lam[:, None])[:, 0]
+        return (
+            2
+            - np.diff(likelihood(self.curve.system, self.curve.log_lam[:, None] + [-1e-3, 1e-3])[1])[:, 0]
+            / 2e-3
+        )
 
     @cached_property
     def _noise_for_band(self) -> Floats:

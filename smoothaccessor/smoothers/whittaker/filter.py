@@ -18,12 +18,10 @@ import numpy as np
 
 from ..batch import Floats
 from ..compiled import compiled
+from ..givens import DIFFUSE, rotate
 from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 
 State = tuple[int, ...]
-
-DIFFUSE = 1e-100
-"""The weight of the rows before any observation."""
 
 # A checkpoint has d rows of (U, target, weight), then a row of running totals.
 PENALISED_RSS, MANTISSA, EXPONENT = range(3)
@@ -104,15 +102,13 @@ def _observe(rows: Floats, order: int, y: Lanes, w: Lanes) -> Lanes:
     store(rows, scratch, target, y)
     for row in range(order):
         lever = load(rows, scratch, row)
-        total = load(rows, row, weight) + w * lever * lever
-        inverse = 1 / total
-        keep, pull = load(rows, row, weight) * inverse, w * lever * inverse
+        total, cosine, sine = rotate(load(rows, row, weight), w, lever)
         store(rows, row, weight, total)
-        w = w * keep
+        w = w * cosine
         for column in range(order + 1):
             if column > row:
                 old, incoming = load(rows, row, column), load(rows, scratch, column)
-                store(rows, row, column, keep * old + pull * incoming)
+                store(rows, row, column, cosine * old + sine * incoming)
                 store(rows, scratch, column, incoming - lever * old)
     return w * load(rows, scratch, target) * load(rows, scratch, target)
 

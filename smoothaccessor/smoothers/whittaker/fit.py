@@ -5,18 +5,19 @@ The weights come from Newton's backward formula, f(anchor + j) = f + j Df + j (j
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
 from ..compiled import compiled, inlined
+from ..density import cutoff_of, log_density
 from ..records import cached_property
+from ..ties import merge_rows
 from .grid import Grid
-from .nodes import gather
+from .nodes import Nodes, gather
 from .passes import relative_lam, smooth
-from .smoothness import Problem
 
 ON_NODE = 1e-6
 """A point within this many steps of a node has the node's slope."""
@@ -30,6 +31,14 @@ class WhittakerFit(Fit):
     lam: Floats
     values: Floats
     """At the nodes."""
+
+    @classmethod
+    def solve(cls, batch: Batch, grid: Grid, nodes: Nodes, order: int, log_lam: Floats) -> "WhittakerFit":
+        lam = np.exp(np.minimum(log_lam, 700))
+        return cls(batch, grid, order, lam, smooth(nodes, order, lam)[0])
+
+    def refit(self, batch: Batch) -> Fit:
+        return replace(self, batch=batch, values=smooth(gather(batch, self.grid), self.order, self.lam)[0])
 
     def fitted(self) -> Floats:
         return self.values if self.grid.node_of_row is None else self.evaluate(self.batch)
@@ -51,26 +60,40 @@ class WhittakerFit(Fit):
         return per_step / unit / unit
 
     def df(self) -> Floats:
-        merged = gather(self.batch, self.grid)
-        _, variances = smooth(merged, self.order, self.lam, 1)
-        return self.grid.nodes.total(merged.w * variances[0])
+        nodes = gather(self.batch, self.grid)
+        _, variances = smooth(nodes, self.order, self.lam, 1)
+        return self.grid.nodes.total(nodes.w * variances[0])
 
     def report(self) -> Table:
-        given = self.batch.reweighted(self.batch.given_w)
-        merged = gather(given, self.grid)
-        problem = Problem(given, self.grid, merged, self.order)
-        cutoff = problem.cutoff_for_lam(relative_lam(self.lam, merged))
-        status = np.where(self.grid.forced, "x snapped to a grid", "ok").astype(object)
-        return {"lam": self.lam, "cutoff": cutoff, "step": self.grid.step, "status": status}
+        def steps_at(log_density: Floats) -> Floats:
+            width = (self.lam / np.exp(log_density)) ** (0.5 / self.order)
+            return np.where(width > 0.5, np.pi / np.arcsin(0.5 / np.maximum(width, 0.5)), 4 * width)
+
+        grid = self.grid
+        cutoff = grid.step * cutoff_of(steps_at, *_numbered_nodes(self.batch, grid))
+        status = np.where(grid.forced, "x snapped to a grid", "ok").astype(object)
+        return {"cutoff": cutoff, "step": grid.step, "status": status}
 
     @cached_property
     def _covariances(self) -> tuple[Floats, Floats]:
         """Those of (f, Df, D^2 f) at each node, and the prior variance of each series' innovations."""
-        merged = gather(self.batch, self.grid)
-        _, covariances = smooth(merged, self.order, self.lam, 6)
+        nodes = gather(self.batch, self.grid)
+        _, covariances = smooth(nodes, self.order, self.lam, 6)
         if self.order == 1:
             _add_second_differences(covariances)
-        return covariances, 1 / relative_lam(self.lam, merged) / merged.mean_weight
+        return covariances, 1 / relative_lam(self.lam, nodes) / nodes.units.w
+
+
+def log_density_per_step(batch: Batch, grid: Grid, cutoff_in_steps: Floats) -> Floats:
+    return log_density(*_numbered_nodes(batch, grid), cutoff_in_steps)
+
+
+def _numbered_nodes(batch: Batch, grid: Grid) -> tuple[Floats, Floats, Ints]:
+    """Return each node's number, its given weight, and the offsets."""
+    w = batch.given_w
+    if grid.node_of_row is not None:
+        w = merge_rows(w, w, grid.node_of_row, len(grid.nodes.x))[1]
+    return np.arange(len(w), dtype=float), w, grid.nodes.offsets
 
 
 def _add_second_differences(covariances: Floats) -> None:

@@ -2,7 +2,7 @@
 
 Each gap in x counts as a whole number of steps. Counting gap by gap, not from the first x, is what makes
 months, years and days of 23 hours even. The step is the median gap or, where most rows are absent, the
-largest whole fraction of it that fits.
+largest whole fraction of it that fits; failing that, the gaps' greatest common divisor.
 """
 
 import math
@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
-from ..compiled import compiled, inlined
+from ..compiled import compiled
 from ..repeats import repeats
+from ..ties import MIN_POSITIONS
 
 # A gap's offset is its distance from a whole number of steps: 0.02 on average for months, 0.25 for random x.
 # The limits are not round numbers, so that rounding cannot tip round data over them.
@@ -22,11 +23,14 @@ HOPELESS_OFFSET = 0.203
 STRAY_OFFSET = 0.403  # The last 8-day composite of a year has 0.375.
 STRAY_SHARE = 0.021
 FINEST_FRACTION = 32
+REPLICATE_GAP, MAX_REPLICATES = 1e-3, 10
+"""Up to so many rows, on average, that lie within this share of the mean gap are readings of one step."""
 HALF = 0.5 + 1e-6  # Half a step rounds up, whatever the rounding of x.
 
-FEW_GAPS = 6
+FEW_GAPS = 29
 """A series with no more than this is snapped to a grid, not refused, so that it cannot stop the others."""
 MAX_STEPS_OF_FEW = 1e5
+MAX_STEPS_PER_GAP = 1000
 MAX_ABSENT_STEPS = 2e7
 
 ROW_PER_STEP, COUNTED, SNAPPED, OFF_GRID = range(4)
@@ -90,9 +94,18 @@ def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
     extent = x[-1] - x[0]
     rounding = min(1e-15 * max(abs(x[0]), abs(x[-1])), 0.5 * extent / len(x))
     n_gaps, median, widest = _describe_gaps(x, rounding)
+    if median < REPLICATE_GAP * extent / n_gaps:
+        apart = _describe_gaps(x, REPLICATE_GAP * extent / n_gaps)
+        if apart[0] >= MIN_POSITIONS and MAX_REPLICATES * apart[0] >= n_gaps:
+            rounding, (n_gaps, median, widest) = REPLICATE_GAP * extent / n_gaps, apart
     may_force = n_gaps <= FEW_GAPS and given_step == 0
-    for fraction in range(1, 2 if given_step else FINEST_FRACTION + 1):
-        step = given_step or _refine_step(x, median / fraction, median, widest, rounding)
+    for fraction in range(1, 2 if given_step else FINEST_FRACTION + 2):
+        if fraction <= FINEST_FRACTION:
+            step = given_step or _refine_step(x, median / fraction, median, widest, rounding)
+        else:
+            step = _common_divisor(x, rounding)
+            if step * MAX_STEPS_PER_GAP * n_gaps < extent:
+                break
         n_steps, _, n_moves, offset, strays = _count_steps(x, step, math.inf, rounding)
         fits = offset <= (MEAN_OFFSET if fraction == 1 else MEAN_OFFSET_OF_FRACTION) and strays <= STRAY_SHARE
         if fits and not (may_force and n_steps > MAX_STEPS_OF_FEW):
@@ -101,7 +114,7 @@ def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
     return step, np.floor(extent / step + HALF) + 1, SNAPPED if given_step or may_force else OFF_GRID
 
 
-@inlined
+@compiled
 def _describe_gaps(x: Floats, rounding: float) -> tuple[int, float, float]:
     """Return the number of gaps, their lower median and the widest. Bisection needs no copy of them."""
     n_gaps, low, widest = 0, math.inf, 0.0
@@ -122,7 +135,18 @@ def _describe_gaps(x: Floats, rounding: float) -> tuple[int, float, float]:
     return n_gaps, low, widest
 
 
-@inlined
+@compiled
+def _common_divisor(x: Floats, rounding: float) -> float:
+    """Return the longest step of which every gap is a whole multiple, by Euclid's algorithm."""
+    step, tolerance = x[-1] - x[0], max(1e-7 * (x[-1] - x[0]), rounding)
+    for row in range(1, len(x)):
+        rest = x[row] - x[row - 1]
+        while rest > tolerance:
+            step, rest = rest, abs(step - rest * np.rint(step / rest))
+    return step
+
+
+@compiled
 def _refine_step(x: Floats, step: float, median: float, widest: float, rounding: float) -> float:
     """Average the step over ever longer gaps. In steps of 31 days, a gap of five years would lose a month."""
     longest = 1.57 * median

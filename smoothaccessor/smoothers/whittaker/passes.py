@@ -33,34 +33,34 @@ SEGMENT = 2048
 MIN_LAM, MAX_LAM = 1e-22, 1e80
 
 
-def relative_lam(lam: Floats, merged: Nodes) -> Floats:
+def relative_lam(lam: Floats, nodes: Nodes) -> Floats:
     """Put lam in units of the mean weight, and within the filter's reach."""
-    weight = merged.mean_weight
+    weight = nodes.units.w
     return np.maximum(np.minimum(lam, MAX_LAM * weight) / weight, MIN_LAM)
 
 
-def smooth(merged: Nodes, order: int, lam: Floats, n_covariances: int = 0) -> tuple[Floats, Floats]:
+def smooth(nodes: Nodes, order: int, lam: Floats, n_covariances: int = 0) -> tuple[Floats, Floats]:
     """Return the value at each node, and a row for each of the first few covariances of `filter`."""
-    values, covariances = np.empty(len(merged.y)), np.zeros((n_covariances, len(merged.y)))
-    queue = (merged.offsets[1:] - merged.offsets[:-1]).argsort(kind="stable")
-    queues, lam = {order: queue}, relative_lam(lam, merged)
-    if merged.n_observed.min() < order:
+    values, covariances = np.empty(len(nodes.y)), np.zeros((n_covariances, len(nodes.y)))
+    queue = (nodes.offsets[1:] - nodes.offsets[:-1]).argsort(kind="stable")
+    queues, lam = {order: queue}, relative_lam(lam, nodes)
+    if nodes.units.n.min() < order:
         # Too few nodes leave a choice of curves. Take the polynomial of the lowest degree through them.
-        orders = merged.n_observed.clip(1, order)
-        lam = np.where(merged.n_observed < order, MAX_LAM, lam)
+        orders = nodes.units.n.clip(1, order)
+        lam = np.where(nodes.units.n < order, MAX_LAM, lam)
         queues = {int(each): queue[orders[queue] == each] for each in np.unique(orders)}
     for own_order, members in queues.items():
         wanted = covariances[: 3 if own_order == 1 else None] if n_covariances else None
-        _smooth_series(tuple(range(own_order)), merged, lam, members, values, wanted)
+        _smooth_series(tuple(range(own_order)), nodes, lam, members, values, wanted)
     return values, covariances
 
 
 @compiled
 def _smooth_series(
-    state: State, merged: Nodes, lams: Floats, queue: Ints, values: Floats, covariances: Floats | None
+    state: State, nodes: Nodes, lams: Floats, queue: Ints, values: Floats, covariances: Floats | None
 ) -> None:
     """Write the values of the series in `queue`, shortest first, and a covariance for each row given."""
-    offsets, order = merged.offsets, len(state)
+    offsets, order = nodes.offsets, len(state)
     whole_tape, checkpoints = _workspace(order, offsets)
     mean, factor = solve_last_state(checkpoints[0])
     lane_lams = np.ones((1, 1, LANES))
@@ -72,31 +72,31 @@ def _smooth_series(
         for visit in range(2 * _count_segments(length) - 1):
             segment, to_end, returning = _visit(visit, length)
             tape = whole_tape[:to_end]
-            _load_series(merged, members, to_end, tape)
+            _load_series(nodes, members, to_end, tape)
             filter_forward(state, tape, lane_lams, checkpoints[segment], checkpoints[segment + 1])
             if not returning:
                 continue
             if to_end == len(tape):
                 mean, factor = solve_last_state(checkpoints[segment + 1])
             recover_means(state, tape, mean)
-            _unload(merged, members, to_end, tape, Y, values)
+            _unload(nodes, members, to_end, tape, Y, values)
             if covariances is not None:
                 recover_covariances(state, tape, factor)
                 for entry in range(len(covariances)):
-                    _unload(merged, members, to_end, tape, COVARIANCES + entry, covariances[entry])
+                    _unload(nodes, members, to_end, tape, COVARIANCES + entry, covariances[entry])
 
 
 @compiled
-def likelihood_terms(state: State, merged: Nodes, lams: Floats) -> Floats:
+def likelihood_terms(state: State, nodes: Nodes, lams: Floats) -> Floats:
     """Return the penalised RSS and log(det(W + lam D'D) / lam^rank), for a lane of lams for each series."""
-    offsets, order = merged.offsets, len(state)
+    offsets, order = nodes.offsets, len(state)
     terms = np.empty((2, len(lams), LANES))
     whole_tape, checkpoints = _workspace(order, offsets)
     for series in range(len(lams)):
         length = offsets[series + 1] - offsets[series]
         for segment in range(_count_segments(length)):
             tape = whole_tape[: length - segment * SEGMENT]
-            _load_copies(merged, series, offsets[series] + segment * SEGMENT, tape)
+            _load_copies(nodes, series, offsets[series] + segment * SEGMENT, tape)
             filter_forward(
                 state, tape, lams[series : series + 1], checkpoints[segment], checkpoints[segment + 1]
             )
@@ -112,21 +112,21 @@ def likelihood_terms(state: State, merged: Nodes, lams: Floats) -> Floats:
 
 @compiled
 def residual_terms(
-    state: State, merged: Nodes, lams: Floats, y: Floats, w: Floats, node_of_row: Ints
+    state: State, nodes: Nodes, lams: Floats, y: Floats, w: Floats, node_of_row: Ints
 ) -> Floats:
     """Return the df, the RSS and the RSS of leaving out each row, for a lane of lams for each series."""
-    offsets = merged.offsets
+    offsets = nodes.offsets
     terms = np.zeros((3, len(lams), LANES))
     whole_tape, checkpoints = _workspace(len(state), offsets)
     mean, factor = solve_last_state(checkpoints[0])
     row = len(y) - 1
     for series in range(len(lams) - 1, -1, -1):
-        length, centre = offsets[series + 1] - offsets[series], merged.centre[series]
-        per_spread, per_weight = 1 / merged.spread[series], 1 / merged.mean_weight[series]
+        length, centre = offsets[series + 1] - offsets[series], nodes.units.centre[series]
+        per_spread, per_weight = 1 / nodes.units.y[series], 1 / nodes.units.w[series]
         for visit in range(2 * _count_segments(length) - 1):
             segment, to_end, returning = _visit(visit, length)
             tape, first_node = whole_tape[:to_end], offsets[series + 1] - to_end
-            _load_copies(merged, series, first_node, tape)
+            _load_copies(nodes, series, first_node, tape)
             filter_forward(
                 state, tape, lams[series : series + 1], checkpoints[segment], checkpoints[segment + 1]
             )
@@ -186,42 +186,42 @@ def _padding(offsets: Ints, series: int, to_end: int) -> int:
 
 
 @compiled
-def _load_series(merged: Nodes, members: Ints, to_end: int, tape: Floats) -> None:
-    padded = len(tape) if len(members) < LANES else _padding(merged.offsets, members[0], to_end)
+def _load_series(nodes: Nodes, members: Ints, to_end: int, tape: Floats) -> None:
+    padded = len(tape) if len(members) < LANES else _padding(nodes.offsets, members[0], to_end)
     for node in range(min(padded, len(tape))):
         store(tape, node, Y, spread(0.0))
         store(tape, node, W, spread(0.0))
     for lane, series in enumerate(members):
-        padding = _padding(merged.offsets, series, to_end)
-        first = merged.offsets[series + 1] - to_end + padding
+        padding = _padding(nodes.offsets, series, to_end)
+        first = nodes.offsets[series + 1] - to_end + padding
         y, w, records, centre = (
-            merged.y[first:],
-            merged.w[first:],
+            nodes.y[first:],
+            nodes.w[first:],
             tape[padding:],
-            merged.centre[series],
+            nodes.units.centre[series],
         )
-        per_spread, per_weight = 1 / merged.spread[series], 1 / merged.mean_weight[series]
+        per_spread, per_weight = 1 / nodes.units.y[series], 1 / nodes.units.w[series]
         for node in range(len(records)):
             records[node, Y, lane] = (y[node] - centre) * (per_spread if w[node] > 0 else 0.0)
             records[node, W, lane] = w[node] * per_weight
 
 
 @compiled
-def _load_copies(merged: Nodes, series: int, first: int, tape: Floats) -> None:
-    y, w, centre = merged.y[first:], merged.w[first:], merged.centre[series]
-    per_spread, per_weight = 1 / merged.spread[series], 1 / merged.mean_weight[series]
+def _load_copies(nodes: Nodes, series: int, first: int, tape: Floats) -> None:
+    y, w, centre = nodes.y[first:], nodes.w[first:], nodes.units.centre[series]
+    per_spread, per_weight = 1 / nodes.units.y[series], 1 / nodes.units.w[series]
     for node in range(len(tape)):
         store(tape, node, Y, spread((y[node] - centre) * (per_spread if w[node] > 0 else 0.0)))
         store(tape, node, W, spread(w[node] * per_weight))
 
 
 @compiled
-def _unload(merged: Nodes, members: Ints, to_end: int, tape: Floats, field: int, per_node: Floats) -> None:
+def _unload(nodes: Nodes, members: Ints, to_end: int, tape: Floats, field: int, per_node: Floats) -> None:
     """Copy the values or a covariance off the tape, in the series' own units."""
     for lane, series in enumerate(members):
-        padding = _padding(merged.offsets, series, to_end)
-        records, destination = tape[padding:], per_node[merged.offsets[series + 1] - to_end + padding :]
-        shift = merged.centre[series] if field == Y else 0.0
-        scale = merged.spread[series] if field == Y else 1 / merged.mean_weight[series]
+        padding = _padding(nodes.offsets, series, to_end)
+        records, destination = tape[padding:], per_node[nodes.offsets[series + 1] - to_end + padding :]
+        shift = nodes.units.centre[series] if field == Y else 0.0
+        scale = nodes.units.y[series] if field == Y else 1 / nodes.units.w[series]
         for node in range(len(records)):
             destination[node] = shift + scale * records[node, field, lane]

@@ -1,23 +1,19 @@
 """The settings of the Whittaker smoother."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, cast
 
-import numpy as np
-
-from ..base import Fit, Kind, Poolable, Smoother
-from ..batch import Batch, Floats
-from ..settings import Length, check_integer, check_length, check_smoothness
-from .fit import WhittakerFit
-from .grid import Grid, lay_grid
-from .nodes import gather
-from .passes import smooth
-from .smoothness import Problem
+from ..base import FamilyName, Kind
+from ..batch import Batch
+from ..selection import Tunable
+from ..settings import Length, PerSeries, Rule, check_integer, check_length, check_smoothness
+from .candidates import WhittakerCandidates
+from .grid import lay_grid
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Whittaker(Poolable):
+class Whittaker(Tunable):
     """The Whittaker smoother, for x on a grid of equal steps with any number of holes.
 
     It minimises ``sum w (y - f)**2 + lam * sum diff(f, order)**2`` over the values f at every step, observed
@@ -28,7 +24,8 @@ class Whittaker(Poolable):
     ----------
     lam : float or {"reml", "gcv", "cv"}, default "reml"
         The weight of the penalty, with differences taken per step and not per unit of x; or the criterion
-        that chooses it for each series. Give at most one of `lam`, `df` and `cutoff`.
+        that chooses it for each series. Give at most one of `lam`, `df` and `cutoff`; each may be a
+        Series, dict or DataArray with a value for each series.
     df : float, optional
         The degrees of freedom of the curve, at least `order`.
     cutoff : length, optional
@@ -43,13 +40,19 @@ class Whittaker(Poolable):
         Resist outliers by bisquare reweighting: three passes, or this many.
     quantile : float, optional
         Fit this quantile instead of the mean; 0.9 gives an upper envelope.
+    family : {"gaussian", "poisson", "binomial", "gamma"}, default "gaussian"
+        Fit counts or positive amounts on a log scale, or proportions on a logit scale.
     pooled : bool, default False
         Choose one `lam` for all series together.
+
+    See Also
+    --------
+    Spline : The same idea for any x.
 
     Notes
     -----
     Without `step`, x that is far from any grid raises ValueError; `spline` takes any x. A series of at most
-    seven distinct x is snapped to its median gap instead, and its ``status`` says so. A grid with more than
+    thirty distinct x is snapped to its median gap instead, and its ``status`` says so. A grid with more than
     20 million absent steps is refused.
 
     Examples
@@ -61,15 +64,18 @@ class Whittaker(Poolable):
     [1.27, 2.17, 3.05, 3.96, 4.85, 5.67]
     """
 
-    lam: float | str = "reml"
-    df: float | None = None
-    cutoff: Length | None = None
+    lam: float | Rule | PerSeries = "reml"
+    df: float | PerSeries | None = None
+    cutoff: Length | PerSeries | None = None
     order: int = 2
     step: Length | None = None
     robust: bool | int = False
     quantile: float | None = None
+    family: FamilyName = "gaussian"
     pooled: bool = False
 
+    parameter = "lam"
+    per_series = ("lam", "df", "cutoff")
     lengths = ("cutoff", "step")
     reports: ClassVar[Mapping[str, Kind]] = {"lam": Kind.NUMBER, "cutoff": Kind.LENGTH, "step": Kind.LENGTH}
     takes_holes = True
@@ -85,52 +91,6 @@ class Whittaker(Poolable):
     def min_distinct_x(self) -> int:
         return max(self.order, 2)
 
-    def fit(self, batch: Batch) -> Fit:
-        problem = self._pose(batch)
-        return self._solve(problem, self._choose_lam(problem))
-
-    def refit(self, batch: Batch, previous: Fit) -> Fit:
-        assert isinstance(previous, WhittakerFit)
-        problem = self._pose(batch, previous.grid)
-        keeps_lam = self.quantile is not None or self.cutoff is not None
-        return self._solve(problem, previous.lam if keeps_lam else self._choose_lam(problem))
-
-    def search_box(self, batch: Batch) -> tuple[Floats, Floats]:
-        problem = self._pose(batch)
-        lower, upper = problem.log_lam_limits() + np.log(problem.merged.mean_weight)
-        return lower.min(keepdims=True), upper.max(keepdims=True)
-
-    def pooled_score(self, batch: Batch, choices: Floats) -> Floats:
-        problem = self._pose(batch)
-        log_lam = choices.T - np.log(problem.merged.mean_weight)[:, None]
-        # Far below a series' own range its criterion is level, and would be lost to rounding.
-        return problem.score(str(self.lam), np.maximum(log_lam, problem.log_lam_limits()[0][:, None])).sum(
-            axis=0
-        )
-
-    def at_choice(self, choice: Floats) -> Smoother:
-        return replace(self, lam=float(np.exp(choice[0])), pooled=False)
-
-    def _pose(self, batch: Batch, grid: Grid | None = None) -> Problem:
-        grid = grid or lay_grid(batch, None if self.step is None else float(cast(float, self.step)))
-        return Problem(batch, grid, gather(batch, grid), int(self.order))
-
-    def _choose_lam(self, problem: Problem) -> Floats:
-        if self.df is not None:
-            relative = problem.lam_for_df(self.df)
-        elif self.cutoff is not None:
-            relative = problem.lam_for_cutoff(cast(float, self.cutoff))
-        elif isinstance(self.lam, str):
-            relative = problem.best_lam(self.lam)
-            if self.quantile is not None:
-                relative = np.maximum(
-                    relative, problem.lam_for_df(self.max_quantile_df(problem.merged.n_observed))
-                )
-        else:
-            return np.full(problem.batch.n_series, float(self.lam))
-        return relative * problem.merged.mean_weight
-
-    @staticmethod
-    def _solve(problem: Problem, lam: Floats) -> Fit:
-        values, _ = smooth(problem.merged, problem.order, lam)
-        return WhittakerFit(problem.batch, problem.grid, problem.order, lam, values)
+    def candidates(self, batch: Batch) -> WhittakerCandidates:
+        step = None if self.step is None else float(cast(float, self.step))
+        return WhittakerCandidates(batch, lay_grid(batch, step), int(self.order))

@@ -1,4 +1,4 @@
-"""Kernel regression and loess with several predictors: the fits, and the choice of their smoothness."""
+"""Kernel regression and loess with several predictors."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -8,49 +8,14 @@ import numpy as np
 from ...base import Fit, Table
 from ...batch import Batch, Flags, Floats, Points
 from ...records import cached_property
-from .. import criteria
+from ..residual_scale import pseudo_values, residual_scale
 from ..shapes import KERNELS
-from .choice import BandwidthChoice, SpanChoice
 from .cloud import NO_NOISE, SQUARED_WEIGHTS, VARIANCE, Cloud
 from .direct import LOESS
 from .regression import Estimate, Regression
-from .scales import bandwidth_limits, trimmed_deviations
+from .scales import trimmed_deviations
 
 MAX_WIDENINGS = 64
-
-
-def fit_kernel_surface(batch: Batch, *, kernel: str, degree: int, bandwidth: tuple[float, ...] | str) -> Fit:
-    if isinstance(bandwidth, str):
-        return KernelSurface(batch, degree, kernel, BandwidthChoice(batch, kernel, degree, bandwidth).best())
-    return KernelSurface(batch, degree, kernel, np.full((batch.n_series, batch.x.shape[1]), bandwidth, float))
-
-
-def fit_loess_surface(batch: Batch, *, degree: int, span: float | str) -> Fit:
-    spans = (
-        SpanChoice(batch, degree, span).best()
-        if isinstance(span, str)
-        else np.full(batch.n_series, float(span))
-    )
-    return LoessSurface(batch, degree, spans)
-
-
-def kernel_surface_box(batch: Batch) -> tuple[Floats, Floats]:
-    """Return the least and the greatest log bandwidths worth trying for any series."""
-    lower, upper = bandwidth_limits(batch)
-    return lower.min(axis=0), upper.max(axis=0)
-
-
-def kernel_surface_score(batch: Batch, choices: Floats, *, kernel: str, degree: int, rule: str) -> Floats:
-    """Return the criterion at each row of log bandwidths, added up over the series."""
-    choice = BandwidthChoice(batch, kernel, degree, rule)
-    scores = [choice.score(np.tile(each, (batch.n_series, 1))) for each in choices]
-    return criteria.pooled_total(np.transpose(scores), choice.n)
-
-
-def loess_surface_score(batch: Batch, spans: Floats, *, degree: int, rule: str) -> Floats:
-    """Return the criterion at each span, added up over the series."""
-    choice = SpanChoice(batch, degree, rule)
-    return criteria.pooled_total(choice.scores(np.tile(np.ravel(spans), (batch.n_series, 1))), choice.n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +76,6 @@ class KernelSurface(Surface):
     kernel: str
     bandwidth: Floats
 
-    def report(self) -> Table:
-        return {"bandwidth": self.bandwidth}
-
     @cached_property
     def _regression(self) -> Regression:
         return self._regress(self.batch.where(self.batch.w > 0))
@@ -135,12 +97,12 @@ class LoessSurface(Surface):
         """With S the hat matrix of the plain fit, sigma^2 is its RSS over trace((I - S)'(I - S))."""
         batch = self.batch
         is_robust = not np.array_equal(batch.w, batch.given_w)
-        y = criteria.pseudo_values(batch, self.fitted()) if is_robust else batch.y
+        y = pseudo_values(batch, self.fitted()) if is_robust else batch.y
         plain = LoessSurface(replace(batch, y=y, w=batch.given_w), self.degree, self.span)
         at_rows = plain._estimate(plain.batch, SQUARED_WEIGHTS)
         residual_df = batch.total(1 - 2 * plain._leverage(at_rows) + at_rows.variance)
-        sigma = criteria.residual_scale(batch, y - at_rows.value, residual_df)
-        return {"span": self.span, "sigma": sigma, "residual_df": residual_df}
+        sigma = residual_scale(batch, y - at_rows.value, residual_df)
+        return {"sigma": sigma, "residual_df": residual_df}
 
     @cached_property
     def _regression(self) -> Regression:

@@ -77,7 +77,7 @@ def list_monomials(n_predictors: int, degree: int) -> Monomials:
 
 
 def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> Solution:
-    """Fit each window's polynomial, of the highest degree that it supports, by Gaussian elimination.
+    """Fit each window's polynomial, with the terms that it supports, by Gaussian elimination.
 
     `offsets` has a row for each predictor, and places the queries if the polynomials are centred elsewhere.
     """
@@ -102,8 +102,11 @@ def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> 
 
     complete = inverses.all(axis=0)
     if not complete.all():
-        degrees = monomials.degree[:n_terms, None]
-        inverses *= degrees < np.where(inverses > 0, n_terms, degrees).min(axis=0)
+        # A power that a predictor's few values do not support goes alone, with its multiples. Any other
+        # dependence lowers the degree, since which terms to keep would depend on their order.
+        powers, degrees = monomials.powers[:n_terms], monomials.degree[:n_terms, None]
+        is_lost = ~_supported_powers(monomials, sums)[np.arange(powers.shape[1]), powers].all(axis=1)
+        inverses *= degrees < np.where((inverses > 0) | is_lost, n_terms, degrees).min(axis=0)
     pull = system[:, at_query] * inverses
     blank = np.where(inverses[0] > 0, 0.0, np.nan)
     noise = sums[n_monomials + n_terms :]
@@ -114,6 +117,21 @@ def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> 
         min_pivot=complete / np.maximum(inverses.max(axis=0), 1e-290),
         min_share=complete / np.maximum((inverses * diagonal).max(axis=0), 1),
     )
+
+
+def _supported_powers(monomials: Monomials, sums: Floats) -> Flags:
+    """Say, by predictor, power and query, whether the window has more values of the predictor than that."""
+    degree = monomials.degree[monomials.n_terms - 1]
+    is_pure = monomials.powers == monomials.degree[:, None]
+    moments = np.array([sums[: len(is_pure)][column] for column in is_pure.T])
+    hankel = moments[:, np.add.outer(range(degree + 1), range(degree + 1))]
+    supported = np.empty((len(moments), degree + 1, sums.shape[1]), bool)
+    for power in range(degree + 1):
+        pivot = hankel[:, power, power].copy()
+        supported[:, power] = pivot > np.maximum(DEPENDENT * moments[:, 2 * power], FAINT * sums[0] + 1e-290)
+        inverse = np.divide(1, pivot, out=np.zeros(pivot.shape), where=supported[:, power])
+        hankel -= hankel[:, :, power, None] * (inverse[:, None] * hankel[:, power])[:, None]
+    return supported
 
 
 def _variance(triangle: Floats, inverses: Floats, pull: Floats, noise: Floats) -> Floats:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...batch import Flags, Floats, Ints, Points, frozen
 from ...threads import parallel_map
-from ..criteria import neighbour_count
 from ..shapes import GAUSSIAN
+from ..windows import neighbour_count
 from .cloud import NO_NOISE, VARIANCE, Cloud
 from .direct import LOESS, Windows, direct_sums
 from .lattice import to_columns

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...batch import Floats
+from .batch import Floats
 
 Score = Callable[[Floats], Floats]
 """Maps a point for each series to a score for each. NaN marks a point as unusable."""

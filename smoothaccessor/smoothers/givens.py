@@ -4,9 +4,23 @@ A row `[weight, *coefficients, target]` is the cost `weight (coefficients . unkn
 is one such row for each unknown, with a coefficient of 1 on that unknown and 0 on the earlier ones.
 """
 
-from ..batch import Floats
-from ..lanes import formula
-from .kalman import DIFFUSE
+from .batch import Floats
+from .lanes import Lanes, formula
+
+DIFFUSE = 1e-100
+"""The weight of knowing nothing. Unlike zero, it needs no special case before the first observations."""
+
+
+@formula
+def rotate(pivot: Lanes, weight: Lanes, lead: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Rotate a row of this weight and leading entry into a row of the triangle, whose weight is `pivot`.
+
+    Return the new pivot, and the cosine and sine: each entry of the triangle's row becomes
+    `cosine * own + sine * incoming`, and the incoming row's weight is multiplied by the cosine.
+    """
+    grown = pivot + weight * lead * lead
+    inverse = 1 / grown
+    return grown, pivot * inverse, weight * lead * inverse
 
 
 @formula
@@ -24,13 +38,11 @@ def absorb(triangle: Floats, row: Floats) -> float:
     for unknown in range(size):
         lead, row[unknown + 1] = row[unknown + 1], 0.0
         if lead != 0:
-            total = triangle[unknown, 0] + weight * lead * lead
-            kept, gain = triangle[unknown, 0] / total, weight * lead / total
-            triangle[unknown, 0] = total
-            weight *= kept
+            triangle[unknown, 0], cosine, sine = rotate(triangle[unknown, 0], weight, lead)
+            weight *= cosine
             for column in range(unknown + 2, size + 2):
                 ours, theirs = triangle[unknown, column], row[column]
-                triangle[unknown, column] = kept * ours + gain * theirs
+                triangle[unknown, column] = cosine * ours + sine * theirs
                 row[column] = theirs - lead * ours
     left_over, row[size + 1] = row[size + 1], 0.0
     return weight * left_over * left_over

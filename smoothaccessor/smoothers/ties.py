@@ -1,0 +1,166 @@
+"""Rows that share an x, or nearly: merging them, and telling whether they merely repeat one another.
+
+Noise is judged by pseudo-residuals: the distance of a value from the line through its two neighbours, scaled
+to have the noise's variance (Gasser, Sroka and Jennen-Steinmetz 1986). They need no fit.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .batch import Batch, Flags, Floats, Ints, frozen
+from .compiled import compiled, inlined
+from .units import observed_ends
+
+NEAR = 0.02
+"""Rows within this share of the mean gap are replicates."""
+REPEATED = 1 / 16
+"""Replicates repeat one another if their variance is below this share of the noise between them."""
+MIN_POSITIONS = 8
+
+
+def merge_rows(y: Floats, w: Floats, groups: Ints, n_groups: int) -> tuple[Floats, Floats]:
+    """Return the weighted mean of y and the total weight in each of the numbered groups of rows."""
+    means, totals = _merge_rows(frozen(y), frozen(w), frozen(groups), n_groups)
+    return frozen(means), frozen(totals)
+
+
+def merge_ties(batch: Batch) -> tuple[Batch, Ints]:
+    """Return a batch with one row for each distinct x, and the row there of each of the given rows."""
+    is_new = starts_of_ties(batch)
+    if is_new.all():
+        return batch, np.arange(len(is_new))
+    groups, firsts = is_new.cumsum() - 1, np.flatnonzero(is_new)
+    y, w = merge_rows(batch.y, batch.w, groups, len(firsts))
+    offsets = firsts.searchsorted(batch.offsets)
+    return replace(batch, x=batch.x[firsts], offsets=offsets, y=y, w=w, given_w=w), groups
+
+
+def starts_of_ties(batch: Batch) -> Flags:
+    """Flag the first row at each distinct x of each series."""
+    is_new = np.ones(len(batch.x), bool)
+    np.not_equal(batch.x[1:], batch.x[:-1], out=is_new[1:])
+    is_new[batch.offsets[:-1][batch.sizes > 0]] = True
+    return is_new
+
+
+def without_repeats(batch: Batch) -> Batch:
+    """In the series whose replicates repeat one another, give each set's mean and weight to its first row.
+
+    The same row twice, or the same scene seconds apart, would tell a criterion that there is no noise.
+    """
+    if batch.x.ndim > 1:
+        return _without_duplicates(batch)
+    are_repeated = _are_repeated(batch.x, batch.y, batch.w, batch.offsets)
+    if not np.count_nonzero(are_repeated):
+        return batch
+    firsts = _first_replicates(batch.x, batch.w, batch.offsets, are_repeated)
+    y, w = merge_rows(batch.y, batch.w, firsts, len(firsts))
+    return replace(batch, y=y, w=w)
+
+
+def noise_variance(batch: Batch) -> Floats:
+    """Estimate the variance at weight 1 from pseudo-residuals; of a long series, from a sample of them."""
+    return _noise_variance(batch.x, batch.y, batch.w, batch.offsets)
+
+
+def _without_duplicates(batch: Batch) -> Batch:
+    """Several predictors have no neighbours to judge by, so only wholly equal rows count as repeats."""
+    series = batch.per_row(np.arange(batch.n_series))
+    order = np.lexsort((batch.y, batch.x[:, 0], series))
+    rows = np.column_stack([series, batch.x, batch.y])[order]
+    is_new = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
+    if is_new.all():
+        return batch
+    firsts = np.empty_like(order)
+    firsts[order] = order[is_new][is_new.cumsum() - 1]
+    y, w = merge_rows(batch.y, batch.w, firsts, len(firsts))
+    return replace(batch, y=y, w=w)
+
+
+@compiled
+def _merge_rows(y: Floats, w: Floats, groups: Ints, n_groups: int) -> tuple[Floats, Floats]:
+    means, totals = np.zeros(n_groups), np.zeros(n_groups)
+    for row in range(len(y)):
+        if w[row] > 0:
+            group = groups[row]
+            totals[group] += w[row]
+            means[group] += w[row] / totals[group] * (y[row] - means[group])
+    return means, totals
+
+
+@inlined
+def _replicate_width(x: Floats, w: Floats, start: int, stop: int) -> float:
+    first, last = observed_ends(w, start, stop)
+    return NEAR * (x[last] - x[first]) / (last - first) if first < last else 0.0
+
+
+@compiled
+def _scatter(x: Floats, y: Floats, w: Floats, width: float) -> tuple[float, int, float, int]:
+    """Return the squares within sets of replicates and those of the sets' pseudo-residuals, with their df."""
+    within = between = 0.0
+    n_within = n_sets = row = 0
+    x0 = x1 = y0 = y1 = variance0 = variance1 = 0.0
+    while row < len(x):
+        position, mean, total = x[row], y[row], w[row]
+        row += 1
+        if total == 0:
+            continue
+        while row < len(x) and x[row] - position <= width:
+            if w[row] > 0:
+                residual, share = y[row] - mean, w[row] / (total + w[row])
+                within, n_within = within + share * total * residual * residual, n_within + 1
+                mean, total = mean + share * residual, total + w[row]
+            row += 1
+        variance = 1 / total
+        if n_sets > 1:
+            share = (x1 - x0) / (position - x0)
+            residual = y1 - y0 - share * (mean - y0)
+            between += residual**2 / (variance1 + (1 - share) ** 2 * variance0 + share**2 * variance)
+        x0, y0, variance0, x1, y1, variance1 = x1, y1, variance1, position, mean, variance
+        n_sets += 1
+    return within, n_within, between, max(n_sets - 2, 0)
+
+
+@compiled
+def _are_repeated(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Flags:
+    are_repeated = np.zeros(len(offsets) - 1, np.bool_)
+    for series in range(len(are_repeated)):
+        start, stop = offsets[series], offsets[series + 1]
+        width, n_near = _replicate_width(x, w, start, stop), 0
+        for row in range(np.uint64(start + 1), np.uint64(stop)):
+            n_near += x[row] - x[row - np.uint64(1)] <= width
+        if n_near:
+            within, n_within, between, n_between = _scatter(
+                x[start:stop], y[start:stop], w[start:stop], width
+            )
+            is_quiet = within * n_between < REPEATED * between * n_within
+            are_repeated[series] = is_quiet and n_between + 2 >= MIN_POSITIONS
+    return are_repeated
+
+
+@compiled
+def _first_replicates(x: Floats, w: Floats, offsets: Ints, are_repeated: Flags) -> Ints:
+    firsts = np.empty(len(x), np.int64)
+    for series in range(len(are_repeated)):
+        start, stop = offsets[series], offsets[series + 1]
+        width, first = _replicate_width(x, w, start, stop) if are_repeated[series] else -1.0, start
+        for row in range(start, stop):
+            first = row if w[first] == 0 or x[row] - x[first] > width else first
+            firsts[row] = first
+    return firsts
+
+
+@compiled
+def _noise_variance(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Floats:
+    variances = np.empty(len(offsets) - 1)
+    for series in range(len(variances)):
+        start, stop = offsets[series], offsets[series + 1]
+        squares, df = 0.0, 0
+        for first in range(start, stop, max((stop - start) // 16, 512)):
+            last = min(first + 512, stop)
+            within, n_within, between, n_between = _scatter(x[first:last], y[first:last], w[first:last], 0.0)
+            squares, df = squares + within + between, df + n_within + n_between
+        variances[series] = squares / df if df else math.nan
+    return variances
