@@ -58,7 +58,7 @@ weights
 time_unit
     On a time axis, the unit of x in derivatives, coefficients and penalties.
 threads
-    By default every core, or one inside a dask task. The result does not depend on it.
+    By default every core, or one in a worker thread or process. The result does not depend on it.
 progress
     Show a progress bar during eager work.
 """

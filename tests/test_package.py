@@ -74,9 +74,10 @@ def test_imports_point_down(path):
         if isinstance(node, ast.ImportFrom) and node.level > len(package):
             assert LAYERS.index((node.module or node.names[0].name).split(".")[0]) <= level
         elif isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
-            library = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
+            module = getattr(node, "module", None) or node.names[0].name
+            library = module.split(".")[0]
             assert library not in {"pandas", "xarray"} or level >= LAYERS.index("containers")
-            assert library != "dask" or parts[0] in ("lazy", "dask")
+            assert library != "dask" or parts[0] in ("lazy", "dask") or module == "dask.system"
 
 
 def test_importing_leaves_the_slow_libraries_alone():

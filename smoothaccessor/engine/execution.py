@@ -1,14 +1,17 @@
 """How an eager call runs: on how many threads, with or without a progress bar, and within what memory."""
 
+import multiprocessing
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from pathlib import Path
 
 import numpy as np
 
 from ..smoothers.threads import Item, Result, budget, parallel_map
 
 _shows_progress: ContextVar[bool] = ContextVar("shows_progress", default=False)
+_CGROUP_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 # Once glibc has seen a block this large freed, it keeps the working arrays of one tile for the next.
 # Otherwise it gives them back each time, and faulting them in again can take as long as the smoothing.
@@ -19,8 +22,10 @@ class running:
     """The context of an eager call."""
 
     def __init__(self, threads: int | None, progress: bool = False) -> None:
-        # Off the main thread something else, such as dask, already keeps the cores busy.
-        is_main = threading.current_thread() is threading.main_thread()
+        # In another thread or a worker process, something such as dask or joblib keeps the cores busy.
+        is_main = (
+            threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process()
+        )
         self.threads, self.progress = threads or (None if is_main else 1), progress
 
     def __enter__(self) -> None:
@@ -48,15 +53,21 @@ def tracked_map(function: Callable[[Item], Result], items: Sequence[Item], activ
         return parallel_map(counted, items)
 
 
+def memory_limit() -> int:
+    """Return the bytes of the machine's memory, or of a container's share of it."""
+    import psutil
+
+    limits = [path.read_text().strip() for path in _CGROUP_LIMITS if path.exists()]
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit != "max")])
+
+
 def check_room(n_values: float, bytes_each: int) -> None:
     """Refuse a result that cannot fit in memory, before any of it is made."""
     needed = n_values * bytes_each
     if needed < 1 << 27:
         return
-    import psutil
-
     try:
-        if needed < psutil.virtual_memory().total:
+        if needed < memory_limit():
             np.empty(int(needed), np.uint8)  # Touches no page, but meets a limit set on the process.
             return
     except MemoryError:

@@ -4,7 +4,6 @@ A call sets the `budget`. The outermost `parallel_map` that has several items sp
 those nested inside run serially. So many series are spread over the cores, and so is one long series.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -23,7 +22,7 @@ _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply a function to each item, on threads if the budget allows. Ctrl-C takes effect between items."""
     items = list(items)
-    threads = 1 if len(items) < 2 else min(budget.get() or _available_cores(), len(items))
+    threads = 1 if len(items) < 2 else min(budget.get() or available_cores(), len(items))
     if threads <= 1:
         return [_unless_abandoned(function, item) for item in items]
 
@@ -45,8 +44,11 @@ def spans(size: int, maximum: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(size * cut // count for cut in range(count + 1))]
 
 
-def _available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def available_cores() -> int:
+    """Count the cores that this process may use, within a container's quota."""
+    from dask.system import CPU_COUNT
+
+    return CPU_COUNT
 
 
 def _start_worker(abandoned: Event) -> None:
