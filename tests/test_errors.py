@@ -35,6 +35,10 @@ WRONG = [
     ({"method": sa.Spline}, TypeError, r"such as sa.Spline\(\)"),
     ({"method": sa.Spline(), "lam": 1}, TypeError, r"Spline\(lam=...\)"),
     ({"cutof": "3D"}, TypeError, "Did you mean 'cutoff'"),
+    ({"bandwidth": "3D"}, TypeError, "methods that have it are: kernel"),
+    ({"method": "trend", "causal": True}, TypeError, "methods that have it are: spline, .*kernel"),
+    ({"zzz": 1}, TypeError, "It takes: lam, (?!.*(reports|lengths|tile_rows))"),
+    ({"reports": 1}, TypeError, "no option 'reports'"),
     ({"cutoff": 3}, TypeError, "cutoff=3 is ambiguous.*'3D'"),
     ({"cutoff": "3"}, TypeError, "ambiguous"),
     ({"cutoff": "-3D"}, ValueError, "positive length of time"),
@@ -115,6 +119,12 @@ def test_a_series_that_does_not_cover_the_rows_is_not_taken_for_holes():
 def test_mars_does_not_take_numbers_or_dates_in_text_for_levels(name, cure):
     with pytest.raises(TypeError, match=cure):
         FRAME.smooth.mars("temp", x=["site", name])
+
+
+def test_fit_draws_the_trend_by_default_and_takes_the_smoother_first():
+    assert FRAME.smooth.fit(y="temp", x="time").smoother == sa.Trend()
+    with pytest.raises(TypeError, match=r"fit\(sa.Trend\(\), 'temp'\)"):
+        FRAME.smooth.fit("temp")
 
 
 def test_a_model_says_what_it_offers():

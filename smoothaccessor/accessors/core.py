@@ -1,7 +1,8 @@
 """The three ways in, which all take one path."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Any, ClassVar, Unpack
 
 from .. import dispatch
@@ -38,15 +39,15 @@ class Accessor:
         given: dict[str, Any] = dict(options)
         smoother = self._smoother(method, given)
         if not given.keys() <= Options.__annotations__.keys():
-            check_names(
-                given, Options.__annotations__, type(smoother).__name__, smoother.__dataclass_fields__
-            )
+            self._refuse(given, Options.__annotations__, smoother, type(smoother).__name__)
         query, chunks = read_query(given)
         with running(*_execution(given)):
             return dispatch.predict(self._open(smoother, target, given), given.get("at"), query, chunks)
 
-    def fit(self, smoother: Smoother | str, target: Any = None, /, **options: Unpack[DataOptions]) -> Model:
-        """Fit a smoother to every series, and keep the result as a `Model`.
+    def fit(
+        self, smoother: Smoother | str = "trend", target: Any = None, /, **options: Unpack[DataOptions]
+    ) -> Model:
+        """Fit a smoother, by default `Trend()`, to every series, and keep the result as a `Model`.
 
         The target and the options `x`, `by`, `weights`, `time_unit`, `threads` and `progress` are those of
         any method. The others go to `Model.predict`.
@@ -55,7 +56,7 @@ class Accessor:
         smoother = self._smoother(smoother, given)
         for name in given.keys() & (Options.__annotations__.keys() - DataOptions.__annotations__.keys()):
             raise TypeError(f"fit has no option {name!r}. Pass it to the model's predict().")
-        check_names(given, DataOptions.__annotations__, "fit")
+        self._refuse(given, DataOptions.__annotations__, smoother, f"fit with {type(smoother).__name__}")
         threads, progress = _execution(given)
         with running(threads, progress):
             return Model(
@@ -68,14 +69,35 @@ class Accessor:
     def _smoother(self, method: Any, options: dict[str, Any]) -> Smoother:
         """Resolve a method's name, taking its settings out of the options."""
         if isinstance(method, Smoother):
-            for name in options.keys() & method.__dataclass_fields__.keys():
+            for name in options.keys() & _settings(type(method)):
                 raise TypeError(f"{name!r} is a setting, so give it to {type(method).__name__}({name}=...).")
             return method
         if not isinstance(method, str):
             raise TypeError(f"The method must be a smoother such as sa.Spline(), or a name; got {method!r}.")
+        if method not in self.methods and self._has_column(method):
+            raise TypeError(
+                f"The smoother comes before the data's {method!r}, as in fit(sa.Trend(), {method!r})."
+            )
         check_choice("method", method, self.methods)
         kind = self.methods[method]
-        return kind(**{name: options.pop(name) for name in options.keys() & kind.__dataclass_fields__.keys()})
+        return kind(**{name: options.pop(name) for name in options.keys() & _settings(kind)})
+
+    def _has_column(self, name: str) -> bool:
+        return name in (
+            self._obj.dims if isinstance(self._obj, Gridded) else getattr(self._obj, "columns", ())
+        )
+
+    def _refuse(
+        self, given: Mapping[str, Any], known: Collection[str], smoother: Smoother, context: str
+    ) -> None:
+        """Refuse unknown options. For a setting of other methods, name those."""
+        for name in (name for name in given if name not in known):
+            if others := [method for method, kind in self.methods.items() if name in _settings(kind)]:
+                raise TypeError(
+                    f"{context} has no option {name!r}. The methods that have it are: {', '.join(others)}; "
+                    f"as in .smooth.{others[0]}({name}=...)."
+                )
+        check_names(given, known, context, _settings(type(smoother)))
 
     def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:
         roles = {name: options[name] for name in options.keys() & _ROLES}
@@ -85,6 +107,11 @@ class Accessor:
                 raise TypeError(f"{role} was given twice: as {target!r} and by keyword. Give it once.")
             roles[role] = target
         return dispatch.open_source(self._obj, smoother, Roles(**roles))
+
+
+@cache
+def _settings(kind: type[Smoother]) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
 
 
 def _execution(options: Mapping[str, Any]) -> tuple[int | None, bool]:
