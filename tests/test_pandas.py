@@ -2,10 +2,12 @@
 
 import datetime
 import decimal
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
 
@@ -216,7 +218,9 @@ def test_by_takes_what_groupby_takes(by):
         frame.groupby(by, observed=True)["y"],
     )
     assert_allclose(model.predict(), grouped.transform("mean"))
-    assert_series_equal(model.summary()["n"], grouped.size(), check_names=False, check_freq=False)
+    assert_series_equal(
+        model.summary()["n"], grouped.size()[lambda n: n > 0], check_names=False, check_freq=False
+    )
 
 
 @pytest.mark.parametrize("keys", ["text", "category", ["text", "category"]], ids=str)
@@ -307,7 +311,6 @@ def test_computed_options_are_not_taken_for_the_columns_whose_names_they_bear():
     for options in (
         {"x": "time", "by": frame["time"].dt.day},
         {"x": frame["id"] ** 2},
-        {"by": pd.Grouper(key="time", freq="3D")},
     ):
         with pytest.raises(ValueError, match="Add it as a column"):
             frame.smooth.polynomial("load", at=frame, **options)
@@ -340,3 +343,87 @@ def test_options_from_the_other_library_are_aligned_by_label():
     expected = series.smooth.spline(weights=weights)
     assert_series_equal(series.smooth.spline(weights=weights[::-1].to_xarray()), expected)
     assert_allclose(series.to_xarray().smooth.spline(weights=weights[::-1]), expected)
+
+
+def prices():
+    columns = pd.MultiIndex.from_product([["close", "open"], ["A", "B"]], names=["field", "stock"])
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4)), columns=columns)
+
+
+def test_columns_of_several_levels_keep_them():
+    frame = prices()
+    band = frame.smooth.spline(interval=0.9)
+    assert band.columns.names == ["field", "stock", None]
+    assert_frame_equal(band.xs("fit", axis=1, level=-1), frame.smooth.spline())
+    assert_frame_equal(band["open", "A"], frame["open", "A"].rename(None).smooth.spline(interval=0.9))
+    assert_frame_equal(frame.smooth.spline(("open", "A"), interval=0.9)["open", "A"], band["open", "A"])
+    assert_frame_equal(frame.smooth.spline("open"), frame["open"].smooth.spline())
+    assert_frame_equal(frame.smooth.spline(["open"]), frame[["open"]].smooth.spline())
+    assert_allclose(frame.smooth.spline(chunks=9).compute()["open_A_fit"], band["open", "A", "fit"])
+
+
+def test_roles_among_columns_of_several_levels():
+    frame = prices()
+    frame["day", ""], frame["site", ""] = np.arange(40) ** 2, np.arange(40) % 2
+    model = frame.smooth.fit(sa.Polynomial(), x="day", by="site")
+    assert_frame_equal(model.predict(frame), prices().smooth.polynomial(x=frame["day"], by=frame["site"]))
+    assert model.summary().index.names == ["field", "stock", "site"]
+
+
+def test_text_of_digits_is_a_factor_if_it_looks_like_a_code():
+    codes = np.arange(400) % 40
+    frame = pd.DataFrame({"y": codes % 4 == 1, "few": codes % 4, "many": codes}).astype(
+        {"few": str, "many": str}
+    )
+    frame["padded"] = frame["many"].str.zfill(3)
+    for name in "few", "padded":
+        as_category = frame.astype({name: "category"}).smooth.mars("y", x=name)
+        assert_allclose(frame.smooth.mars("y", x=name), as_category)
+    with pytest.raises(TypeError, match=r'pd.to_numeric.*astype\("category"\)'):
+        frame.smooth.mars("y", x="many")
+
+
+def test_text_may_mix_offsets_and_local_times():
+    series = line_on(pd.date_range("2021-03-10", periods=240, freq="h", tz="America/New_York"))
+    at = [series.index[200].isoformat(), "2021-03-10 03:00", "2021-03-10T06:00Z", "2021-03-11"]
+    assert_series_equal(series.smooth.polynomial(at=at), series.iloc[[200, 3, 1, 24]])
+
+
+@pytest.mark.parametrize("dtype", ["M8[ns]", "int64"])
+def test_groups_far_apart_each_keep_their_precision(dtype):
+    starts = {"a": 1_700_000_000_400_000_000, "b": 5, "c": -3 * 10**18}
+    parts = {key: wave(size).reset_index() for key, size in zip(starts, (40, 300, 60), strict=True)}
+    frame = pd.concat(parts, names=["g"]).reset_index("g").reset_index(drop=True)
+    frame["t"] = (frame["g"].map(starts) + 100 * frame["x"].astype(int)).astype(dtype)
+    model = frame.smooth.fit(sa.Spline(df=8), "y", x="t", by="g")
+    expected = frame.smooth.spline("y", x="x", by="g", df=8)
+    assert_allclose(model.predict(), expected, atol=1e-6)
+    assert_allclose(model.predict(frame[::-3]), expected[::-3], atol=1e-6)
+
+    line = frame.smooth.fit(sa.Polynomial(), "y", x="t", by="g", time_unit="1s")
+    table = line.coefficients().query("g == 'a'")
+    t = frame["t"][:40] - table["origin"].iloc[0]
+    t = t.to_numpy() / np.timedelta64(1, "s") if dtype != "int64" else t.to_numpy(float)
+    terms = (coef * eval(term, {"t": t}) for term, coef in zip(table["term"], table["coef"], strict=True))
+    assert_allclose(sum(terms), line.predict()[:40], atol=1e-6)
+
+
+def test_a_dataset_of_coordinates_means_their_grid():
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 2)), columns=["a", "b"]).eval("y = a + 2 * b")
+    model, at = (
+        frame.smooth.fit(sa.Loess(degree=1), "y", x=["a", "b"]),
+        {"b": [0.2, 0.5, 0.6], "a": [0.3, 0.7]},
+    )
+    grid = xr.Dataset(coords=at)
+    xr.testing.assert_allclose(model.predict(grid).to_xarray(), grid["a"] + 2 * grid["b"])
+    assert_allclose(model.predict(grid, chunks=4).compute()["y_fit"], model.predict(grid))
+
+
+def test_a_model_holds_only_the_columns_that_it_used():
+    frame = readings().assign(secret="confidential", hidden=1234.5)
+    roles = {"x": "time", "by": pd.Grouper(key="time", freq="W")}
+    model = frame.smooth.fit(sa.Polynomial(), "load", weights=frame["hidden"] > 0, **roles)
+    assert b"confidential" not in pickle.dumps(model)
+    assert np.float64(1234.5).tobytes() not in pickle.dumps(model)
+    assert list(model.predict(chunks=99).columns) == ["time", "load", "load_fit"]
+    assert "secret" in frame.smooth.polynomial("load", chunks=99, **roles).columns

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,18 @@ class Axis(ABC):
     @abstractmethod
     def encode(self, values: pd.Index, role: str = "x") -> Floats:
         """Return the labels as floats, NaN where missing. `role` names the argument that they came from."""
+
+    def own_origins(self, first: Floats, last: Floats) -> Ints | None:
+        """Return an origin for each series with these ends, if the shared one is too far to resolve some."""
+        return None
+
+    def encode_from(self, origins: Ints, values: pd.Index, role: str) -> Floats:
+        """Like `encode`, with one of `own_origins` for each label."""
+        raise NotImplementedError
+
+    def counted_from(self, origin: int) -> Self:
+        changes: dict[str, Any] = {"origin": origin}
+        return replace(self, **changes)
 
     def conform(self, values: pd.Index) -> pd.Index:
         """Return labels in x's own dtype and zone, where nothing is lost by that."""
@@ -106,6 +118,19 @@ class NumberAxis(RuledAxis):
                 values.isna(), np.nan, _signed(values.to_numpy(np.uint64, na_value=0), self.origin)
             )
         return distances(values.to_numpy(np.int64, na_value=MISSING_TICK), self.origin, 1.0)
+
+    def own_origins(self, first: Floats, last: Floats) -> Ints | None:
+        is_far = np.abs(first) > 2.0**52
+        if self.dtype.kind not in "iu" or not is_far.any() or last.max() + self.origin >= 2.0**63:
+            return None
+        return np.where(is_far, (first + self.origin).astype(np.int64), self.origin)
+
+    def encode_from(self, origins: Ints, values: pd.Index, role: str) -> Floats:
+        if values.dtype.kind not in "iu":
+            return as_numbers(values, role) - origins.astype(float)
+        whole = values.to_numpy(np.int64, na_value=0)
+        x = ((whole >> 32) - (origins >> 32)) * 2.0**32 + ((whole & 0xFFFFFFFF) - (origins & 0xFFFFFFFF))
+        return np.where(values.isna(), np.nan, x)
 
     def conform(self, values: pd.Index) -> pd.Index:
         is_whole = values.dtype.kind in "iu" and not values.hasnans  # As floats, large ones would round.

@@ -19,6 +19,8 @@ from .time_axes import CalendarAxis, DateAxis, DatetimeAxis, PeriodAxis, TimeAxi
 from .values import as_index, holds_numbers, is_text, uncoded, unreadable
 
 _NUMBER_OR_DATE = r"\s*([-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?)\s*"
+_MAX_DIGIT_LEVELS = 32
+"""Text of digits with more values than this, and no leading zero, is more likely a number than a code."""
 
 
 @dataclass(eq=False)
@@ -105,7 +107,9 @@ def _axis_of(values: pd.Index, smoother: Smoother, time_unit: Any) -> Axis:
     values = uncoded(values)
     if holds_numbers(values):
         return number_axis(values, smoother.takes_x_as_given)
-    return _time_axis(values).measured(time_unit, None if smoother.takes_x_as_given else values)
+    return _time_axis(values, smoother.takes_factors).measured(
+        time_unit, None if smoother.takes_x_as_given else values
+    )
 
 
 def _is_factor(values: pd.Index) -> bool:
@@ -113,11 +117,13 @@ def _is_factor(values: pd.Index) -> bool:
         return True
     if not is_text(values):
         return False
-    levels = values.unique().dropna()
-    return not (len(levels) and levels.astype(str).str.fullmatch(_NUMBER_OR_DATE).all())
+    levels = values.unique().dropna().astype(str)
+    if levels.str.fullmatch(r"\d+").all():
+        return len(levels) <= _MAX_DIGIT_LEVELS or levels.str.match(r"0\d").any()
+    return not levels.str.fullmatch(_NUMBER_OR_DATE).all()
 
 
-def _time_axis(values: pd.Index) -> TimeAxis:
+def _time_axis(values: pd.Index, takes_factors: bool) -> TimeAxis:
     name, dtype = values.name, values.dtype
     held = "datetime64" if isinstance(values, pd.DatetimeIndex) else pd.api.types.infer_dtype(values)
     if held == "date":
@@ -134,7 +140,7 @@ def _time_axis(values: pd.Index) -> TimeAxis:
     for date in values.dropna()[:1]:
         if hasattr(date, "calendar"):
             return CalendarAxis(name, dtype, calendar=date.calendar)
-    raise unreadable(values, "x", "numbers or times")
+    raise unreadable(values, "x", "numbers, times or categories" if takes_factors else "numbers or times")
 
 
 def _restated(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:

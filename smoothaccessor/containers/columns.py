@@ -1,21 +1,50 @@
 """Find what an argument such as `x=` or `weights=` refers to in a pandas object."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..smoothers.batch import Flags
 from ..smoothers.settings import suggestion
 from .values import as_index
 
 Labelled: TypeAlias = pd.DataFrame | pd.Series
 
 
+@dataclass(frozen=True)
+class Level:
+    """Stands for the name of an index level that has none, or whose name a column has too."""
+
+    position: int
+    n_levels: int
+
+
+def level_name(obj: Labelled, level: Hashable) -> Hashable:
+    """Return what `named_column` finds a level by, given its name or position as pandas takes them."""
+    names = list(obj.index.names)
+    if level not in names and not (isinstance(level, int) and -len(names) <= level < len(names)):
+        raise KeyError(f"by names the level {level!r}, but the index has the levels {names}.")
+    position = names.index(level) if level in names else range(len(names))[level]  # type: ignore[call-overload]
+    name = names[position]
+    return Level(position, len(names)) if name is None or name in getattr(obj, "columns", ()) else name
+
+
+def among(columns: pd.Index, names: Any) -> Flags:
+    """Flag the columns that the names select. With several levels, "time" selects ("time", "")."""
+    if columns.nlevels == 1:
+        return np.array([name in names for name in columns], bool)
+    return np.array([name in names or name[0] in names for name in columns], bool)
+
+
 def names_in(obj: Labelled) -> list[Hashable]:
     levels = [name for name in obj.index.names if name is not None]
-    return [*obj.columns, *levels] if isinstance(obj, pd.DataFrame) else levels
+    if isinstance(obj, pd.Series):
+        return levels
+    return [*obj.columns, *(obj.columns.unique(0) if obj.columns.nlevels > 1 else ()), *levels]
 
 
 def is_name(value: Any) -> bool:
@@ -51,6 +80,10 @@ def named_column(obj: Labelled, name: Hashable, context: str) -> pd.Series | pd.
         return found
     if name is not None and name in obj.index.names:
         return obj.index.get_level_values(name)
+    if isinstance(name, Level):
+        if name.n_levels != obj.index.nlevels:
+            raise KeyError(f"{context} level {name.position} of an index with {name.n_levels} levels.")
+        return obj.index.get_level_values(name.position)
     raise missing_column(context, name, obj)
 
 
@@ -92,7 +125,10 @@ def missing_column(context: str, name: Hashable, obj: Labelled) -> KeyError:
 
 
 def _remaining_level(obj: Labelled, by_names: list[Hashable]) -> pd.Index:
-    others = [level for level, name in enumerate(obj.index.names) if name not in by_names]
+    names = obj.index.names
+    others = [
+        n for n, name in enumerate(names) if name not in by_names and Level(n, len(names)) not in by_names
+    ]
     if len(others) != 1:
         raise ValueError(
             f"The index has the levels {list(obj.index.names)}. Say which is x with x=, and name those "

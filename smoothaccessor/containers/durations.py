@@ -12,8 +12,20 @@ from ..smoothers.settings import is_number
 DAY = 86400.0
 GREGORIAN_YEAR = 365.2425 * DAY
 
+_DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
 _YEARS_IN = {"M": 1 / 12, "month": 1 / 12, "Q": 1 / 4, "quarter": 1 / 4, "Y": 1.0, "year": 1.0}
 _CALENDAR_LENGTH = re.compile(r"\s*(\d*\.?\d*)\s*(?:([MQY])[SE]?|(month|quarter|year)s?)\s*")
+
+
+def year_of(calendar: str) -> float:
+    """Return the seconds in the mean year of a CF calendar."""
+    return _DAYS_IN_YEAR[calendar] * DAY if calendar in _DAYS_IN_YEAR else GREGORIAN_YEAR
+
+
+def years_in(value: Any) -> float | None:
+    """Return a length in years, if it is written in months, quarters or years."""
+    match = _CALENDAR_LENGTH.fullmatch(value) if isinstance(value, str) else None
+    return float(match[1] or 1) * _YEARS_IN[match[2] or match[3]] if match else None
 
 
 def seconds_in(name: str, value: Any, year: float) -> float:
@@ -23,8 +35,8 @@ def seconds_in(name: str, value: Any, year: float) -> float:
             f"{name}={value!r} is ambiguous, because x is a time. Give it a unit, as in '{value}D' or "
             f"'{value}h', or pass a Timedelta."
         )
-    if isinstance(value, str) and (match := _CALENDAR_LENGTH.fullmatch(value)):
-        seconds = float(match[1] or 1) * _YEARS_IN[match[2] or match[3]] * year
+    if (years := years_in(value)) is not None:
+        seconds = years * year
     elif isinstance(value, str | timedelta | np.timedelta64):
         try:
             duration = pd.Timedelta(f"1{value}" if isinstance(value, str) and value.isalpha() else value)

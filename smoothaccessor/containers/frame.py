@@ -1,7 +1,7 @@
 """A Series, a DataFrame or their groupby, as a panel: each y column is a layer."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self, cast
@@ -16,11 +16,11 @@ from ..engine.query import Query
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Ints
 from .binding import Binding, as_table, bind
-from .columns import Labelled, column, is_derived, predictor_columns
+from .columns import Labelled, among, column, is_derived, is_name, predictor_columns
 from .frame_queries import Locator
-from .grids import Mesh
+from .grids import Mesh, is_rows
 from .groups import GroupBy, Groups, as_list, group, ungroup
-from .per_series import as_floats, by_key, given_per_series
+from .per_series import as_floats, by_key, given_per_series, series_index
 from .source import FittedSeries, Roles, title_of
 from .targets import Targets, read_targets
 from .values import as_numbers
@@ -34,6 +34,8 @@ class Frame:
     targets: Targets
     locator: Locator
     panel: Panel
+    used: list[Hashable]
+    """The names by which y, x, the keys and the weights were found among the rows."""
     is_lazy = False
 
     @property
@@ -57,17 +59,22 @@ class Frame:
     def pooled(self) -> Self:
         return self.with_panel(self.panel.pooled()) if self.panel.smoother.pooled else self
 
-    def with_fits(self) -> Self:
+    def with_fits(self, keeps_columns: bool = False) -> Self:
+        """Fit, and let go of the user's arrays. Columns that the fit did not use are dropped, unless kept."""
         if self.panel.fits is not None:
             return self
         locator = replace(self.locator, x=[values.copy(deep=True) for values in self.locator.x])
-        rows = self.rows.copy(deep=not _COPIES_ON_WRITE)
+        rows = self.rows
+        if keeps_columns or rows.ndim == 1:
+            rows = rows.copy(deep=not _COPIES_ON_WRITE)
+        else:  # A view would keep alive the other columns of its block.
+            rows = rows.loc[:, among(rows.columns, {*self.used, *self.targets.names})].copy()
         return replace(self, rows=rows, locator=locator, panel=self.panel.with_fits())
 
     def predict(self, at: Any, query: Query) -> Labelled:
         if at is None:
             queries, index = None, self.rows.index
-        elif isinstance(at, pd.DataFrame | Mapping):
+        elif is_rows(at):
             at = pd.DataFrame(at)
             queries, index = self.locator.of_frame(at), at.index
         else:
@@ -101,26 +108,24 @@ class Frame:
         table = self.panel.table(name, self.binding.table_kinds(name))
         series = table.pop("series")
         frame = self.binding.show_table(name, table)
+        if self.locator.origins is not None and name == "coefficients":
+            _, firsts, codes = np.unique(self.locator.origins, return_index=True, return_inverse=True)
+            origins = pd.Index([self.locator.binding_of(each).origins().get("origin", 0) for each in firsts])
+            frame["origin"] = origins.take(codes[series % len(codes)])
         if self.groups is None and self.targets.is_single:
             return frame
         return frame.set_axis(self._series_index().take(series)).reset_index(allow_duplicates=True)
 
     def fitted_series(self) -> Iterator[FittedSeries]:
         keys = pd.Index([None]) if self.groups is None else self.groups.keys
-        labels = product(self.targets.names, keys)
-        for (y_name, key), (fit, series) in zip(labels, self.panel.each_series(), strict=True):
+        labels = product(self.targets.names, enumerate(keys))
+        for (y_name, (number, key)), (fit, series) in zip(labels, self.panel.each_series(), strict=True):
             title = "" if self.groups is None else title_of(keys.names, key if keys.nlevels > 1 else [key])
-            yield FittedSeries(title, y_name, self.binding, fit, series)
+            yield FittedSeries(title, y_name, self.locator.binding_of(number), fit, series)
 
     def _series_index(self) -> pd.Index:
-        variables = pd.Index(self.targets.names, name="variable", tupleize_cols=False)
-        if self.groups is None:
-            return variables
-        if self.targets.is_single:
-            return self.groups.keys
-        keys = self.groups.keys.take(np.tile(np.arange(self.groups.count), len(variables)))
-        levels = map(keys.get_level_values, range(keys.nlevels))
-        return pd.MultiIndex.from_arrays([variables.repeat(self.groups.count), *levels])
+        keys = None if self.groups is None else self.groups.keys
+        return keys if keys is not None and self.targets.is_single else series_index(self.targets.index, keys)
 
 
 def open_frame(
@@ -134,27 +139,31 @@ def open_frame(
     derived = [not is_named and is_derived(obj, values) for values in x]
     weights = None if roles.weights is None else column(obj, roles.weights, "weights")
 
-    used = by_names
-    if roles.y is None and obj.ndim > 1:
-        given = ([] if roles.x is None else x) + ([] if weights is None else [weights])
-        used = by_names + [values.name for values in given if not is_derived(obj, values)]
+    used = (
+        [] if roles.x is None else [each.name for each, is_new in zip(x, derived, strict=True) if not is_new]
+    )
+    used += by_names
+    if weights is not None and obj.ndim > 1 and (is_name(roles.weights) or not is_derived(obj, weights)):
+        used.append(weights.name)
     targets, y = read_targets(obj, roles.y, selected, used)
     w = None if weights is None else np.broadcast_to(as_numbers(weights, "weights")[:, None], y.shape)
 
     binding = binding or bind(smoother, x, roles.time_unit)
     locator = Locator(binding, x, groups, roles.x is None, derived)
     rows = locator.own()
+    if groups is not None and (locator := locator.with_own_origins(rows)).origins is not None:
+        rows = locator.own()
     if len(x) > 1 and 2 * len(rows.points.x) < rows.members.sum():
         _warn_of_lost_rows(x, rows)
     keys = None if groups is None else groups.keys
     settings = {
-        name: as_floats(by_key(name, value, targets.names, keys), name, binding.smoother, binding.axes[0])[
+        name: as_floats(by_key(name, value, targets.index, keys), name, binding.smoother, binding.axes[0])[
             :, None
         ]
         for name, value in given_per_series(smoother, binding.axes).items()
     }
     panel = Panel(binding.smoother, binding.predictors, rows, y, w, settings, keys)
-    return Frame(obj, targets, locator, panel)
+    return Frame(obj, targets, locator, panel, [*used, roles.y] if is_name(roles.y) else used)
 
 
 def _split(obj: Labelled | GroupBy, roles: Roles) -> tuple[Labelled, Labelled, Groups | None]:

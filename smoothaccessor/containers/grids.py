@@ -1,12 +1,13 @@
 """Query points that are described, and only made when a stretch of them is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
 from ..smoothers.batch import Ints, offsets_of
@@ -130,6 +131,11 @@ def is_regular(at: Any, axis: Axis) -> bool:
     """Say whether `at` describes a grid, and is not itself the points."""
     is_duration = isinstance(at, timedelta | np.timedelta64) and not isinstance(axis, TimedeltaAxis)
     return is_duration or isinstance(at, Grid | str | pd.offsets.BaseOffset)
+
+
+def is_rows(at: Any) -> bool:
+    """Say whether `at` is a table with a row for each point. A Dataset is a mapping too, but means a grid."""
+    return isinstance(at, pd.DataFrame | Mapping) and not isinstance(at, xr.Dataset)
 
 
 def listed(axis: Axis, values: Any, n_groups: int) -> Lattice:

@@ -2,16 +2,17 @@
 
 import copy
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from ..smoothers.batch import Ints
-from .columns import Labelled, column, is_derived, missing_column, named_column, names_in
+from .bins import Bins
+from .columns import Labelled, Level, column, is_derived, is_name, level_name, named_column, names_in
+from .values import as_index
 
 GroupBy: TypeAlias = DataFrameGroupBy | SeriesGroupBy
 
@@ -23,7 +24,7 @@ class Groups:
     keys: pd.Index
     drops_missing: bool
     rules: list[Any]
-    """For each level of the keys, how to find it in another frame: a name, a Grouper, a function or None."""
+    """For each level of the keys, how to find it in another frame: a name, `Bins`, a function or None."""
 
     @property
     def count(self) -> int:
@@ -32,7 +33,7 @@ class Groups:
     @property
     def names(self) -> list[Hashable]:
         """The columns and index levels that the keys come from."""
-        names = [(rule.key or rule.level) if isinstance(rule, pd.Grouper) else rule for rule in self.rules]
+        names = [rule.name if isinstance(rule, Bins) else rule for rule in self.rules]
         return [name for name in names if name is not None and isinstance(name, Hashable)]
 
     def find(self, frame: pd.DataFrame) -> Ints:
@@ -42,13 +43,15 @@ class Groups:
 
     def rules_for(self, frame: pd.DataFrame) -> list[Any]:
         for rule, name in zip(self.rules, self.keys.names, strict=True):
-            if rule is None or starts_with_the_data(rule):
+            if rule is None:
                 raise ValueError(
                     f"at= a frame finds its groups by column, but the key {name!r} in by was computed. Add "
                     "it as a column to both frames, and give by that column's name."
                 )
-            if not _is_rule(rule) and rule not in names_in(frame):
-                raise missing_column("at must have the by column", rule, frame)
+            if not _is_function(rule):
+                named_column(
+                    frame, rule.name if isinstance(rule, Bins) else rule, "at must have the by column"
+                )
         return self.rules
 
 
@@ -56,64 +59,113 @@ def group(obj: Labelled, by: Any, drops_missing: bool = True) -> Groups:
     keys = as_list(by)
     if len(keys) == len(obj) > 0 and all(np.isscalar(key) and key not in names_in(obj) for key in keys[:2]):
         keys = [np.asarray(keys)]
-    if len(keys) == 1 and (isinstance(name := keys[0], tuple) or pd.api.types.is_scalar(name)):
-        # The usual case, at a tenth of what groupby takes on categories.
-        codes, labels = named_column(obj, name, "by names").factorize(
-            sort=True, use_na_sentinel=drops_missing
+    if not keys:
+        raise ValueError("by is an empty list. Name a key, or leave it out.")
+    if isinstance(by, pd.Grouper) and by.freq is None:
+        drops_missing = by.dropna  # As in pandas, where a Grouper in a list has no say in this.
+    values, rules = zip(*(_read_key(obj, key) for key in keys), strict=True)
+    if len(keys) == 1:  # At a tenth of what groupby takes on categories.
+        codes, labels = values[0].factorize(sort=True, use_na_sentinel=drops_missing)
+        return Groups(
+            codes.astype(np.int64, copy=False), labels.rename(values[0].name), drops_missing, [*rules]
         )
-        return Groups(codes.astype(np.int64, copy=False), labels.rename(name), drops_missing, keys)
-    # Names are looked up here because pandas refuses one that is the index's too. Always in a list, because a
-    # Grouper with a frequency on its own would reorder the rows.
-    found = [
-        column(obj, key, "by") if np.isscalar(key) or isinstance(key, xr.DataArray) else key for key in keys
-    ]
-    return _numbered(obj.groupby(found, sort=True, observed=True, dropna=drops_missing))
+    grouped = pd.Series(np.zeros(len(obj), bool)).groupby([*values], observed=True, dropna=drops_missing)
+    return Groups(*_numbered(grouped), drops_missing, [*rules])
 
 
 def ungroup(grouped: GroupBy) -> tuple[Labelled, Groups]:
-    obj, keys = grouped.obj, as_list(grouped.keys)
-    if all(isinstance(key, str) and key in getattr(obj, "columns", ()) for key in keys):
-        return obj, group(obj, keys, grouped.dropna)
-    groups = _numbered(grouped)
-    # A lone Grouper with a frequency has sorted the rows, and only this private attribute says how.
-    if (
-        isinstance(grouped.keys, pd.Grouper)
-        and (order := getattr(grouped._grouper, "indexer", None)) is not None
-    ):
-        restored = order.argsort()
-        return obj.take(restored), replace(groups, codes=groups.codes[restored])
-    return obj, groups
-
-
-def starts_with_the_data(key: Any) -> bool:
-    """Say whether a key bins time in steps, such as "30D", that other rows would start elsewhere."""
-    return isinstance(key, pd.Grouper) and key.freq is not None and key.freq.n != 1
+    obj, keys = grouped.obj, grouped.keys
+    if keys is None:
+        keys = [level_name(obj, level) for level in np.array(grouped.level, object, ndmin=1)]
+    order = _original_order(grouped)
+    if (grouped.keys is None or grouped.level is None) and all(_is_within(obj, key) for key in as_list(keys)):
+        obj = obj if order is None else obj.take(order)
+        return obj, group(obj, keys, bool(grouped.dropna))
+    # The keys may be columns that a selection has put out of reach.
+    codes, labels = _numbered(grouped)
+    given = (
+        as_list(keys)
+        if grouped.level is None and len(as_list(keys)) == labels.nlevels
+        else [None] * labels.nlevels
+    )
+    rules = [_rule_of(obj, key, labels.get_level_values(level)) for level, key in enumerate(given)]
+    groups = Groups(codes if order is None else codes[order], labels, bool(grouped.dropna), rules)
+    return obj if order is None else obj.take(order), groups
 
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _numbered(grouped: GroupBy) -> Groups:
+def _read_key(obj: Labelled, key: Any) -> tuple[pd.Index, Any]:
+    """Return a key's value in each row, and the rule that finds it in other rows.
+
+    pandas is not asked to, since it refuses a column that is named as the index is, and gives a sorted
+    Grouper in a list the wrong rows.
+    """
+    if isinstance(key, pd.Grouper):
+        key = _grouper_rule(obj, key)
+    if isinstance(key, Bins):
+        return key.labels(as_index(named_column(obj, key.name, "by names")))
+    if _is_function(key):
+        return as_index(obj.index.map(key.get if isinstance(key, dict) else key).to_flat_index()), key
+    if is_name(key):
+        values = as_index(named_column(obj, key, "by names"))
+        return values if isinstance(key, Level) else values.rename(key), key
+    if isinstance(key, pd.Series) and not key.index.equals(obj.index):
+        key = key.reindex(obj.index)
+    values = as_index(column(obj, key, "by"))
+    return values, None if is_derived(obj, values) else values.name
+
+
+def _grouper_rule(obj: Labelled, grouper: pd.Grouper) -> Any:
+    name = level_name(obj, grouper.level or 0) if grouper.key is None else grouper.key
+    return name if grouper.freq is None else Bins.of(grouper, name)
+
+
+def _is_within(obj: Labelled, key: Any) -> bool:
+    """Say whether a groupby's key can be read from the object that it holds."""
+    if isinstance(key, pd.Grouper):
+        return key.key is None or key.key in getattr(obj, "columns", ())
+    if isinstance(key, str):
+        return key in names_in(obj)
+    return isinstance(key, Level | pd.Series | pd.Index | np.ndarray) or _is_function(key)
+
+
+def _rule_of(obj: Labelled, key: Any, labels: pd.Index) -> Any:
+    """Return the rule of a key that only pandas could read."""
+    if isinstance(key, pd.Grouper):
+        rule = _grouper_rule(obj, key)
+        return None if isinstance(rule, Bins) and rule.start_with_the_data(labels.dtype) else rule
+    if is_name(key) or _is_function(key):
+        return key
+    return None if is_derived(obj, key) else labels.name
+
+
+def _original_order(grouped: GroupBy) -> Ints | None:
+    """A lone Grouper with a frequency has sorted the rows, and only a private attribute says how."""
+    if not isinstance(grouped.keys, pd.Grouper) or grouped.keys.freq is None:
+        return None
+    order = grouped._grouper.indexer
+    return None if order is None else order.argsort()
+
+
+def _numbered(grouped: GroupBy) -> tuple[Ints, pd.Index]:
     codes = grouped.ngroup().fillna(-1).to_numpy(np.int64)
     grouped = copy.copy(grouped)
     grouped.as_index = grouped.observed = True
-    sizes, count = grouped.size(), codes.max(initial=-1) + 1
-    # Codes skip unobserved categories, but count empty bins of time.
-    filled = sizes.to_numpy() > 0
-    keys = sizes.index[:count] if filled.sum() < count else sizes.index[filled]
+    sizes = grouped.size()
+    keys = sizes.index[sizes.to_numpy() > 0]
+    count = len(keys)
+    if codes.max(initial=-1) >= count:  # Codes skip unobserved categories, but count empty bins of time.
+        codes = np.append((sizes.to_numpy() > 0).cumsum() - 1, -1)[codes]
     if keys.nlevels > 1:  # Rebuilt, since get_indexer misses a NaN that groupby put in a level.
         keys = pd.MultiIndex.from_arrays([*map(keys.get_level_values, range(keys.nlevels))])
     if not grouped.sort:
         order = pd.Series(np.arange(count), keys).sort_index()
         keys, codes = order.index, np.append(order.to_numpy().argsort(), -1)[codes]
-    given = as_list(grouped.keys) if grouped.level is None else keys.names
-    rules = [
-        key if _is_rule(key) else None if is_derived(grouped.obj, key) else name
-        for key, name in zip(given, keys.names, strict=True)
-    ]
-    return Groups(codes, keys, bool(grouped.dropna), rules)
+    return codes, keys
 
 
-def _is_rule(key: Any) -> bool:
-    return isinstance(key, pd.Grouper | dict) or callable(key)
+def _is_function(key: Any) -> bool:
+    return isinstance(key, dict) or callable(key)

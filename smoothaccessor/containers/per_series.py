@@ -37,16 +37,22 @@ def as_floats(values: NDArray[Any], name: str, smoother: Smoother, axis: Axis) -
     return floats
 
 
-def by_key(name: str, value: Any, variables: Sequence[Hashable], keys: pd.Index | None) -> NDArray[Any]:
+def series_index(variables: pd.Index, keys: pd.Index | None) -> pd.Index:
+    """Label each group of each column of a frame."""
+    if keys is None:
+        return variables
+    parts = variables.repeat(len(keys)), keys.take(np.tile(np.arange(len(keys)), len(variables)))
+    return pd.MultiIndex.from_arrays(
+        [part.get_level_values(n) for part in parts for n in range(part.nlevels)]
+    )
+
+
+def by_key(name: str, value: Any, variables: pd.Index, keys: pd.Index | None) -> NDArray[Any]:
     """Return the value of each column and group of a frame."""
     given = _as_series(name, value)
-    if keys is None:
-        return _look_up(name, given, pd.Index(variables, tupleize_cols=False))[:, None]
-    if given.index.nlevels <= keys.nlevels:
+    if keys is not None and given.index.nlevels <= keys.nlevels:
         return np.tile(_look_up(name, given, keys), (len(variables), 1))
-    levels = [keys.get_level_values(level) for level in range(keys.nlevels)]
-    wanted = (pd.MultiIndex.from_arrays([[variable] * len(keys), *levels]) for variable in variables)
-    return np.array([_look_up(name, given, each) for each in wanted])
+    return _look_up(name, given, series_index(variables, keys)).reshape(len(variables), -1)
 
 
 def by_coordinate(
@@ -88,7 +94,7 @@ def _as_series(name: str, value: Any) -> pd.Series:
 def _look_up(name: str, given: pd.Series, wanted: pd.Index) -> NDArray[Any]:
     if not given.index.is_unique:
         raise ValueError(f"{name} has several values for {given.index[given.index.duplicated()][0]!r}.")
-    if wanted.nlevels > 1 and set(given.index.names) == set(wanted.names):
+    if len(set(wanted.names)) == wanted.nlevels > 1 and set(given.index.names) == set(wanted.names):
         given = given.reorder_levels(wanted.names)
     rows = given.index.get_indexer(wanted)
     if (rows < 0).any():

@@ -60,6 +60,8 @@ class Source(Protocol):
 
 
 def output_name(y_name: Hashable, output: str) -> str:
+    if isinstance(y_name, tuple):
+        y_name = "_".join(str(level) for level in y_name if level != "")
     return output if y_name is None else f"{y_name}_{output}"
 
 

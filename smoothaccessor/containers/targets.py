@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..engine.layout import Layers
 from ..engine.query import Query
-from .columns import Labelled, is_name, named_column
+from .columns import Labelled, among, is_name, named_column
 from .source import output_name
 from .values import as_numbers, result_dtype, unreadable
 
@@ -26,9 +26,16 @@ class Targets:
         """A dtype that serves all the columns."""
         return np.float64 if np.float64 in self.dtypes else np.float32
 
+    @property
+    def index(self) -> pd.Index:
+        """The names, as they label the rows of a summary."""
+        if isinstance(self.names, pd.MultiIndex):
+            return self.names
+        return pd.Index(self.names, name="variable", tupleize_cols=False)
+
     def label(self, results: Layers, index: pd.Index, query: Query) -> Labelled:
         if query.interval is not None:
-            return pd.DataFrame(self.columns(results, query.outputs), index=index, copy=False)
+            return self.frame(results, index, query.outputs)
         if self.is_single:
             return pd.Series(results[0, 0, :, 0], index=index, name=self.names[0], copy=False)
         frame = pd.DataFrame(results[0, :, :, 0].T, index=index, copy=False)
@@ -37,17 +44,30 @@ class Targets:
         frame.columns = self.names
         return frame
 
+    def frame(self, results: Layers, index: pd.Index, outputs: tuple[str, ...]) -> pd.DataFrame:
+        """Give each y several outputs: as suffixes or, if its name has several levels, as a last level."""
+        if not isinstance(self.names, pd.MultiIndex):
+            return pd.DataFrame(self.columns(results, outputs), index=index, copy=False)
+        labels = [(*name, output) for name in self.names for output in outputs]
+        frame = pd.DataFrame(dict(enumerate(self._arrays(results))), index=index, copy=False)
+        frame.columns = pd.MultiIndex.from_tuples(labels, names=[*self.names.names, None])
+        return frame
+
     def columns(self, results: Layers, outputs: tuple[str, ...]) -> dict[str, Any]:
-        columns: dict[str, Any] = {
-            output_name(name, output): results[number, layer, :, 0].astype(dtype, copy=False)
-            for layer, (name, dtype) in enumerate(zip(self.names, self.dtypes, strict=True))
-            for number, output in enumerate(outputs)
-        }
+        names = (output_name(name, output) for name in self.names for output in outputs)
+        columns = dict(zip(names, self._arrays(results), strict=True))
         if len(columns) < len(self.names) * len(outputs):
             raise ValueError(
                 f"The y columns {list(self.names)} repeat a name, so results would collide. Rename them."
             )
         return columns
+
+    def _arrays(self, results: Layers) -> list[Any]:
+        return [
+            output[layer, :, 0].astype(dtype, copy=False)
+            for layer, dtype in enumerate(self.dtypes)
+            for output in results
+        ]
 
 
 def read_targets(obj: Labelled, y: Any, selected: Labelled, used: list[Hashable]) -> tuple[Targets, Layers]:
@@ -63,6 +83,8 @@ def read_targets(obj: Labelled, y: Any, selected: Labelled, used: list[Hashable]
             return _one(obj[selected.name])
         return _several(obj.loc[:, _unused_numbers(obj, selected.columns, used)])
     if is_name(y):
+        if obj.columns.nlevels > 1 and y in obj.columns and (chosen := obj[y]).ndim > 1:
+            return _several(chosen)
         return _one(named_column(obj, y, "y names"))
     if isinstance(y, pd.Series) or not len(y):
         raise TypeError(
@@ -76,7 +98,9 @@ def read_targets(obj: Labelled, y: Any, selected: Labelled, used: list[Hashable]
 
 def _one(values: pd.Series | pd.Index) -> tuple[Targets, Layers]:
     numbers = as_numbers(values, "y")
-    return Targets([values.name], [result_dtype(numbers)], True), numbers[None, :, None]
+    name = values.name
+    names = pd.MultiIndex.from_tuples([name]) if isinstance(name, tuple) else [name]
+    return Targets(names, [result_dtype(numbers)], True), numbers[None, :, None]
 
 
 def _several(frame: pd.DataFrame) -> tuple[Targets, Layers]:
@@ -91,7 +115,7 @@ def _several(frame: pd.DataFrame) -> tuple[Targets, Layers]:
 
 
 def _unused_numbers(frame: pd.DataFrame, selected: pd.Index, used: list[Hashable]) -> Any:
-    unused = frame.columns.isin(selected) & np.array([name not in used for name in frame.columns], bool)
+    unused = frame.columns.isin(selected) & ~among(frame.columns, used)
     chosen = unused & np.array([dtype.kind in "fiu" for dtype in frame.dtypes], bool)
     if chosen.any():
         return chosen

@@ -10,14 +10,15 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..engine.execution import check_room
-from ..smoothers.batch import Floats, Predictor
+from ..smoothers.batch import Floats, Ints, Predictor
+from ..smoothers.cycles import Clock, Cycle
 from .axes import MISSING_TICK, RuledAxis, distances
-from .durations import DAY, GREGORIAN_YEAR, as_timedelta, seconds_in
+from .clocks import CF_EPOCH, CalendarClock
+from .durations import DAY, GREGORIAN_YEAR, as_timedelta, seconds_in, year_of, years_in
 from .values import described, is_text, uncoded
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
-_CF_EPOCH = "microseconds since 1970-01-01"
+_ENDS_IN_OFFSET = r"\d[T ]\d.*(?:Z|[-+]\d\d(?::?\d\d)?)\s*$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +46,42 @@ class TimeAxis(RuledAxis):
         return replace(self, time_unit=time_unit, unit=unit, origin=origin)
 
     def predictor(self, unnamed: str) -> Predictor:
-        calendar = tuple(self.cycle("seasons", label) for label in ("1D", "7D", "1Y"))
-        return replace(super().predictor(unnamed), calendar=calendar)
+        days = self._clock(0)
+        calendar = (
+            Cycle(DAY / self.unit, "1D", days),
+            Cycle(7 * DAY / self.unit, "7D", days),
+            Cycle(self.year / self.unit, "1Y", self._clock(12)),
+        )
+        return Predictor(unnamed if self.name is None else str(self.name), calendar=calendar)
+
+    def cycle(self, name: str, value: Any) -> Cycle:
+        seconds, clock = seconds_in(name, value, self.year), None
+        if (years := years_in(value)) is None:
+            clock = self._clock(0) if seconds % DAY == 0 else None
+        elif abs(12 * years - round(12 * years)) < 1e-9:
+            clock = self._clock(round(12 * years))
+        return Cycle(seconds / self.unit, str(value), clock)
+
+    def _clock(self, months: int) -> Clock | None:
+        """Return the clock for a period of so many months or, with 0, of whole days."""
+        return None
 
     def encode(self, values: pd.Index, role: str = "x") -> Floats:
         ticks, per_second = self._ticks(values, role)
         return distances(ticks, self.origin * per_second, self.unit * per_second)
+
+    def own_origins(self, first: Floats, last: Floats) -> Ints | None:
+        # Longer series lose nothing that matters, and may have seasons, which go by the shared origin.
+        is_far = (np.abs(first) > 2**16 * (last - first)) & (last - first < DAY / self.unit)
+        if not is_far.any():
+            return None
+        return self.origin + np.where(is_far, np.round(first * self.unit), 0).astype(np.int64)
+
+    def encode_from(self, origins: Ints, values: pd.Index, role: str) -> Floats:
+        ticks, per_second = self._ticks(values, role)
+        seconds, rest = np.divmod(ticks, per_second)
+        x = ((seconds - origins).astype(float) * per_second + rest) / (self.unit * per_second)
+        return np.where(ticks == MISSING_TICK, np.nan, x)
 
     def conform(self, values: pd.Index) -> pd.Index:
         marks = _coarsened(self.marks(values, "at"))
@@ -146,6 +177,13 @@ class DatetimeAxis(TimeAxis):
     def counts_alike_from_anywhere(self, rule: Any) -> bool:
         return not isinstance(self.dtype, pd.PeriodDtype) and pd.tseries.frequencies.to_offset(rule).n == 1
 
+    def _clock(self, months: int) -> Clock | None:
+        zone = None if self.zone is None else pd.DatetimeTZDtype("s", self.zone)
+        if months:
+            return CalendarClock(self.origin, self.unit, zone, "proleptic_gregorian", months % 12 > 0)
+        is_fixed = zone is None or zone.tz.utcoffset(None) is not None
+        return None if is_fixed else CalendarClock(self.origin, self.unit, zone)
+
     def _datetimes(self, values: pd.Index, role: str) -> pd.DatetimeIndex:
         if isinstance(values, pd.DatetimeIndex):
             return values
@@ -157,13 +195,22 @@ class DatetimeAxis(TimeAxis):
             try:
                 if not is_text(values):
                     return pd.DatetimeIndex(pd.to_datetime(values, utc=has_zone(values)))
-                # As with .loc, text without an offset is read in the zone of x.
-                times = pd.to_datetime(values, format="ISO8601")
-                return times.tz_localize(self.zone) if times.tz is None else times
+                return self._parsed(values)
             except (ValueError, TypeError):
                 pass
         or_a_grid = " For a number of points, use sa.grid(n)." if role == "at" else ""
         raise self._wrong_kind(values, role, "times", f"Convert them with pd.to_datetime.{or_a_grid}")
+
+    def _parsed(self, text: pd.Index) -> pd.DatetimeIndex:
+        """Read ISO text. As with .loc, that without an offset is in the zone of x."""
+        has_offset = np.asarray(text.str.contains(_ENDS_IN_OFFSET, na=False), bool)
+        local = pd.to_datetime(text[~has_offset], format="ISO8601").tz_localize(self.zone)
+        if not has_offset.any():
+            return local
+        if self.zone is None or has_offset.all():
+            return pd.to_datetime(text, format="ISO8601", utc=True)
+        both = local.tz_convert("UTC").append(pd.to_datetime(text[has_offset], format="ISO8601", utc=True))
+        return both.take(has_offset.argsort(kind="stable").argsort())
 
     def _plain(self, marks: NDArray[Any]) -> pd.Index:
         times = pd.DatetimeIndex(marks, copy=False)
@@ -236,7 +283,13 @@ class CalendarAxis(TimeAxis):
 
     @property
     def year(self) -> float:
-        return _DAYS_IN_YEAR.get(self.calendar, GREGORIAN_YEAR / DAY) * DAY
+        return year_of(self.calendar)
+
+    def _clock(self, months: int) -> Clock | None:
+        is_even = self.calendar == "360_day" or (months % 12 == 0 and self.year % DAY == 0)
+        if is_even or not months:
+            return None
+        return CalendarClock(self.origin, self.unit, None, self.calendar, months % 12 > 0)
 
     def marks(self, values: pd.Index, role: str) -> NDArray[Any]:
         import cftime
@@ -251,7 +304,7 @@ class CalendarAxis(TimeAxis):
             cure = "Make them with xr.date_range or convert_calendar, or write them as text."
             raise self._wrong_kind(values, role, f"cftime dates of the {self.calendar} calendar", cure)
         ticks = np.full(len(values), MISSING_TICK)
-        ticks[known] = cftime.date2num(dates, _CF_EPOCH, self.calendar) if len(dates) else 0
+        ticks[known] = cftime.date2num(dates, CF_EPOCH, self.calendar) if len(dates) else 0
         return ticks.view("m8[us]")
 
     def labels(self, marks: NDArray[Any]) -> pd.Index:
@@ -266,9 +319,7 @@ class CalendarAxis(TimeAxis):
     def _plain(self, marks: NDArray[Any]) -> pd.Index:
         import cftime
 
-        return xr.CFTimeIndex(
-            cftime.num2date(marks.astype("m8[us]").view(np.int64), _CF_EPOCH, self.calendar)
-        )
+        return xr.CFTimeIndex(cftime.num2date(marks.astype("m8[us]").view(np.int64), CF_EPOCH, self.calendar))
 
     def _midnight(self, labels: pd.Index) -> pd.Index:
         return xr.CFTimeIndex(labels).floor("D")

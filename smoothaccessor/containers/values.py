@@ -62,8 +62,10 @@ def unreadable(values: pd.Index | pd.Series, role: str, wanted: str) -> TypeErro
     example = "".join(f", such as {value!r}" for value in values.dropna().array[:1])
     held = "text" if is_text(values) else f"values of dtype {values.dtype}"
     cure = "Convert numbers with pd.to_numeric (for decimal commas, use pd.read_csv(..., decimal=','))"
-    if wanted != "numbers":
-        cure += " and dates with pd.to_datetime"
+    if "times" in wanted:
+        cure += ", dates with pd.to_datetime (with utc=True if their offsets differ)"
+    if "categories" in wanted:
+        cure += ', codes with .astype("category")'
     return TypeError(f"{described(role, values.name)} must hold {wanted}, but holds {held}{example}. {cure}.")
 
 
