@@ -62,14 +62,25 @@ def test_persisted_data_and_models(client, tmp_path, by):
     model = data.smooth.fit("spline", "load", by=by, **OPTIONS)
     for lazy in (
         model.predict(),
-        model.persist().predict(),
         model.persist().predict(data),
         eager.predict(data),
     ):
         assert_allclose(
             lazy.compute().set_index("id")["load_fit"].loc[frame["id"]], eager.predict(), atol=1e-9
         )
+    own = model.persist().predict().compute()
+    assert "id" not in own
+    assert_allclose(own["load_fit"], eager.predict(own), atol=1e-9)
     assert_allclose(model.persist().summary().compute()["df"], eager.summary()["df"])
+
+
+@pytest.mark.parametrize("order", ["time", "meter"])
+def test_any_dtype_survives_the_shuffle(client, tmp_path, order):
+    frame = readings().sort_values(order).astype({"meter": str}).astype({"meter": "category"})
+    frame["time"] = frame["time"].dt.tz_localize("Asia/Tokyo")
+    got = stored(frame, tmp_path, 3).smooth.spline("load", by="meter", **OPTIONS).compute().set_index("id")
+    assert got["meter"].dtype == "category"
+    assert_allclose(got["load_fit"].loc[frame["id"]], frame.smooth.spline("load", by="meter", **OPTIONS))
 
 
 def test_zarr_to_zarr(client, tmp_path):

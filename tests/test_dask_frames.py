@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smoothaccessor as sa
+from smoothaccessor.engine import panel
 from smoothaccessor.engine.partitions import Scan
 from tests.support import computing_nothing, over, partitioned, readings
 
@@ -46,7 +47,7 @@ def test_no_shuffle_where_divisions_separate_the_keys():
     data = dd.from_pandas(frame, npartitions=4)
     lazy = data.smooth("load", method=SPLINE, **ROLES)
     assert lazy.divisions == data.divisions
-    assert len(lazy.optimize().dask) <= 2 * data.npartitions
+    assert not any("shuffle" in str(key) for key in lazy.optimize().dask)
     assert_allclose(lazy.compute()["load_fit"], frame.smooth("load", method=SPLINE, **ROLES))
     queries = frame.reset_index()[["id", "meter", "time"]]
     expected = queries.assign(load_fit=frame.smooth("load", method=SPLINE, at=queries, **ROLES))
@@ -108,8 +109,9 @@ def test_a_lazy_model(by, smoother):
         model.summary(), model.predict(), model.residuals(), repr(model)
     for lazy in model, model.persist():
         assert_frame_equal(lazy.summary().compute(), eager.summary())
-        assert_same_rows(lazy.predict(), frame.assign(load_fit=eager.predict()), "id")
-        assert_same_rows(lazy.residuals(), frame.assign(load_residual=eager.residuals()), "id")
+        rows = frame if lazy is model else frame[["meter"] * bool(by) + ["time", "load"]]
+        assert_same_rows(lazy.predict(), rows.assign(load_fit=eager.predict()), list(rows))
+        assert_same_rows(lazy.residuals(), rows.assign(load_residual=eager.residuals()), list(rows))
         assert_allclose(lazy.compute().predict(), eager.predict())
 
 
@@ -184,9 +186,9 @@ def test_a_series_too_short_for_its_method_in_many_partitions():
 @pytest.mark.parametrize("by", ["meter", None])
 @pytest.mark.parametrize("n_partitions", [1, 3])
 def test_each_series_is_fitted_once_for_all_chunks_of_queries(by, n_partitions, monkeypatch):
-    rows_fitted, fit = [], sa.Spline.fit
+    rows_fitted, fit = [], panel.fit_curves
     monkeypatch.setattr(
-        sa.Spline, "fit", lambda self, batch: rows_fitted.append(len(batch.x)) or fit(self, batch)
+        panel, "fit_curves", lambda *given: rows_fitted.append(len(given[1].x)) or fit(*given)
     )
     frame = readings()
     model = dd.from_pandas(frame, n_partitions).smooth.fit(sa.Spline(), "load", x="time", by=by)
@@ -232,7 +234,7 @@ def test_persisting_a_few_columns_of_many_files(tmp_path, by):
     frame = readings().assign(**{f"spare{number}": 0.0 for number in range(12)})
     dd.from_pandas(frame, 8).to_parquet(tmp_path)
     data = dd.read_parquet(tmp_path, columns=["id", "meter", "time", "load"])
-    got = data.smooth.fit(SPLINE, "load", x="time", by=by).persist().predict().compute().sort_values("id")
+    got = data.smooth.fit(SPLINE, "load", x="time", by=by).persist().predict().compute().sort_index()
     assert_allclose(got["load_fit"], frame.smooth("load", method=SPLINE, x="time", by=by))
 
 

@@ -1,6 +1,6 @@
-"""Ways of putting models into a graph, and of reading an input twice."""
+"""Ways of putting models, and the rounds of a pooled search, into a graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import dask
@@ -47,35 +47,3 @@ def pool(smoother: Smoother, advance: Callable[[Any], Any], start: Callable[[Poo
     for _ in range(ROUNDS):
         state = advance(state)
     return state
-
-
-class Partitions:
-    """The partitions of a frame, for a plan that passes over them several times.
-
-    A partition that the passes share would stay in memory from the first to the last. So one that a single
-    task makes from nothing, as in reading a file, is made again instead.
-    """
-
-    def __init__(self, partitions: Sequence[Delayed]) -> None:
-        self.first_pass = partitions
-        graph = dict(partitions[0].__dask_graph__())
-        are_sources = len(graph) == len(partitions) and all(hasattr(each, "func") for each in graph.values())
-        self.reads = [Read(each.key, graph[each.key]) for each in partitions] if are_sources else []
-
-    def __len__(self) -> int:
-        return len(self.first_pass)
-
-    def after(self, done: Delayed, number: int) -> Delayed:
-        """Give a partition once something else is done."""
-        if not self.reads:
-            return self.first_pass[number]
-        name = f"smooth-reread-{tokenize(self.first_pass[number].key)}"
-        return dask.delayed(self.reads[number], name=name, pure=True)(done)
-
-
-class Read:
-    def __init__(self, key: Any, task: Any) -> None:
-        self.key, self.task = key, task
-
-    def __call__(self, after: Any = None) -> Any:
-        return dask.get({self.key: self.task}, self.key)

@@ -1,5 +1,6 @@
 """A dask frame of many groups: each group is brought into one partition, and smoothed there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,17 +9,20 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from ..containers.columns import predictor_columns
+from ..containers.frame import Frame
 from ..containers.grids import Grid, is_regular
 from ..containers.groups import as_list
-from ..engine.pooling import Pooling
+from ..engine.pooling import ROUNDS, Pooling
 from ..engine.query import Query
+from ..smoothers.selection import Tunable
 from . import whole_rows
-from .graphs import pool
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, mapped, unboxed
+from .passes import each, fold, start
+from .placement import Hashes, Placement, hashes_of
 from .queries import broadcast_to_rows, smooth_rows
 from .shards import Sharded, smooth_grid
-from .shuffle import are_together, brought_together
+from .shuffle import Router, brought_together, placed, sent_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +32,7 @@ class GroupedFrame(Sharded):
         return as_list(self.spec.roles.by)
 
     def unfitted(self) -> dd.Series:
-        together = are_together(self.data, self.by)
-        rows = self.data if together else brought_together(self.data, self.by, self.data.npartitions)
-        return self._opened(rows)
+        return self._opened(brought_together(self.data, self.by))
 
     def at_own_rows(self, query: Query) -> dd.DataFrame:
         meta = smooth_groups(boxed(self.sample), self.spec, query)
@@ -46,13 +48,13 @@ class GroupedFrame(Sharded):
         meta = whole_rows.at_rows(sample, make_meta(queries), query)
         if self.data.npartitions == 1:
             return broadcast_to_rows(self.only_shard(), queries, query, meta)
-        if are_together(self.data, self.by):  # The queries need not follow the data's divisions.
-            shards = self._opened(brought_together(self.spec.used(self.data), self.by, self.data.npartitions))
+        if self.is_persisted:
+            shards = self.shards
+            router = fold("smooth-keys", _hashes, _router, start(None), shards)
         else:
-            shards = self._narrowed().shards
-        queries = brought_together(
-            queries, sample.groups.rules_for(make_meta(queries)), self.data.npartitions
-        )
+            rows, router = placed(self.spec.used(self.data), self.by)
+            shards = self._opened(rows)
+        queries = sent_to(router, shards.npartitions, queries, sample.groups.rules_for(make_meta(queries)))
         return mapped(smooth_rows, queries, shards, query, meta=meta)
 
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
@@ -66,20 +68,19 @@ class GroupedFrame(Sharded):
         return mapped(smooth_join_ends, extremes.repartition(npartitions=1), meta=BOX)
 
     def _narrowed(self) -> "GroupedFrame":
-        """Shuffle only the columns that the fit needs, unless the shards exist already."""
-        return self if self.fitted is not None else replace(self, data=self.spec.used(self.data))
+        """Shuffle only the columns that the fit needs, unless the shards are in memory already."""
+        return self if self.is_persisted else replace(self, data=self.spec.used(self.data), fitted=None)
 
     def _opened(self, rows: dd.DataFrame) -> dd.Series:
         shards = mapped(smooth_open, rows, self.spec, meta=BOX, keeps_index=True)
         if not self.spec.smoother.pooled:
             return shards
-
-        def advance(state: Any) -> dd.Series:
-            measured = mapped(smooth_measure, shards, state, meta=BOX).repartition(npartitions=1)
-            return mapped(smooth_advance, measured, state, meta=BOX)
-
-        state = pool(self.sample.binding.smoother, advance, Constant)
-        return mapped(smooth_settle, shards, state, meta=BOX, keeps_index=True)
+        smoother = self.sample.binding.smoother
+        assert isinstance(smoother, Tunable)
+        pooling = start(Pooling(smoother))
+        for _ in range(ROUNDS):
+            pooling = fold("smooth-measure", _measure, Pooling.advance, pooling, shards)
+        return each("smooth-settle", _settle, pooling, shards, meta=BOX)
 
 
 def smooth_open(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
@@ -107,18 +108,18 @@ def _ends(values: pd.Index) -> pd.Index:
     return known[[known.argmin(), known.argmax()] if len(known) else []]
 
 
-def smooth_measure(shard: pd.Series, state: Any) -> pd.Series:
-    return boxed(unboxed(shard).panel.measure(_pooling(state)))
+def _measure(pooling: Pooling, shard: Frame) -> Any:
+    return shard.panel.measure(pooling)
 
 
-def smooth_advance(measured: pd.Series, state: Any) -> pd.Series:
-    return boxed(_pooling(state).advance(measured))
+def _settle(pooling: Pooling, shard: Frame) -> pd.Series:
+    return boxed(shard.with_panel(shard.panel.at_choice(pooling)))
 
 
-def smooth_settle(shard: pd.Series, state: pd.Series) -> pd.Series:
-    frame = unboxed(shard)
-    return boxed(frame.with_panel(frame.panel.at_choice(unboxed(state))))
+def _hashes(_: None, shard: Frame) -> Hashes:
+    assert shard.groups is not None
+    return hashes_of(shard.groups.keys)
 
 
-def _pooling(state: Constant | pd.Series) -> Pooling:
-    return state.value if isinstance(state, Constant) else unboxed(state)
+def _router(_: None, hashes: Sequence[Hashes]) -> Router:
+    return Router([], pd.DataFrame(), Placement.of(hashes))

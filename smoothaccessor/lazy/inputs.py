@@ -12,9 +12,10 @@ from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.utils import make_meta
 
 from ..containers.binding import Binding
-from ..containers.columns import is_name
+from ..containers.bins import Bins
+from ..containers.columns import among, is_name, named_column
 from ..containers.frame import Frame, open_frame
-from ..containers.groups import as_list, starts_with_the_data
+from ..containers.groups import Groups, as_list
 from ..containers.source import Roles
 from ..smoothers.base import Smoother
 
@@ -36,7 +37,7 @@ class FrameSpec:
         roles = self.roles
         given = [each for role in (roles.y, roles.x, roles.by, roles.weights) for each in as_list(role)]
         names = [each.key if isinstance(each, pd.Grouper) else each for each in given]
-        return data[[name for name in data.columns if name in names]]
+        return data[list(data.columns[among(data.columns, names)])]
 
     def tidy(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows.drop(columns=list(self.added)) if self.added else rows
@@ -46,8 +47,7 @@ def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Fram
     if isinstance(obj, GroupBy):
         if roles.by is not None:
             raise TypeError("by= cannot be given to a groupby, which has its keys already. Leave it out.")
-        keys = [new_collection(key) if hasattr(key, "npartitions") else key for key in obj.by]
-        obj, roles = obj.obj, replace(roles, by=keys, drops_missing_keys=obj.dropna is not False)
+        obj, roles = _ungrouped(obj, roles)
     is_unnamed = isinstance(obj, dd.Series) and obj.name is None
     if isinstance(obj, dd.Series):
         if roles.y is not None:
@@ -81,19 +81,42 @@ def read(obj: Any, smoother: Smoother, roles: Roles) -> tuple[dd.DataFrame, Fram
                 "it up safely. Make it a column of the same frame, and give its name."
             )
     spec = FrameSpec(smoother, roles, tuple(added), is_unnamed)
-    targets = spec.open(make_meta(data)).targets  # A wrong call fails here, and not in a task.
+    sample = spec.open(make_meta(data))  # A wrong call fails here, and not in a task.
+    if sample.groups is not None:
+        _check_bins(sample.groups, make_meta(data))
+    targets = sample.targets
     if not targets.is_single:
         spec = replace(spec, roles=replace(roles, y=list(targets.names)))
     return data, spec
+
+
+def _ungrouped(grouped: GroupBy, roles: Roles) -> tuple[Any, Roles]:
+    """dask has no public way to read a groupby's keys, or the frame from which columns were selected."""
+    keys = [new_collection(key) if hasattr(key, "npartitions") else key for key in grouped.by]
+    data, selection = grouped.obj, grouped._slice
+    roles = replace(roles, by=keys, drops_missing_keys=grouped.dropna is not False)
+    if selection is None:
+        return data, roles
+    whole = new_collection(data.expr.frame)
+    given = [each for role in (roles.x, roles.weights, keys) for each in as_list(role) if is_name(each)]
+    if roles.y is None and is_name(selection):
+        roles = replace(roles, y=selection)
+    return whole[[name for name in whole.columns if name in data.columns or name in given]], roles
+
+
+def _check_bins(groups: Groups, meta: pd.DataFrame) -> None:
+    for rule in groups.rules:
+        if isinstance(rule, Bins) and rule.start_with_the_data(
+            named_column(meta, rule.name, "by names").dtype
+        ):
+            raise ValueError(
+                f"by= bins of {rule.freq.freqstr!r} would start anew in each partition. Group by a column of "
+                "bins instead, such as one made by .dt.floor."
+            )
 
 
 def _check_is_partitionable(role: str, value: Any) -> None:
     if not (is_name(value) or isinstance(value, dict)):
         raise TypeError(
             f"On a dask frame, {role} must be a column's name or a dask Series; got {type(value).__name__}."
-        )
-    if starts_with_the_data(value):
-        raise ValueError(
-            f"by={value!r} would start its bins anew in each partition. Group by a column of bins instead, "
-            "such as one made by .dt.floor."
         )

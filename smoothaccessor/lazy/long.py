@@ -4,24 +4,26 @@ Where the smoother allows, it is fitted partition by partition (see `partitioned
 the fit needs are gathered in one task. Either way it is evaluated partition by partition.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
-from dask.delayed import Delayed
 
+from ..containers.frame import Frame
 from ..containers.grids import is_regular
 from ..engine.partitions import can_be_partitioned
 from ..engine.query import Query, lie_on_a_line
 from . import whole_rows
-from .graphs import Partitions, task
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, from_tasks, mapped, unboxed
 from .partitioned import partitioned
-from .queries import broadcast_to_rows, smooth_rows
+from .passes import Partition, each, fold, partitions_of, start
+from .queries import broadcast_to_rows
 from .shards import Sharded, smooth_grid
 
 
@@ -37,13 +39,14 @@ class LongSeries(Sharded):
 
     def at_own_rows(self, query: Query) -> dd.DataFrame:
         meta = self.spec.tidy(whole_rows.at_own_rows(self.sample, query))
-        data = self.data.optimize()
-        tasks = (
-            partitioned(data, self.spec, None, query)
-            if self._can_be_partitioned(query)
-            else self._gathered(data, query)
-        )
-        return from_tasks(tasks, meta, data.divisions if data.known_divisions else None)
+        if self._can_be_partitioned(query):
+            return partitioned(self.data, self.spec, None, query, meta)
+        partitions, _ = partitions_of(self.data)
+        if self.is_persisted:
+            shard = self.shards
+        else:
+            shard = fold("smooth-gather", _used, _gather, start(self.spec), partitions)
+        return each("smooth-rows", partial(_with_fit, self.spec, query), shard, partitions, meta=meta)
 
     def residuals(self) -> dd.DataFrame:
         meta = self.spec.tidy(whole_rows.with_residuals(self.sample))
@@ -57,7 +60,7 @@ class LongSeries(Sharded):
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
         if not self._can_be_partitioned(query):
             return mapped(smooth_grid, self.shards, Constant(at), None, query, meta=meta)
-        result = from_tasks(partitioned(self.spec.used(self.data), self.spec, Constant(at), query), meta)
+        result = partitioned(self.spec.used(self.data).clear_divisions(), self.spec, at, query, meta)
         if is_regular(at, self.sample.binding.axes[0]):
             return result
         return mapped(smooth_sort, result.repartition(npartitions=1), meta=meta)
@@ -70,18 +73,6 @@ class LongSeries(Sharded):
             and lie_on_a_line(binding.predictors)
             and can_be_partitioned(binding.smoother, query)
         )
-
-    def _gathered(self, data: dd.DataFrame, query: Query) -> list[Delayed]:
-        partitions, spec = Partitions(data.to_delayed()), Constant(self.spec)
-        if self.is_persisted:
-            shard = self.only_shard()
-        else:
-            used = [task(_used, "smooth-select")(spec, rows) for rows in partitions.first_pass]
-            shard = task(_gather, "smooth-fit")(spec, *used)
-        evaluate = task(_with_fit, "smooth-rows")
-        return [
-            evaluate(spec, partitions.after(shard, number), shard, query) for number in range(len(partitions))
-        ]
 
 
 def smooth_sort(rows: pd.DataFrame) -> pd.DataFrame:
@@ -99,13 +90,13 @@ def smooth_subtract(rows: pd.DataFrame, shard: pd.Series, spec: FrameSpec) -> pd
     return spec.tidy(whole_rows.extended(rows, own, residuals, ("residual",)))
 
 
-def _used(spec: Constant, rows: pd.DataFrame) -> pd.DataFrame:
-    return spec.value.used(rows)
+def _used(spec: FrameSpec, partition: Partition) -> pd.DataFrame:
+    return spec.used(partition.read())
 
 
-def _gather(spec: Constant, *partitions: pd.DataFrame) -> pd.Series:
-    return boxed(unboxed(smooth_gather(pd.concat(partitions), spec.value)).with_fits())
+def _gather(spec: FrameSpec, partitions: Sequence[pd.DataFrame]) -> Frame:
+    return spec.open(pd.concat(partitions)).pooled().with_fits()
 
 
-def _with_fit(spec: Constant, rows: pd.DataFrame, shard: pd.Series, query: Query) -> pd.DataFrame:
-    return spec.value.tidy(smooth_rows(rows, shard, query))
+def _with_fit(spec: FrameSpec, query: Query, shard: Frame, partition: Partition) -> pd.DataFrame:
+    return spec.tidy(whole_rows.at_rows(shard, partition.read(), query))

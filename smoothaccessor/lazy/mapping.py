@@ -7,6 +7,8 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.base import tokenize
+from dask.dataframe.dispatch import concat
 from dask.delayed import Delayed
 from dask.utils import key_split
 
@@ -18,28 +20,39 @@ BOX = pd.Series(dtype=object)
 class Constant:
     """Hides an argument from dask, which would partition a pandas object and take a dataclass apart."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, token: str | None = None) -> None:
+        self.value, self.token = value, token
+
+    def __dask_tokenize__(self) -> str:
+        return self.token or tokenize(self.value)
 
 
 def boxed(value: Any) -> pd.Series:
     """Hold any object as a partition."""
-    box = np.empty(1, object)
-    box[0] = value
-    return pd.Series(box, dtype=object)
+    return boxes([value])
+
+
+def boxes(values: Sequence[Any]) -> pd.Series:
+    return pd.Series(np.fromiter(values, object, len(values)), dtype=object, copy=False)
 
 
 def unboxed(box: pd.Series) -> Any:
     return box.iloc[0]
 
 
-def mapped(function: Callable[..., Any], *arguments: Any, meta: Any, keeps_index: bool = False) -> Any:
+def mapped(
+    function: Callable[..., Any],
+    *arguments: Any,
+    meta: Any,
+    keeps_index: bool = False,
+    name: str | None = None,
+) -> Any:
     """Apply a function partition by partition. An argument with one partition is given to each."""
     return dd.map_partitions(
         function,
         *arguments,
         meta=meta,
-        token=function.__name__.replace("_", "-"),
+        token=name or function.__name__.replace("_", "-"),
         enforce_metadata=False,
         align_dataframes=False,
         clear_divisions=not keeps_index,
@@ -54,6 +67,27 @@ def from_pandas(frame: pd.DataFrame, chunks: int | None) -> dd.DataFrame:
 def from_tasks(tasks: Sequence[Delayed], meta: Any, divisions: tuple[Any, ...] | None = None) -> dd.DataFrame:
     with _sparing_objects(meta):
         return dd.from_delayed(tasks, meta, divisions, prefix=key_split(tasks[0].key), verify_meta=False)
+
+
+def from_values(
+    values: Sequence[Any], divisions: tuple[Any, ...] | None = None, token: str | None = None
+) -> dd.Series:
+    """Box each value as a partition. A `token` that identifies them all saves hashing them."""
+    token = token or tokenize(values)
+    with _sparing_objects(BOX):
+        constants = [Constant(value, token) for value in values]
+        return dd.from_map(
+            _box, constants, meta=BOX, divisions=divisions, label="smooth-box", enforce_metadata=False
+        )
+
+
+def _box(constant: Constant) -> pd.Series:
+    return boxed(constant.value)
+
+
+def joined(pieces: list[pd.DataFrame], meta: pd.DataFrame) -> pd.DataFrame:
+    """Unlike pandas' concat, dask's keeps a column categorical where the pieces' categories differ."""
+    return concat(pieces) if len(pieces) > 1 else pieces[0] if pieces else meta
 
 
 def flat_index(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,16 +1,14 @@
 """The graph that fits one series partition by partition; see `engine.partitions`."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import getitem
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed
 
 from ..containers.binding import Binding
 from ..containers.frame import Frame
@@ -21,32 +19,26 @@ from ..engine.partitions import Scan, Survey, survey
 from ..engine.query import Query
 from ..smoothers.batch import Batch
 from . import whole_rows
-from .graphs import Partitions, Read, shared, task
 from .inputs import FrameSpec
-from .mapping import Constant
+from .passes import Partition, each, fold, partitions_of, scattered, start
 
 
-def partitioned(data: dd.DataFrame, spec: FrameSpec, at: Constant | None, query: Query) -> list[Delayed]:
-    """Return a task for each partition, which evaluates its own rows or its share of the points `at`."""
-    partitions = Partitions(data.to_delayed())
-    numbers = range(len(partitions))
+def partitioned(
+    data: dd.DataFrame, spec: FrameSpec, at: Any, query: Query, meta: pd.DataFrame
+) -> dd.DataFrame:
+    """Have each partition evaluate its own rows, or its share of the points `at`."""
+    partitions, _ = partitions_of(data)
+    opener = fold("smooth-axis", _first_binding, _Opener.of, start(spec), partitions)
+    passes = fold("smooth-survey", _Opener.survey, _Passes.of, opener, partitions)
+    exchanged = fold("smooth-reduce", _Passes.reduce, _Passes.combine, passes, partitions)
+    messages = scattered(exchanged, partitions.npartitions)
+    evaluate = partial(_Passes.evaluate, at=at, query=query)
+    return each("smooth-partition", evaluate, passes, partitions, messages, meta=meta)
 
-    def each_after(done: Delayed, step: Callable[..., Any], name: str) -> list[Delayed]:
-        return [task(step, name)(done, partitions.after(done, number)) for number in numbers]
 
-    # All batches must count x from one origin, and the first partition's is as good as any.
-    opener = task(_Opener.of, "smooth-axis")(Constant(spec), partitions.first_pass[0])
-    surveys = each_after(opener, _Opener.survey, "smooth-survey")
-    passes = task(_Passes.of, "smooth-plan")(opener, shared(Constant(partitions.reads)), *surveys)
-    exchanged = task(_Passes.combine, "smooth-exchange")(
-        passes, *each_after(passes, _Passes.reduce, "smooth-reduce")
-    )
-    messages = [task(getitem, "smooth-message")(exchanged, number) for number in numbers]
-    evaluate = task(_Passes.evaluate, "smooth-partition")
-    return [
-        evaluate(passes, number, partitions.after(message, number), message, at, query)
-        for number, message in enumerate(messages)
-    ]
+def _first_binding(spec: FrameSpec, partition: Partition) -> Binding | None:
+    """All partitions must count x from one origin, and the first one's is as good as any."""
+    return spec.open(partition.read()).binding if partition.number == 0 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,21 +47,23 @@ class _Opener:
     binding: Binding
 
     @classmethod
-    def of(cls, spec: Constant, rows: pd.DataFrame) -> "_Opener":
-        return cls(spec.value, spec.value.open(rows).binding)
+    def of(cls, spec: FrameSpec, bindings: Sequence[Binding]) -> "_Opener":
+        return cls(spec, bindings[0])
 
     def open(self, rows: pd.DataFrame) -> tuple[Frame, list[Batch]]:
-        """Read a partition as a partition of each y column."""
+        """Read a partition as a batch for each y column."""
         frame = self.spec.open(rows, self.binding)
         cuts = _cuts(frame, frame.panel.rows)
         return frame, [frame.panel.batch(cut) for cut in cuts]
 
-    def survey(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Survey]]:
-        """Return the rows with the first and last x, and a survey of each partition."""
+    def survey(self, partition: Partition) -> tuple[pd.DataFrame, list[Survey], Partition | None]:
+        """Return the rows with the first and last x, a survey of each y, and a way to read the rows again."""
+        rows = partition.read()
         frame, batches = self.open(rows)
         assert isinstance(frame.panel.rows, SharedRows)
         outline = rows.iloc[np.concatenate(next(frame.panel.rows.extremes()))]
-        return outline, [survey(self.binding.smoother, partition) for partition in batches]
+        surveys = [survey(self.binding.smoother, batch) for batch in batches]
+        return outline, surveys, partition if partition.rows is None else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,57 +72,50 @@ class _Passes:
     outline: pd.DataFrame
     """Rows that span the whole series, and so give the same grids."""
     scans: list[Scan]
-    reads: list[Read]
+    sources: Sequence[Partition]
     """If there are any, each partition reads its neighbours itself: no one task could hold all the halos."""
 
     @classmethod
-    def of(cls, opener: _Opener, reads: Constant, *surveyed: tuple[pd.DataFrame, list[Survey]]) -> "_Passes":
-        outlines, surveys = zip(*surveyed, strict=True)
+    def of(cls, opener: _Opener, surveyed: Sequence[Any]) -> "_Passes":
+        outlines, surveys, sources = zip(*surveyed, strict=True)
         scans = [Scan.of(opener.binding.smoother, of_column) for of_column in zip(*surveys, strict=True)]
-        return cls(
-            opener,
-            pd.concat(outlines),
-            scans,
-            reads.value if all(scan.has_wide_halos for scan in scans) else [],
-        )
+        reads_halos = sources[0] is not None and all(scan.has_wide_halos for scan in scans)
+        return cls(opener, pd.concat(outlines), scans, sources if reads_halos else ())
 
-    def reduce(self, rows: pd.DataFrame) -> list[Any]:
-        if self.reads:
+    def reduce(self, partition: Partition) -> list[Any]:
+        if self.sources:
             return []
-        return [
-            scan.reduce(partition)
-            for scan, partition in zip(self.scans, self.opener.open(rows)[1], strict=True)
-        ]
+        _, batches = self.opener.open(partition.read())
+        return [scan.reduce(batch) for scan, batch in zip(self.scans, batches, strict=True)]
 
-    def combine(self, *reduced: list[Any]) -> list[Any]:
-        if self.reads:
+    def combine(self, reduced: Sequence[list[Any]]) -> list[Any]:
+        if self.sources:
             return [None] * len(reduced)
         by_column = zip(self.scans, zip(*reduced, strict=True), strict=True)
         return list(zip(*(scan.combine(of_column) for scan, of_column in by_column), strict=True))
 
-    def evaluate(
-        self, number: int, rows: pd.DataFrame, messages: Any, at: Constant | None, query: Query
-    ) -> pd.DataFrame:
+    def evaluate(self, partition: Partition, messages: Any, at: Any, query: Query) -> pd.DataFrame:
+        number, rows = partition.number, partition.read()
         frame, batches = self.opener.open(rows)
         if at is None:
             rows, queries = self.opener.spec.tidy(rows), frame.panel.rows
         else:
-            rows, queries = self._points_of(number, at.value)
-        if self.reads:
+            rows, queries = self._points_of(number, at)
+        if self.sources:
             messages = [
                 scan.halo(number, partial(self._fetch, layer)) for layer, scan in enumerate(self.scans)
             ]
         results = np.full((1, len(batches), len(rows), 1), np.nan)
         bound = frame.binding.query(query)
-        for scan, partition, message, cut in zip(
+        for scan, batch, message, cut in zip(
             self.scans, batches, messages, _cuts(frame, queries), strict=True
         ):
-            if len(cut.points.x) and len(partition.x):
-                cut.put(results[0], scan.evaluate(number, partition, message, cut.points, bound))
+            if len(cut.points.x) and len(batch.x):
+                cut.put(results[0], scan.evaluate(number, batch, message, cut.points, bound))
         return whole_rows.extended(rows, frame, results, query.outputs)
 
     def _fetch(self, layer: int, number: int) -> Batch:
-        return self.opener.open(self.reads[number]())[1][layer]
+        return self.opener.open(self.sources[number].read())[1][layer]
 
     def _points_of(self, number: int, at: Any) -> tuple[pd.DataFrame, SharedRows]:
         """Make the query points that one partition answers for, indexed by their place among all."""

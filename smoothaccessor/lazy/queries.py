@@ -1,6 +1,5 @@
 """Evaluate the fits of an in-memory frame lazily, a chunk of queries at a time."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from ..containers.frame import Frame
+from ..containers.grids import is_rows
 from ..engine.query import Query
 from . import whole_rows
 from .graphs import runs_of, shared, task
@@ -20,7 +20,7 @@ from .mapping import BOX, boxed, flat_index, from_pandas, from_tasks, mapped, un
 
 def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:
     frame.binding.query(query)
-    frame = frame.with_fits()
+    frame = frame.with_fits(keeps_columns=at is None)
     # Unless they are the queries, the rows that were fitted need not travel with their fits.
     model = shared(frame if at is None else replace(frame, rows=frame.rows.iloc[:0]))
     if (queries := as_query_frame(at, chunks)) is not None:
@@ -46,7 +46,7 @@ def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> d
 
 
 def as_query_frame(at: Any, chunks: int | None) -> dd.DataFrame | None:
-    if isinstance(at, pd.DataFrame | Mapping):
+    if is_rows(at):
         return from_pandas(pd.DataFrame(at), chunks)
     return at if isinstance(at, dd.DataFrame) else None
 

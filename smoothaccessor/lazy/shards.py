@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import dask
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
@@ -67,8 +68,10 @@ class Sharded(ABC):
         )
 
     def persisted(self, **options: Any) -> Self:
-        # dask loses partitions when it persists a bare read of a few Parquet columns, so add a step.
-        data = mapped(smooth_hold, self.data, meta=make_meta(self.data), keeps_index=True)
+        # A view would keep the other columns alive. And dask loses partitions when it persists a bare read of
+        # a few Parquet columns.
+        used = self.spec.used(self.data)
+        data = mapped(smooth_copy, used, meta=make_meta(used), keeps_index=True)
         held = replace(self, data=data.persist(**options), fitted=None)
         return replace(held, fitted=held.with_fits().shards.persist(**options), is_persisted=True)
 
@@ -131,12 +134,12 @@ class Sharded(ABC):
         return from_tasks(tasks, meta)
 
 
-def smooth_hold(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows
+def smooth_copy(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.copy()
 
 
 def smooth_fit(shard: pd.Series) -> pd.Series:
-    return boxed(unboxed(shard).with_fits())
+    return boxed(unboxed(shard).with_fits(keeps_columns=True))
 
 
 def smooth_grid(shard: pd.Series, at: Constant, ends: pd.Series | None, query: Query) -> pd.DataFrame:
@@ -148,14 +151,17 @@ def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.D
     frame = sample.value
     if frame.groups is None:
         return rows
-    n_labels = frame.groups.keys.nlevels + (not frame.targets.is_single)
+    n_variables = 0 if frame.targets.is_single else frame.targets.index.nlevels
+    n_labels = n_variables + frame.groups.keys.nlevels
     labels = (
         rows.index.to_frame(index=False) if name is None else rows.iloc[:, :n_labels].reset_index(drop=True)
     )
     labels.columns = range(n_labels)
-    if not frame.targets.is_single:
-        labels[0] = pd.Index(frame.targets.names).get_indexer(labels[0])
-    ordered = rows.iloc[labels.sort_values(list(labels), kind="stable").index]
+    if n_variables:
+        variables = labels.set_index(list(range(n_variables))).index
+        labels[0] = frame.targets.index.get_indexer(variables)
+    ranks = [labels[level].factorize(sort=True, use_na_sentinel=False)[0] for level in labels]
+    ordered = rows.iloc[np.lexsort(ranks[::-1])]
     return ordered if name is None else ordered.reset_index(drop=True)
 
 

@@ -1,74 +1,138 @@
 """Bring the rows of each group into one partition, in the same order on every run.
 
-Each row is given one integer: its destination, then its present partition, then its place there. Indexing by
-that both moves and orders the rows, whichever shuffle dask uses, and sends the queries of a group to the
-partition that holds its data.
+Each partition is cut into a piece for each destination. dask shuffles the pickled pieces and not the rows,
+which is quicker, and keeps labels and dtypes whichever of its shuffles runs. A piece's index is its
+destination and then its source, so it both moves and orders the pieces.
 """
 
-from typing import Any
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from ..containers.groups import group
-from ..containers.values import uncoded
-from .mapping import Constant, mapped
+from ..smoothers.batch import Ints, offsets_of
+from .divisions import has_divisions_by_key, with_ties_joined
+from .mapping import BOX, Constant, boxed, joined, mapped, unboxed
+from .passes import Partition, each, fold, partitions_of, start
+from .placement import Hashes, Placement, hashed_groups
 
-_PLACE, _INDEX = "__smooth_place__", "__smooth_index__"
-_ROW_BITS = 31
-
-
-def are_together(data: dd.DataFrame, by: list[Any]) -> bool:
-    """Say whether no group can lie in two partitions."""
-    index = data.index.name
-    by_index = index is not None and index not in data.columns and index in by
-    return data.npartitions == 1 or (by_index and data.known_divisions)
+_PIECES = pd.DataFrame({"place": np.empty(0, np.int64), "rows": pd.Series(dtype=object)})
 
 
-def brought_together(data: dd.DataFrame, by: list[Any], n_partitions: int) -> dd.DataFrame:
-    data = data.optimize(fuse=False)  # Until then dask may be wrong about the number of partitions.
-    meta, n_sources = make_meta(data), data.npartitions
-    tagged = mapped(smooth_route, data, by, n_partitions, n_sources, meta=smooth_route(meta, by, 1, 1))
-    divisions = [number * n_sources << _ROW_BITS for number in range(n_partitions + 1)]
-    return mapped(smooth_unpack, tagged.set_index(_PLACE, divisions=divisions), Constant(meta), meta=meta)
+def brought_together(data: dd.DataFrame, by: list[Any]) -> dd.DataFrame:
+    """Return the same rows, with no group in two partitions."""
+    if data.npartitions == 1:
+        return data
+    if has_divisions_by_key(data, by):
+        return with_ties_joined(data)
+    return placed(data, by)[0]
 
 
-def smooth_route(
-    rows: pd.DataFrame, by: list[Any], n_partitions: int, n_sources: int, partition_info: Any = None
-) -> pd.DataFrame:
-    source = 0 if partition_info is None else partition_info["number"]
-    groups = group(rows, by, drops_missing=False)
-    destinations = np.append(_hashes(groups.keys) % np.uint64(n_partitions), 0).astype(np.int64)[groups.codes]
-    places = ((destinations * n_sources + source) << _ROW_BITS) + np.arange(len(rows))
-    # A cluster's shuffle goes through Arrow, which wants text for labels.
-    numbered = rows.set_axis([str(number) for number in range(rows.shape[1])], axis=1)
-    return numbered.assign(**{_PLACE: places, _INDEX: rows.index}).reset_index(drop=True)
+def placed(data: dd.DataFrame, by: list[Any]) -> tuple[dd.DataFrame, dd.Series]:
+    """Move the groups that span partitions. Return the rows, and the state that `sent_to` follows."""
+    partitions, can_be_reread = partitions_of(data)
+    count, meta = partitions.npartitions, make_meta(data)
+    partitions, router = partitions.clear_divisions(), start(Router(by, meta, Placement(count)))
+    if not can_be_reread:
+        return _shuffled(partitions, router, count, meta), router
+    router = fold("smooth-sample-keys", Router.sample, Router.with_sample, router, partitions)
+    router = fold("smooth-keys", Router.survey, Router.with_survey, router, partitions)
+    pieces = _exchanged(each("smooth-route", Router.leaving, router, partitions, meta=_PIECES), count)
+    return mapped(smooth_join, pieces, partitions, router, meta=meta), router
 
 
-def smooth_unpack(rows: pd.DataFrame, meta: Constant) -> pd.DataFrame:
-    # The shuffle on disk drops the categories where its pieces have different ones.
-    dtypes = [*meta.value.dtypes, meta.value.index.dtype]
-    lost = [name for name, dtype in zip(rows, dtypes, strict=True) if dtype == "category" != rows[name].dtype]
-    restored = rows.astype(dict.fromkeys(lost, "category")) if lost else rows
-    return restored.set_index(_INDEX).rename_axis(meta.value.index.name).set_axis(meta.value.columns, axis=1)
+def sent_to(router: dd.Series, n_partitions: int, queries: dd.DataFrame, by: list[Any]) -> dd.DataFrame:
+    """Send each row of queries to the partition of its group."""
+    meta = make_meta(queries)
+    router = mapped(smooth_redirect, router, Constant((by, meta)), meta=BOX)
+    return _shuffled(partitions_of(queries)[0].clear_divisions(), router, n_partitions, meta)
 
 
-def _hashes(keys: pd.Index) -> Any:
-    """Hash keys by value, so that 1 and 1.0, or a category and its text, go to the same place."""
-    columns = {}
-    for level in range(keys.nlevels):
-        values = uncoded(keys.get_level_values(level))
-        known = values.dropna().infer_objects()
-        if known.dtype.kind in "fiub":
-            plain = known.to_numpy(np.float64) + 0.0
-        elif known.dtype.kind == "M" or pd.api.types.infer_dtype(known) in ("date", "datetime"):
-            plain = pd.DatetimeIndex(pd.to_datetime(known.astype(object), utc=True)).as_unit("us").asi8
-        elif known.dtype.kind == "m":
-            plain = pd.to_timedelta(known.astype(object)).as_unit("us").asi8
-        else:
-            plain = known.astype(str).to_numpy(object)
-        columns[level] = np.zeros(len(keys), np.uint64)
-        columns[level][values.notna()] = pd.util.hash_array(plain)
-    return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
+@dataclass(frozen=True, eq=False)
+class Router:
+    """The steps that find a `Placement` and carry it out."""
+
+    by: list[Any]
+    meta: pd.DataFrame
+    placement: Placement
+    is_interleaved: bool = False
+
+    def sample(self, partition: Partition) -> Hashes | None:
+        """Read the keys of two neighbours. Where they are mostly the same, it is no use to read the rest."""
+        middle = self.placement.n_partitions // 2
+        return self.survey(partition) if middle - 1 <= partition.number <= middle else None
+
+    def with_sample(self, hashes: Sequence[Hashes | None]) -> Self:
+        sample = Placement.of([each for each in hashes if each is not None])
+        assert sample.n_moving is not None and sample.n_staying is not None
+        # A group that is merely cut by the end of a file is no sign of it.
+        return replace(self, is_interleaved=sample.n_moving.sum() > 2 + sample.n_staying.sum())
+
+    def survey(self, partition: Partition) -> Any:
+        return None if self.is_interleaved else hashed_groups(partition.read(), self.by)[1]
+
+    def with_survey(self, hashes: Sequence[Hashes]) -> Self:
+        return self if self.is_interleaved else replace(self, placement=Placement.of(hashes))
+
+    def leaving(self, partition: Partition) -> pd.DataFrame:
+        """Cut the groups that move into pieces."""
+        if not self.placement.moves_any(partition.number):
+            return _PIECES
+        rows = partition.read()
+        codes, hashes = hashed_groups(rows, self.by)
+        stays = self.placement.staying(partition.number, hashes)
+        destinations = np.where(stays, self.placement.n_partitions, self.placement.destinations(hashes)[0])
+        return self._pieces(rows, codes, destinations, partition.number)
+
+    def everything(self, partition: Partition) -> pd.DataFrame:
+        """Cut all rows into pieces."""
+        rows = partition.read()
+        codes, hashes = hashed_groups(rows, self.by)
+        return self._pieces(rows, codes, self.placement.destinations(hashes)[0], partition.number)
+
+    def staying(self, partition: Partition) -> list[pd.DataFrame]:
+        if not self.placement.keeps_any(partition.number):
+            return []
+        rows = partition.read()
+        codes, hashes = hashed_groups(rows, self.by)
+        stays = self.placement.staying(partition.number, hashes)
+        return [rows if stays.all() else rows[stays[codes]]]
+
+    def _pieces(self, rows: pd.DataFrame, codes: Ints, destinations: Ints, source: int) -> pd.DataFrame:
+        count = self.placement.n_partitions
+        targets = destinations.astype(np.min_scalar_type(count))[codes]  # Short integers sort by radix.
+        sizes = np.bincount(targets, minlength=count)[:count]
+        offsets, filled = offsets_of(sizes), np.flatnonzero(sizes)
+        ordered = rows.take(targets.argsort(kind="stable")[: offsets[-1]])
+        pieces = [pickle.dumps(ordered.iloc[offsets[to] : offsets[to + 1]], protocol=5) for to in filled]
+        return pd.DataFrame({"place": (filled << 32) + source, "rows": pd.Series(pieces, dtype=object)})
+
+
+def smooth_redirect(router: pd.Series, queries: Constant) -> pd.Series:
+    by, meta = queries.value
+    return boxed(Router(by, meta, unboxed(router).placement))
+
+
+def smooth_join(pieces: pd.DataFrame, partition: pd.Series, router: pd.Series) -> pd.DataFrame:
+    own = unboxed(router)
+    return joined([*own.staying(unboxed(partition)), *map(pickle.loads, pieces["rows"])], own.meta)
+
+
+def smooth_unpack(pieces: pd.DataFrame, meta: Constant) -> pd.DataFrame:
+    return joined([*map(pickle.loads, pieces["rows"])], meta.value)
+
+
+def _shuffled(partitions: dd.Series, router: dd.Series, count: int, meta: pd.DataFrame) -> dd.DataFrame:
+    pieces = each("smooth-route", Router.everything, router, partitions, meta=_PIECES)
+    return mapped(smooth_unpack, _exchanged(pieces, count), Constant(meta), meta=meta)
+
+
+def _exchanged(pieces: dd.DataFrame, count: int) -> dd.DataFrame:
+    return pieces.set_index(
+        "place", divisions=[number << 32 for number in range(count + 1)]
+    ).clear_divisions()

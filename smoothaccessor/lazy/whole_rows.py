@@ -39,11 +39,16 @@ def with_residuals(frame: Frame) -> pd.DataFrame:
 
 def extended(rows: pd.DataFrame, frame: Frame, results: Layers, outputs: tuple[str, ...]) -> pd.DataFrame:
     added = frame.targets.columns(results, outputs)
+    if padding := ("",) * (rows.columns.nlevels - 1):
+        added = {(name, *padding): values for name, values in added.items()}  # type: ignore[misc]
     for name in added.keys() & set(rows.columns):
         raise ValueError(
             f"The result's column {name!r} would overwrite one of the data. Rename or drop that."
         )
-    return rows.assign(**added)
+    result = rows.copy(deep=False)
+    for name, values in added.items():
+        result[name] = values
+    return result
 
 
 def labelled(frame: Frame, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame:
