@@ -67,7 +67,7 @@ def test_eagerly_and_in_predict(by):
         frame.smooth("load", x="id", by=by, **MEAN),
         frame.groupby(by, observed=True).smooth("load", x="id", **MEAN),
     ):
-        assert_allclose(got.sort_index(), expected)
+        assert_allclose(got, expected)
     assert_allclose(frame.smooth("load", x="id", by=by, at=later, **MEAN), expected[later.index])
 
 
@@ -108,7 +108,7 @@ def test_levels_by_position(names, keys):
     assert_allclose(model.predict(series.to_frame()[::3]), expected[::3])
 
 
-@pytest.mark.parametrize("by", ["name", ["name", "meter"], KEYS["weeks"]], ids=str)
+@pytest.mark.parametrize("by", ["name", ["name", "meter"], KEYS["weeks"], KEYS["sorted"]], ids=str)
 def test_a_selected_column_keeps_its_groups_and_its_order(by):
     """This reads the attributes of a groupby that pandas does not document."""
     frame = keyed()

@@ -143,11 +143,13 @@ def _rule_of(obj: Labelled, key: Any, labels: pd.Index) -> Any:
 
 
 def _original_order(grouped: GroupBy) -> Ints | None:
-    """A lone Grouper with a frequency has sorted the rows, and only a private attribute says how."""
-    if not isinstance(grouped.keys, pd.Grouper) or grouped.keys.freq is None:
+    """A lone Grouper may have sorted the rows, and only private attributes say how."""
+    grouper = grouped.keys
+    if not isinstance(grouper, pd.Grouper) or (grouper.freq is None and not grouper.sort):
         return None
-    order = grouped._grouper.indexer
-    return None if order is None else order.argsort()
+    order = grouper._indexer_deprecated if grouper.freq is None else grouped._grouper.indexer
+    # A Grouper keeps the order of an earlier frame if this one needed no sorting.
+    return None if order is None or len(order) != len(grouped.obj) else order.argsort()
 
 
 def _numbered(grouped: GroupBy) -> tuple[Ints, pd.Index]:
