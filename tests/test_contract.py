@@ -1,6 +1,7 @@
 """What every smoother promises, in every container."""
 
 import pickle
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,6 +17,30 @@ from tests.support import EVERY_SMOOTHER, UNIT_FREE, computing_nothing, over, si
 # A chosen smoothness is the vertex of a parabola, which magnifies the rounding of the scores.
 SAME = {"rtol": 0, "atol": 1e-6}
 ROLES = {"x": "x", "by": "site", "weights": "w"}
+
+
+WITH_OPTIONS = [
+    sa.Spline(quantile=0.8),
+    sa.Whittaker(lam=20, quantile=0.3),
+    sa.Spline(adaptive=True),
+    sa.Spline(period=44),
+    sa.Kernel(bandwidth=4, period=44),
+    sa.Spline(cutoff=20, causal=True),
+    sa.Kernel(bandwidth=4, causal=True, lag=1),
+]
+POOLED = [sa.Spline(pooled=True), sa.PSpline(pooled=True, robust=True), sa.Kernel(pooled=True)]
+
+
+@over(POOLED)
+def test_every_container_pools_alike(smoother):
+    expected = through_by(sites(), smoother)
+    for route in through_groupby, through_model, through_data_array, through_lazy_dataset, through_dask_frame:
+        assert_allclose(route(sites(), smoother), expected, **SAME)
+
+
+def level(smoother):
+    """A causal fit has no band."""
+    return None if smoother.causal else 0.9
 
 
 def as_cube(frame):
@@ -71,7 +96,7 @@ def through_dask_frame(frame, smoother):
     return lazy.compute()["y_fit"].loc[frame.index]
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS)
 @pytest.mark.parametrize(
     "route", [value for name, value in dict(globals()).items() if name.startswith("through_")]
 )
@@ -105,21 +130,25 @@ def test_the_unit_and_origin_of_x_do_not_matter(smoother, scale, shift):
     )
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 @pytest.mark.parametrize(("scale", "shift"), [(-40, 1e5), (1e-150, 0), (1e150, 0)])
 def test_the_unit_and_origin_of_y_do_not_matter(smoother, scale, shift):
-    series = wave()
-    got = (series * scale + shift).smooth(method=smoother, interval=0.9)
-    expected = series.smooth(method=smoother, interval=0.9)
-    assert_allclose((got["y_fit"] - shift) / scale, expected["y_fit"], **SAME)
-    assert_allclose(got["y_se"] / abs(scale), expected["y_se"], **SAME)
+    # Turning y upside down turns a quantile into its opposite.
+    is_mirrored = scale < 0 and smoother.quantile is not None
+    mirrored = replace(smoother, quantile=1 - smoother.quantile) if is_mirrored else smoother
+    got = pd.DataFrame((wave() * scale + shift).smooth(method=mirrored, interval=level(smoother)))
+    expected = pd.DataFrame(wave().smooth(method=smoother, interval=level(smoother)))
+    assert_allclose((got.iloc[:, 0] - shift) / scale, expected.iloc[:, 0], **SAME)
+    assert_allclose(got.iloc[:, 1:2] / abs(scale), expected.iloc[:, 1:2], **SAME)
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 def test_the_order_of_tied_rows_does_not_matter(smoother):
     tied = pd.concat([wave(seed=seed) for seed in range(3)]).reset_index()
     first, second = (
-        tied.sample(frac=1, random_state=seed).smooth("y", x="x", method=smoother, interval=0.9).sort_index()
+        tied.sample(frac=1, random_state=seed)
+        .smooth("y", x="x", method=smoother, interval=level(smoother))
+        .sort_index()
         for seed in (1, 2)
     )
     assert_allclose(first, second, **SAME)
@@ -137,19 +166,22 @@ def test_short_series_get_a_polynomial_and_stop_nothing(smoother):
     )
     frame = pd.concat([short, sites()], ignore_index=True)
     model = frame.smooth.fit(smoother, "y", **ROLES)
-    assert_allclose(model.predict()[:5], [5, 5, np.nan, np.nan, np.nan])
+    mean = short[:2].smooth.polynomial("y", x="x", weights="w", robust=True)[0] if smoother.robust else 5
+    assert_allclose(model.predict()[:5], [mean, mean, np.nan, np.nan, np.nan])
     assert_allclose(model.predict()[5:], through_by(sites(), smoother), **SAME)
     summary = model.summary()
     assert summary.loc[["one", "void"], ["n", "n_dropped"]].to_numpy().tolist() == [[2, 1], [0, 1]]
     assert summary.loc["void", "status"] == "no data"
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 def test_nothing_in_gives_nothing_out(smoother):
     empty = sites().iloc[:0]
     assert through_by(empty, smoother).shape == (0,)
     assert empty.smooth("y", x="x", method=smoother, at=[1.0]).isna().all()
-    assert empty.smooth("y", method=smoother, at=sa.grid(5), interval=0.9, **ROLES).shape == (0, 4)
+    assert empty.smooth("y", method=smoother, at=sa.grid(5), interval=level(smoother), **ROLES).shape == (
+        (0,) if smoother.causal else (0, 4)
+    )
     assert empty.smooth.fit(smoother, "y", **ROLES).summary().empty
 
 
@@ -191,7 +223,7 @@ def test_bands_are_nested_around_the_curve(smoother):
     assert (np.diff(edges, axis=0) > 0).all()
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 def test_float32_stays_and_inputs_are_untouched(smoother):
     frame = sites().astype({"y": "float32"})
     before = frame.copy(deep=True)
@@ -200,24 +232,24 @@ def test_float32_stays_and_inputs_are_untouched(smoother):
     assert_array_equal(got, through_by(frame.astype({"y": float}), smoother).astype("float32"), strict=True)
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 def test_a_model_outlives_changes_to_its_data(smoother):
     x, y, w = np.arange(60.0), wave().to_numpy(copy=True), np.ones(60)
     model = xr.DataArray(y, dims="t").smooth.fit(smoother, x=xr.DataArray(x, dims="t"), weights=w)
-    before = model.predict(interval=0.9), model.residuals()
+    before = model.predict(interval=level(smoother)), model.residuals()
     x[:], y[:], w[:] = 0, 0, 0
-    xr.testing.assert_identical(model.predict(interval=0.9), before[0])
+    xr.testing.assert_identical(model.predict(interval=level(smoother)), before[0])
     xr.testing.assert_identical(model.residuals(), before[1])
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 def test_graphs_have_the_same_keys_every_time(smoother):
     model, again = (sites().smooth.fit(smoother, "y", **ROLES) for _ in range(2))
-    model.predict(interval=0.9), model.summary()
+    model.predict(interval=level(smoother)), model.summary()
     assert tokenize(model.predict(sa.grid(9), chunks=5)) == tokenize(again.predict(sa.grid(9), chunks=5))
 
 
-@over(EVERY_SMOOTHER)
+@over(EVERY_SMOOTHER + WITH_OPTIONS + POOLED)
 def test_settings_are_frozen_values(smoother):
     copy = pickle.loads(pickle.dumps(smoother))
     assert (copy, hash(copy)) == (smoother, hash(smoother))

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -57,7 +58,7 @@ def test_a_method_mirrors_its_smoother(name):
     }
     assert shown == settings | DEFAULTS
     assert all(f"{setting}={setting}" in inspect.getsource(method) for setting in settings)
-    assert all(option in method.__doc__ for option in shown)
+    assert shown.keys() <= set(re.findall(r"^(\w+)(?: : .*)?$", method.__doc__, re.MULTILINE))
     assert smoother.__name__ in sa.__all__
     assert smoother in map(type, EVERY_SMOOTHER)
 

@@ -64,6 +64,8 @@ def test_a_constant_stays_constant(smoother, frame):
         "y", x="x", by="g", weights="w", method=smoother, at=sa.grid(9)
     )
     assert_allclose(got.dropna(), 288, rtol=1e-8)
+    at_rows = frame.assign(y=frame["y"] * 0 + 288).smooth("y", x="x", by="g", weights="w", method=smoother)
+    assert_allclose(at_rows[frame["y"].notna() & (frame["w"] > 0)], 288, rtol=1e-8)
 
 
 @over(EVERY_SMOOTHER)
@@ -77,4 +79,7 @@ def test_bands_and_summaries_are_sound(smoother, frame):
     )
     assert not np.isinf(band).any(axis=None)
     assert not (band["y_lower"] > band["y_upper"]).any()
+    has_residuals = frame["g"].map(summary["n"] - summary["df"] > 0.5) & frame["y"].notna() & (frame["w"] > 0)
+    at_rows = model.predict(interval=0.9)[has_residuals.to_numpy(bool)]
+    assert (at_rows["y_lower"] <= at_rows["y_upper"]).all()
     assert (summary["df"] <= summary["n"] + 1e-6).eq(summary["n"] > 0).all()

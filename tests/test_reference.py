@@ -45,9 +45,7 @@ def tolerance(case, quantity):
         case["method"] == "loess" and quantity in ("se", "sigma")
     ):
         return 0.03
-    return max(
-        case["rtol_each"].get(quantity, case["rtol"]), 1e-7
-    )  # Running sums round more than dense solves.
+    return case["rtol_each"].get(quantity, case["rtol"])
 
 
 @pytest.mark.parametrize(
@@ -88,6 +86,21 @@ def test_mars_errs_no_more_than_earth_on_unseen_rows():
     # Two sound searches pick different knots, so only the average must be close.
     assert np.exp(np.log(ratios).mean()) < 1.03
     assert max(ratios) < 1.25
+
+
+def test_mars_fits_its_own_rows_about_as_earth_does():
+    gcv_ratios = []
+    for case in (case for case in CASES if case["method"] == "mars"):
+        data, expected = table(case).dropna(subset=[*case["x"], case["y"]]), case["expect"]
+        model = model_of(case, data)
+        summary, at = model.summary().iloc[0], case["at"]
+        distance = np.sqrt(np.mean((model.predict(at, extrapolate=True) - expected["fit"]) ** 2))
+        # Two sound searches pick different knots, which moves the curve by less than the noise.
+        assert distance < np.sqrt(expected["rss"] / len(data)), case["id"]
+        assert summary["r2"] > expected["rsq"] - 0.03, case["id"]
+        assert abs(summary["terms"] - len(expected["terms"])) <= 5, case["id"]
+        gcv_ratios.append(summary["gcv"] / expected["gcv"])
+    assert np.exp(np.log(gcv_ratios).mean()) < 1.02
 
 
 def test_a_search_goes_on_below_its_usual_range():

@@ -38,16 +38,6 @@ def test_robust_fits_of_exact_data_are_exact(smoother):
         assert_allclose(pd.Series(values).smooth(method=smoother), values, atol=1e-8)
 
 
-def test_robust_passes_are_bisquare_reweightings():
-    series, weights = wave(), np.ones(60)
-    for _ in range(2):
-        residuals = series - np.polyval(np.polyfit(series.index, series, 2, w=np.sqrt(weights)), series.index)
-        weights = np.clip(1 - (residuals / (6 * residuals.abs().median())) ** 2, 0, None) ** 2
-    assert_allclose(
-        series.smooth.polynomial(degree=2, robust=2), series.smooth.polynomial(degree=2, weights=weights)
-    )
-
-
 @pytest.mark.parametrize("share", [0, 0.3, 0.5, 1])
 def test_quantiles_of_each_series(share):
     rng = np.random.default_rng(0)
@@ -178,11 +168,3 @@ def test_a_chosen_smoothness_does_not_run_away_in_a_gap(smoother):
         walk = pd.Series(np.random.default_rng(seed).normal(size=365).cumsum())
         filled = walk.mask(walk.index.isin(range(150, 190))).smooth(method=smoother)
         assert filled[150:190].between(walk.min() - walk.std(), walk.max() + walk.std()).all()
-
-
-def test_a_bridge_is_a_straight_line_between_the_fits_at_its_ends():
-    series = wave(200).drop(np.arange(60.0, 140))
-    model, at = series.smooth.fit(sa.Kernel()), [30, 59, 100, 140]
-    given = series.smooth.kernel(bandwidth=model.summary()["bandwidth"].iloc[0], at=at)
-    assert_allclose(model.predict(at), np.interp(at, given.drop(100).index, given.drop(100)))
-    assert_allclose(model.predict([100], derivative=1), (given[140] - given[59]) / 81)

@@ -61,7 +61,8 @@ class Measurement:
                 (part.chosen, self._report(part)) for part in curves.parts if not part.is_fallback
             ]
             self._count()
-            self.noise = self._measure_noise(self._measure_fit())
+            self.residuals = self._measure_fit()
+            self.noise = self._measure_noise(self.residuals)
             self._allow_for_correlation()
             self._judge()
             for name in self.smoother.reports:
@@ -72,11 +73,14 @@ class Measurement:
         curves, family = self.curves, self.curves.family
         if not self.batch.lies_on_a_line or (family is not None and family.has_counts):
             return LocalScale.uniform(self.batch.n_series)
+        noise, phi = self.noise, self.table["phi"]
+        if (
+            self.smoother.robust_passes
+        ):  # Pseudo-residuals shrink where the noise is large, so take the inliers' own.
+            noise = self.residuals.reweighted(np.where(noise.y == 0, 0, noise.w))
         if curves.folding is not None:
-            return LocalScale.of(
-                curves.folding.batch(self.noise), np.zeros(self.batch.n_series), self.table["df"]
-            )
-        return LocalScale.of(self.noise, self.table["phi"], self.table["df"])
+            noise, phi = curves.folding.batch(noise), np.zeros(len(phi))
+        return LocalScale.of(noise, phi, self.table["df"])
 
     def _report(self, part: Part) -> Table:
         report = part.smoothness | part.fit.report()

@@ -27,7 +27,7 @@ from .irls import refit
 from .robust import rejection_limits
 
 MAX_PASSES = 60
-CONVERGED = 2e-4
+CONVERGED = 1e-4
 """The duality gap, as a share of the loss."""
 FIRST_BARRIER = 0.2
 WILD = 30.0

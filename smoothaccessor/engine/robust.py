@@ -14,11 +14,14 @@ import numpy as np
 from ..smoothers.base import Selection, Smoother
 from ..smoothers.batch import Batch, Flags, Floats, Ints, frozen
 from ..smoothers.compiled import compiled, compiled_sum
-from ..smoothers.order_statistics import quantile_of, running_median
+from ..smoothers.order_statistics import medians_of_ties, quantile_of, running_median
 from .families import FAMILIES
 from .scale import REJECTION, WINDOW, local_median
 
-PILOT_WINDOW = 15
+BROAD_WINDOW, FINE_WINDOW = 31, 5
+MIN_FEATURE = 8
+"""A run of so many rows to one side of the broad running median is followed by the fine one."""
+BEND_ROWS = 3
 MAX_LOCAL_SCALE = 4.0
 """In median pseudo-residuals.
 
@@ -66,16 +69,24 @@ class Residuals:
         rows = self.rows
         if not rows.lies_on_a_line:
             return self.batch.w
-        pilot = running_median(rows, self.y, PILOT_WINDOW)
-        # Where y keeps rising, its running median is y itself, and flat at the ends: so allow for its steps.
+        broad, fine = (running_median(rows, self.y, window) for window in (BROAD_WINDOW, FINE_WINDOW))
+        departures = (medians_of_ties(rows, self.y) - broad) * self.root_w
+        pilot = np.where(
+            _in_long_runs(departures, rows.offsets, quantile_of(rows, np.abs(departures), 0.5)), fine, broad
+        )
+        # Where y keeps rising, its running median is y itself, and says nothing of the noise. Its steps do.
         steps = np.abs(np.diff(pilot, prepend=pilot[0]))
         steps[rows.offsets[:-1]] = 0
-        floor = 2 * running_median(rows, steps, WINDOW) * self.root_w
-        return self._bisquare(self.y - pilot, np.maximum(floor, self.floor))
+        floor = np.maximum(
+            running_median(rows, steps, FINE_WINDOW), _bends(rows.x, frozen(pilot), rows.offsets)
+        )
+        return self._bisquare(self.y - pilot, np.maximum(floor * self.root_w, self.floor))
 
     def weights(self, selection: Selection) -> Floats:
-        fitted = self._fitted(selection)
-        return self._bisquare(self.y - fitted, self.floor)
+        rows, fitted, floor = self.rows, self._fitted(selection), self.floor
+        if rows.lies_on_a_line:
+            floor = np.maximum(_bends(rows.x, frozen(fitted), rows.offsets) * self.root_w, floor)
+        return self._bisquare(self.y - fitted, floor)
 
     def are_lost(self, selection: Selection) -> Flags:
         """Flag the rows that were left out, and whose fit is undetermined or far out of range."""
@@ -95,8 +106,9 @@ class Residuals:
 
     def _bisquare(self, residuals: Floats, floor: Floats | float) -> Floats:
         rows, sizes = self.rows, np.fmin(np.abs(residuals) * self.root_w, np.inf)
-        limits = REJECTION * np.maximum(local_median(rows, sizes, self.ceiling), floor)
         own = self.latest[self.is_observed].copy()
+        # Rows that are out have no say in the local scale, or a crowd of them would let one another back in.
+        limits = REJECTION * np.maximum(local_median(rows, sizes, own > 0, self.ceiling), floor)
         _replace_if_negligible(sizes, self.y * self.root_w, frozen(own), rows.offsets, True, limits)
         _bisquare(sizes, rows.given_w, limits, own)
         if rows is not self.batch:
@@ -146,6 +158,43 @@ def _are_binary(y: Floats, offsets: Ints) -> Flags:
                 are_binary[series] = False
                 break
     return are_binary
+
+
+@compiled
+def _in_long_runs(departures: Floats, offsets: Ints, scales: Floats) -> Flags:
+    """Flag the rows of each long run that lies clearly to one side: a feature, and no outliers."""
+    in_run = np.zeros(len(departures), np.bool_)
+    for series in range(len(scales)):
+        side = length = 0
+        for row in range(offsets[series], offsets[series + 1]):
+            own = int(departures[row] > 3 * scales[series]) - int(departures[row] < -3 * scales[series])
+            side, length = own, length + 1 if own == side else 1
+            if side and length >= MIN_FEATURE:
+                for earlier in range(row + 1 - (length if length == MIN_FEATURE else 1), row + 1):
+                    in_run[earlier] = True
+    return in_run
+
+
+@compiled
+def _bends(x: Floats, fitted: Floats, offsets: Ints) -> Floats:
+    """Return the curve's largest second difference near each row: about its error at a sharp turn."""
+    own, bends = np.zeros(len(x) + 2 * BEND_ROWS), np.empty(len(x))
+    for series in range(len(offsets) - 1):
+        start, stop = offsets[series], offsets[series + 1]
+        for row in range(start + 1, stop - 1):
+            before, after = x[row] - x[row - 1], x[row + 1] - x[row]
+            bend = ((fitted[row + 1] - fitted[row]) * before - (fitted[row] - fitted[row - 1]) * after) / (
+                before + after
+            )
+            own[np.uint64(row + BEND_ROWS)] = 2 * abs(bend) if abs(bend) < np.inf else 0.0
+        for row in range(np.uint64(start), np.uint64(stop)):
+            largest = 0.0
+            for shift in range(2 * BEND_ROWS + 1):
+                largest = own[row + np.uint64(shift)] if own[row + np.uint64(shift)] > largest else largest
+            bends[row] = largest
+        for row in range(max(stop - BEND_ROWS - 1, start), stop):
+            own[row + BEND_ROWS] = 0.0
+    return bends
 
 
 @compiled

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..smoothers.batch import Batch, Floats, Ints, Points, offsets_of
+from ..smoothers.batch import Batch, Flags, Floats, Ints, Points, offsets_of
 from ..smoothers.compiled import compiled, subroutine
 from ..smoothers.order_statistics import quantile_of, running_median
 from ..smoothers.records import Record
@@ -25,12 +25,14 @@ MIN_GAIN, FULL_GAIN = 10.0, 16.0
 """In -2 log-likelihood. Between these a window's scale takes over from the single one."""
 
 
-def local_median(rows: Batch, sizes: Floats, ceiling: Floats | None = None) -> Floats:
+def local_median(
+    rows: Batch, sizes: Floats, has_say: Flags | None = None, ceiling: Floats | None = None
+) -> Floats:
     """Return the median absolute residual around each observation, or the series' own if that is more."""
     overall = rows.per_row(quantile_of(rows, sizes, 0.5))
     if not rows.lies_on_a_line:
         return overall
-    local = running_median(rows, sizes, WINDOW)
+    local = running_median(rows, sizes if has_say is None else np.where(has_say, sizes, overall), WINDOW)
     _blend(overall, local if ceiling is None else np.minimum(local, ceiling))
     return overall
 

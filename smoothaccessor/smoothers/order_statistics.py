@@ -18,10 +18,12 @@ def running_median(batch: Batch, values: Floats, window: int) -> Floats:
     Near an end the window stops moving, and a shorter series gets its own median. Tied rows first take their
     joint median, so that their order does not matter.
     """
-    values = frozen(_medians_of_ties(batch.x, frozen(values), batch.offsets))
-    return frozen(
-        _medians_of_ties(batch.x, frozen(_running_medians(values, batch.offsets, window)), batch.offsets)
-    )
+    return medians_of_ties(batch, _running_medians(medians_of_ties(batch, values), batch.offsets, window))
+
+
+def medians_of_ties(batch: Batch, values: Floats) -> Floats:
+    """Give the rows at each x the median of their values."""
+    return frozen(_medians_of_ties(batch.x, frozen(values), batch.offsets))
 
 
 @compiled

@@ -23,7 +23,7 @@ from .state_space import StateSpace, state_space
 PASSES = 25
 FIRST_WINDOW = 8.0
 """In rows: how much the curve averages before the first pass."""
-WINDOW = 1.5
+WINDOW = 2.5
 """In degrees of freedom: the distance over which the window's weight falls by a factor of e."""
 MAX_CHANGE = 3.0
 """The most that one pass may multiply or divide q by."""

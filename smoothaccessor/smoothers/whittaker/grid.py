@@ -104,7 +104,7 @@ def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
             step = given_step or _refine_step(x, median / fraction, median, widest, rounding)
         else:
             step = _common_divisor(x, rounding)
-            if step * MAX_STEPS_PER_GAP * n_gaps < extent:
+            if not extent / (MAX_STEPS_PER_GAP * n_gaps) < step < median:
                 break
         n_steps, _, n_moves, offset, strays = _count_steps(x, step, math.inf, rounding)
         fits = offset <= (MEAN_OFFSET if fraction == 1 else MEAN_OFFSET_OF_FRACTION) and strays <= STRAY_SHARE
