@@ -7,6 +7,7 @@ from . import dispatch
 from .containers.source import Source
 from .describing import describe, describe_in_html
 from .engine.execution import running
+from .engine.outside import warning_if_all_outside
 from .options import QueryOptions, check_names, read_query
 from .smoothers.base import Smoother
 
@@ -37,7 +38,7 @@ class Model:
     def predict(self, at: Any = None, **options: Unpack[QueryOptions]) -> Any:
         """Evaluate the curves. `at` and the options are those of the `.smooth` methods."""
         check_names(options, QueryOptions.__annotations__, "predict")
-        with running(self._threads, self._progress):
+        with running(self._threads, self._progress), warning_if_all_outside():
             return dispatch.predict(self._source, at, *read_query(options))
 
     def residuals(self) -> Any:

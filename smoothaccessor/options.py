@@ -42,7 +42,7 @@ DEFAULTS = {
     "progress": False,
     "at": None,
     "chunks": None,
-    **vars(Query()),
+    **{name: value for name, value in vars(Query()).items() if name in QueryOptions.__annotations__},
 }
 
 DATA_HELP = """\

@@ -9,6 +9,7 @@ from .. import dispatch
 from ..containers.source import Roles, Source
 from ..containers.variables import Gridded
 from ..engine.execution import running
+from ..engine.outside import warning_if_all_outside
 from ..model import Model
 from ..options import DataOptions, Options, check_names, read_query
 from ..smoothers.base import Smoother
@@ -41,7 +42,7 @@ class Accessor:
         if not given.keys() <= Options.__annotations__.keys():
             self._refuse(given, Options.__annotations__, smoother, type(smoother).__name__)
         query, chunks = read_query(given)
-        with running(*_execution(given)):
+        with running(*_execution(given)), warning_if_all_outside():
             return dispatch.predict(self._open(smoother, target, given), given.get("at"), query, chunks)
 
     def fit(

@@ -46,6 +46,12 @@ class Part(PicklesFields):
         family, is_robust = FAMILIES.get(smoother.family), smoother.robust_passes > 0
         return FittedGaps(self.batch, self.fit, family, period_of(smoother), is_robust)
 
+    def kept_smoothness(self) -> Table:
+        """Return the settings to keep on other rows: if it can, a cutoff, which density does not alter."""
+        if "cutoff" not in self.smoother.per_series:
+            return self.smoothness
+        return {"cutoff": (self.smoothness | self.fit.report())["cutoff"]} if self.smoothness else {}
+
     def values(self, points: Points, derivative: int, is_bare: bool) -> Floats:
         """Evaluate the fit on the link's scale: as its formula has it, or else under the rule for gaps."""
         smoother, fit, batch = self.smoother, self.fit, self.batch

@@ -41,7 +41,7 @@ class Diagnostics(PicklesFields):
         if family is None:
             of_noise = self.row_variance(points, query.noise) if query.interval_kind == "prediction" else 0
             return self._within_range(
-                points, query, self._band(points, query, eta, variance(derivative) + of_noise)
+                points, query, self.band(points, query, eta, variance(derivative) + of_noise)
             )
         if derivative:
             mu = family.inverse(curve(0))
@@ -50,22 +50,25 @@ class Diagnostics(PicklesFields):
             if query.interval is None:
                 return [fit]
             # By the delta method, as if the errors in the level and in the derivative were independent.
-            return self._band(
+            return self.band(
                 points, query, fit, slope**2 * variance(derivative) + (curvature * eta) ** 2 * variance(0)
             )
         if query.interval is None:
             return [family.inverse(eta)]
         return self._band_of_a_mean(points, query, family, eta, variance(0))
 
-    def variance(self, points: Points, noise: str, derivative: int = 0) -> Floats:
-        """Return the variance of the curve on the link's scale."""
+    def variance(
+        self, points: Points, noise: str, derivative: int = 0, component: str | None = None
+    ) -> Floats:
+        """Return the variance of the curve, or of one component, on the link's scale."""
         scale = self.measures["noise" if noise == "auto" else "white_noise"]
 
         def of_part(part: Part, own: Points) -> Floats:
-            modelled = part.linear.correlated_variance(own, derivative) if noise == "auto" else None
+            fit = part.linear if component is None or part.is_fallback else part.fit.component(component)
+            modelled = fit.correlated_variance(own, derivative) if noise == "auto" else None
             if modelled is not None:
                 return modelled
-            return part.linear.variance(own, derivative) * own.per_row(scale[part.chosen])
+            return fit.variance(own, derivative) * own.per_row(scale[part.chosen])
 
         variance = self.curves.at(points, of_part)
         return (
@@ -116,7 +119,7 @@ class Diagnostics(PicklesFields):
         values[order] = self.local_scale.at(phases, at_knots)
         return values
 
-    def _band(self, points: Points, query: Query, fit: Floats, variance: Floats) -> list[Floats]:
+    def band(self, points: Points, query: Query, fit: Floats, variance: Floats) -> list[Floats]:
         assert query.interval is not None
         df = self.measures["noise_df" if query.noise == "auto" else "residual_df"]
         se = np.where(np.isnan(fit), np.nan, np.sqrt(variance))
@@ -128,7 +131,7 @@ class Diagnostics(PicklesFields):
         self, points: Points, query: Query, family: Family, eta: Floats, variance: Floats
     ) -> list[Floats]:
         assert query.interval is not None
-        _, se, *ends = self._within_range(points, query, self._band(points, query, eta, variance))
+        _, se, *ends = self._within_range(points, query, self.band(points, query, eta, variance))
         mu = family.inverse(eta)
         se = family.slope(mu) * se
         if query.interval_kind == "confidence":

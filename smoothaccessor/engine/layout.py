@@ -100,6 +100,10 @@ class SharedRows:
     def group_spans(self, maximum: int, overhead: int) -> list[slice]:
         return _group_spans(self.points.offsets, maximum, overhead)
 
+    def count_points(self, first: Ints, stop: Ints) -> Ints:
+        """Count the points of each run of groups."""
+        return self.points.offsets[stop] - self.points.offsets[first]
+
     def cut(self, tile: Tile) -> Cut:
         offsets = self.points.offsets
         return self.part(tile, slice(offsets[tile.groups.start], offsets[tile.groups.stop]))
@@ -140,6 +144,9 @@ class VaryingRows:
 
     def group_spans(self, maximum: int, overhead: int) -> list[slice]:
         return [slice(0, self.n_groups)] if self.n_groups else []
+
+    def count_points(self, first: Ints, stop: Ints) -> Ints:
+        return np.full(len(first), self.size)
 
     def cut(self, tile: Tile) -> Cut:
         blocks = [column[tile.outer, :, tile.inner].transpose(0, 2, 1).ravel() for column in self.columns]

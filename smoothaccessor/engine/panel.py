@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..smoothers.base import Smoother, Table
-from ..smoothers.batch import Batch, Floats, Ints, Predictor
+from ..smoothers.batch import Batch, Floats, Ints, Points, Predictor
 from ..smoothers.records import PicklesFields, cached_property
 from ..smoothers.selection import Tunable
 from ..smoothers.settings import InBatch
@@ -20,10 +20,14 @@ from ..smoothers.threads import parallel_map
 from .curves import fit_curves
 from .diagnostics import Diagnostics, blank_column, summary_columns
 from .execution import check_room, tracked_map
+from .outside import lie_outside, note_outside
 from .layout import Cut, Layers, Rows, Tile, tiles_of
 from .observations import observe
+from .outputs import answer
 from .pooling import ROUNDS, Pooling, is_reweighted, working_rows
 from .query import Query
+
+_WORTH_THREADS = 1 << 12
 
 
 @dataclass(eq=False)
@@ -81,33 +85,69 @@ class Panel(PicklesFields):
         own = replace(self, rows=copy.deepcopy(self.rows), y=self.y.copy(), w=copy.copy(self.w))
         return replace(own, w=None, fits=tuple(tracked_map(own._diagnostics, range(len(own.tiles)), "fit")))
 
-    def predict(self, queries: Rows | None, query: Query, dtype: DTypeLike) -> Layers:
-        """Evaluate at the queries, or at the panel's own rows. The first axis holds `query.outputs`."""
+    def predict(
+        self,
+        queries: Rows | None,
+        query: Query,
+        dtype: DTypeLike,
+        y: Layers | None = None,
+        w: Layers | None = None,
+    ) -> Layers:
+        """Evaluate at the queries, or at the panel's own rows. The first axis holds `query.outputs`.
+
+        Queries come with their own `y`, and perhaps weights, if the query `needs_y`.
+        """
         rows = self.rows if queries is None else queries
         shape = len(query.outputs), self.y.shape[0], rows.size, self.y.shape[2]
         if queries is not None:
             check_room(np.prod(shape[1:], dtype=float), shape[0] * np.dtype(dtype).itemsize)
         results = np.empty(shape, dtype) if rows.is_complete else np.full(shape, np.nan, dtype)
 
-        def store(cut: Cut, outputs: list[Floats]) -> None:
-            for number, values in enumerate(outputs):
+        def store(fit: Diagnostics, cut: Cut, points: Points) -> None:
+            if y is not None:
+                points = observe(points, cut.take(y), None if w is None else cut.take(w), self.predictors)
+            for number, values in enumerate(answer(fit, points, query)):
                 cut.put(results[number], values)
 
         def at_own_rows(index: int) -> None:
             cut = rows.cut(self.tiles[index])
             fit = self._diagnostics(index, cut)
-            store(cut, fit.predict(fit.curves.batch, query))
+            store(fit, cut, fit.curves.batch)
 
         def at_queries(index: int) -> None:
             tile = self.tiles[index]
             if runs := list(rows.runs(tile)):
                 fit = self._diagnostics(index)
-                parallel_map(
-                    lambda run: store(cut := rows.part(tile, run), fit.predict(cut.points, query)), runs
-                )
+                parallel_map(lambda run: store(fit, cut := rows.part(tile, run), cut.points), runs)
 
-        tracked_map(at_own_rows if queries is None else at_queries, range(len(self.tiles)), "smooth")
+        if queries is None:
+            tracked_map(at_own_rows, range(len(self.tiles)), "smooth")
+            return results
+        first, stop = self._group_bounds
+        tiles = np.flatnonzero(queries.count_points(first, stop)).tolist()
+        if self.fits is not None and queries.size * self.y.shape[0] * self.y.shape[2] < _WORTH_THREADS:
+            for index in tiles:
+                at_queries(index)
+        else:
+            tracked_map(at_queries, tiles, "smooth")
+        if results.size and np.isnan(results.flat[0]) and np.isnan(results[0]).all():
+            note_outside(
+                bool(tiles)
+                and np.isfinite(self.y).any().item()
+                and all(self._is_outside(index, queries, query) for index in tiles)
+            )
+        else:
+            note_outside(False)
         return results
+
+    def smoothness(self) -> list[tuple[Ints, Table]]:
+        """Return the numbers of some series at a time, with the settings that they keep on other rows."""
+        return [
+            (first + np.flatnonzero(part.chosen), part.kept_smoothness())
+            for first, fit in self._numbered_fits()
+            for part in fit.curves.parts
+            if not part.is_fallback
+        ]
 
     def residuals(self, dtype: DTypeLike) -> Layers:
         residuals = self.y - self.predict(None, Query(), np.float64)[0]
@@ -154,6 +194,19 @@ class Panel(PicklesFields):
             if getattr(self.smoother, name, None) is InBatch.VALUES:
                 w = np.where(cut.points.per_row(np.isnan(values)), 0.0, 1.0 if w is None else w)
         return observe(cut.points, cut.take(self.y), w, self.predictors).holding(settings)
+
+    @cached_property
+    def _group_bounds(self) -> Ints:
+        return (
+            np.array([(tile.groups.start, tile.groups.stop) for tile in self.tiles], np.int64)
+            .reshape(-1, 2)
+            .T
+        )
+
+    def _is_outside(self, index: int, queries: Rows, query: Query) -> bool:
+        tile = self.tiles[index]
+        batch = self.batch(self.rows.cut(tile)) if self.fits is None else self.fits[index].curves.batch
+        return lie_outside(self.smoother, batch, queries.cut(tile).points, query)
 
     @cached_property
     def _reweighted(self) -> list[list[Batch]]:

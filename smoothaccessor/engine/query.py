@@ -22,6 +22,12 @@ class Query:
     extrapolate: Extrapolation | None = None
     max_gap: Length | None = None
     scale: Literal["response", "link"] = "response"
+    kind: Literal["fit", "components", "residuals", "score"] = "fit"
+    components: tuple[str, ...] = ()
+    needs_y: bool = False
+    """Whether the points come with a y to compare with the fit."""
+    has_weights: bool = False
+    """Whether those points have weights of their own."""
 
     def __post_init__(self) -> None:
         check_integer("derivative", self.derivative, 0, 2)
@@ -42,7 +48,27 @@ class Query:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return ("fit",) if self.interval is None else ("fit", "se", "lower", "upper")
+        bounds = () if self.interval is None else ("se", "lower", "upper")
+        if self.kind == "components":
+            names = (
+                each for name in self.components for each in (name, *(f"{name}_{end}" for end in bounds))
+            )
+            return *names, *(("residual", "adjusted") if self.needs_y else ())
+        return {"fit": ("fit", *bounds), "residuals": ("residual",), "score": ("fit", "residual", "z", "p")}[
+            self.kind
+        ]
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the result has a column or variable for each output, and is not shaped as y is."""
+        return self.interval is not None or self.kind in ("components", "score")
+
+    @property
+    def plain_outputs(self) -> tuple[str, ...]:
+        """The outputs whose names do without that of y, where there is only one y."""
+        if self.kind == "components":
+            return () if self.components[0] == "trend" else self.outputs
+        return ("z", "p")
 
     @property
     def is_bare(self) -> bool:
@@ -68,6 +94,22 @@ class Query:
         if smoother.family != "gaussian" and self.interval_kind == "prediction" and self.scale == "link":
             raise ValueError(
                 "interval_kind='prediction' bounds new values of y, so it needs scale='response'."
+            )
+        if self.kind == "score" and (smoother.causal or smoother.quantile is not None):
+            name = "causal" if smoother.causal else "quantile"
+            raise ValueError(
+                f"score needs the mean of y and its noise, which a {name} fit lacks. Use residuals."
+            )
+        if self.kind == "components" and self.interval_kind == "prediction":
+            raise ValueError(
+                "interval_kind='prediction' bounds new values of y, not components. Use predict."
+            )
+        is_mapped = (
+            smoother.family != "gaussian" and self.scale == "response" and self.components[:1] == ("trend",)
+        )
+        if is_mapped and self.derivative:
+            raise ValueError(
+                f"The derivatives of components with family={smoother.family!r} need scale='link'."
             )
         if smoother.causal and self.interval is not None:
             raise ValueError(
