@@ -20,10 +20,10 @@ from ..smoothers.threads import parallel_map
 from .curves import fit_curves
 from .diagnostics import Diagnostics, blank_column, summary_columns
 from .execution import check_room, tracked_map
-from .outside import lie_outside, note_outside
 from .layout import Cut, Layers, Rows, Tile, tiles_of
 from .observations import observe
 from .outputs import answer
+from .outside import lie_outside, note_outside
 from .pooling import ROUNDS, Pooling, is_reweighted, working_rows
 from .query import Query
 
