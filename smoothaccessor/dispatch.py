@@ -16,6 +16,7 @@ from .containers.dataset import Cubes, open_dataset
 from .containers.frame import Frame, open_frame
 from .containers.groups import GroupBy
 from .containers.source import Roles, Source
+from .containers.tree import Tree, is_tree, open_tree
 from .containers.variables import Gridded, smoothed_dims
 from .engine.execution import check_room
 from .engine.query import Query
@@ -33,12 +34,14 @@ def is_lazy(value: Any) -> bool:
 def open_source(obj: Any, smoother: Smoother, roles: Roles) -> Source:
     """Join data with a smoother, checking both."""
     if isinstance(obj, Gridded):
-        dims = smoothed_dims(obj, roles.dim)
+        dims = smoothed_dims(obj.dims, roles.dim, getattr(obj, "data_vars", ()))
         if isinstance(obj, xr.Dataset):
             return open_dataset(obj, dims, smoother, roles, _blocks)
         if roles.y is not None:
             raise TypeError(f"A DataArray is its own y; got y={roles.y!r}. Leave it out.")
         return open_cube(obj, dims, smoother, roles, _blocks)
+    if is_tree(obj):
+        return open_tree(obj, smoother, roles, _blocks)
     if roles.dim is not None:
         raise TypeError(
             f"dim={roles.dim!r} is for xarray. On pandas and dask frames, name the predictor with x=."
@@ -55,7 +58,7 @@ def predict(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
         check_room(len(at), 48)
     if chunks is None and (at is None or not is_lazy(at)):
         return source.predict(at, query)
-    if isinstance(source, Cubes):
+    if isinstance(source, Cubes | Tree):
         return source.assemble(lambda cube: predict(cube, at, query, chunks), keeps_dims=at is None)
     if isinstance(source, Cube):
         from .lazy import cubes
@@ -72,7 +75,7 @@ def settle(source: Any, step: Callable[[Any], Any]) -> Source:
     """Compute or persist whatever is lazy in a source."""
     if not source.is_lazy:
         return source
-    if isinstance(source, Cubes):
+    if isinstance(source, Cubes | Tree):
         return source.each(lambda cube: settle(cube, step))  # type: ignore[arg-type, return-value]
     return replace(source, blocks=step(source.blocks)) if isinstance(source, Cube) else step(source)
 

@@ -53,10 +53,6 @@ def test_labels_survive_in_any_order_of_dims(cube):
         assert_allclose(got.to_numpy().ravel(), through_pandas(array), atol=1e-12)
 
 
-def test_a_derivative_drops_the_units(cube):
-    assert cube.smooth("time", method=SPLINE, derivative=1).attrs == {"long_name": "Heat"}
-
-
 @pytest.mark.parametrize("at", ["3D", sa.grid(7), ["2020-01-20", "2020-01-05"]], ids=str)
 @pytest.mark.parametrize("chunks", [None, 3])
 def test_at_replaces_the_coordinate(cube, at, chunks):

@@ -11,16 +11,26 @@ import xarray as xr
 
 from ..engine.query import Query
 from ..smoothers.base import Smoother
+from . import attributes
+from .attributes import plain
 from .binding import Binding, bind
 from .blocks import BlockSpec
 from .cube_queries import CubeQueries, QueryReader
 from .per_series import by_coordinate, given_per_series
 from .source import FittedSeries, Roles, output_name, title_of
 from .values import as_index, as_numbers
-from .variables import Dims, Gridded, encoded, groups_along, labels_of, laid_along, several, variable
-
-# These describe y, and would mislabel its derivative or have readers mask it.
-_OF_Y_ITSELF = ("units", "standard_name", "valid_range", "valid_min", "valid_max", "actual_range")
+from .variables import (
+    Dims,
+    Gridded,
+    encoded,
+    groups_along,
+    index_along,
+    labels_of,
+    laid_along,
+    several,
+    variable,
+    without_dims,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +45,8 @@ class Cube:
     after: Dims
     x: list[xr.DataArray]
     keys: pd.Index | None
+    quantity: Any = None
+    """1 in the pint unit of y, if it has one."""
 
     @property
     def is_lazy(self) -> bool:
@@ -75,7 +87,7 @@ class Cube:
 
     def residuals(self) -> Gridded:
         dims = self.before + self.dims + self.after
-        return self._label(self.blocks.residuals()[None], dims, self.labels.dims, self.labels.coords, Query())
+        return self._array(self.blocks.residuals(), dims, self.labels.dims, self.labels.coords, True, 0)
 
     def summary(self) -> xr.Dataset:
         dims = self.before + self.after + self._group_dim
@@ -104,29 +116,42 @@ class Cube:
 
     def _series_coords(self) -> xr.Dataset:
         """Return the coordinates that tell the series apart."""
-        coords = self.labels.coords.to_dataset().drop_dims(self.dims, errors="ignore")
+        coords = without_dims(self.labels.coords.to_dataset(), self.dims)
         if isinstance(self.keys, pd.MultiIndex):
             return coords.assign_coords(xr.Coordinates.from_pandas_multiindex(self.keys, "group"))
         return coords if self.keys is None else coords.assign_coords({self.keys.name: self.keys.to_numpy()})
 
     def _labels_at(self, positions: Any) -> dict[Hashable, Any]:
-        indexes = {dim: self.labels.get_index(dim) for dim in self.before + self.after}
+        indexes = {dim: index_along(self.labels, dim) for dim in self.before + self.after}
         indexes |= dict.fromkeys(self._group_dim, self.keys)
-        return {dim: index.take(positions[:, axis]) for axis, (dim, index) in enumerate(indexes.items())}
+        return {
+            dim: positions[:, axis] if index is None else index.take(positions[:, axis])
+            for axis, (dim, index) in enumerate(indexes.items())
+        }
 
     def _label(self, results: Any, dims: Dims, order: Any, coords: Any, query: Query) -> Gridded:
-        labels = self.labels
-        attrs = {
-            key: value
-            for key, value in labels.attrs.items()
-            if not (query.derivative and key in _OF_Y_ITSELF)
+        arrays = {
+            output_name(self.labels.name, output): self._array(
+                results[number], dims, order, coords, output == "se", query.derivative
+            )
+            for number, output in enumerate(query.outputs)
         }
-        arrays = {}
-        for number, output in enumerate(query.outputs):
-            array = xr.DataArray(xr.Variable(dims, results[number], attrs).transpose(*order), coords)
-            array.name, array.encoding = labels.name, dict(labels.encoding)
-            arrays[output_name(labels.name, output)] = array
-        return array if query.interval is None else xr.Dataset(arrays)
+        return xr.Dataset(arrays) if len(arrays) > 1 else arrays.popitem()[1]
+
+    def _array(
+        self, values: Any, dims: Dims, order: Any, coords: Any, is_difference: bool, derivative: int
+    ) -> xr.DataArray:
+        """Label values of y, differences between such values, or a derivative."""
+        labels, along = self.labels, (derivative, self.binding.axes[0], self.x[0])
+        if derivative:
+            attrs = attributes.of_derivative(labels.attrs, *along)
+        else:
+            attrs = (attributes.of_differences if is_difference else attributes.of_new_values)(labels.attrs)
+        if self.quantity is not None:
+            values = attributes.as_quantity(values, self.quantity, is_difference, *along)
+        array = xr.DataArray(xr.Variable(dims, values, attrs).transpose(*order), coords)
+        array.name, array.encoding = labels.name, dict(labels.encoding)
+        return array
 
 
 def _group_dim(keys: pd.Index) -> Dims:
@@ -143,6 +168,7 @@ def open_cube(
 ) -> Cube:
     """Read the data. Names are looked up in `holder`, and `make_blocks` takes the spec, y, w and each x."""
     holder = array if holder is None else holder
+    quantity, array = attributes.quantity_of(array), plain(array)
     if array.dtype.kind not in "fiub":
         if array.chunks is not None:
             raise TypeError(
@@ -155,7 +181,8 @@ def open_cube(
             raise ValueError(
                 f"x={values.name!r} does not vary along {list(dims)}. Name a coordinate that does."
             )
-    binding = bind(smoother, [labels_of(values) for values in x], roles.time_unit)
+    plain_x = [plain(values) for values in x]
+    binding = bind(smoother, [labels_of(values) for values in plain_x], roles.time_unit)
     groups = None if roles.by is None else groups_along(holder, array, roles.by, dims)
 
     first = min(map(array.get_axis_num, dims))
@@ -163,7 +190,7 @@ def open_cube(
     layout = before + dims + after
     w = None
     if roles.weights is not None:
-        weights = variable(holder, array, roles.weights, dims, "weights")
+        weights = plain(variable(holder, array, roles.weights, dims, "weights"))
         as_numbers(as_index(np.empty(0, weights.dtype.str.replace("O", "U"))), "weights")
         w = laid_along(weights.variable, layout)
     codes, n_groups = (None, 1) if groups is None else (groups.codes, groups.count)
@@ -178,10 +205,12 @@ def open_cube(
         w,
         *(
             laid_along(encoded(axis, values, "x"), layout)
-            for axis, values in zip(binding.axes, x, strict=True)
+            for axis, values in zip(binding.axes, plain_x, strict=True)
         ),
         *(laid_along(values, before + (*keys, *dims)[: len(dims)] + after) for values in settings.values()),
     )
     labels = array.copy(deep=False, data=None if array.chunks else np.broadcast_to(False, array.shape))
     labels.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}
-    return Cube(binding, blocks, labels, before, dims, after, x, None if groups is None else groups.keys)
+    return Cube(
+        binding, blocks, labels, before, dims, after, x, None if groups is None else groups.keys, quantity
+    )

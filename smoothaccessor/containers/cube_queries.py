@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..engine.execution import check_room
+from .attributes import of_new_values, plain
 from .axes import Axis
 from .grids import Grid, Lattice, Mesh, is_regular, laid_out, listed
 from .values import as_index
@@ -43,6 +44,9 @@ class QueryReader:
                 parts.append(self.from_lattice(number, self._lattice(number, points)))
         dims = [dim for x, _ in parts for dim in x.dims if dim in self.dims or dim not in self.labels.dims]
         coords = xr.merge([coords for _, coords in parts], compat="override", join="exact")
+        # A grid that was cut from other data still names the step that it was cut at.
+        stale = [name for name in self.labels.coords if name in coords and not coords[name].ndim]
+        coords = coords.drop_vars([name for name in stale if name not in [axis.name for axis in self.axes]])
         queries = CubeQueries(tuple(dict.fromkeys(dims)), [x for x, _ in parts], coords)
         if not any(x.chunks for x in queries.x):
             check_room(
@@ -58,11 +62,15 @@ class QueryReader:
             number, labels
         )
 
-    def coordinate(self, number: int, labels: Any) -> xr.Dataset:
+    def coordinate(self, number: int, labels: Any, dim: Hashable = None) -> xr.Dataset:
         """Name a predictor's new labels after it, with its attributes."""
-        dim, x = self.dim_of(number), self.x[number]
+        dim, x = self.dim_of(number) if dim is None else dim, self.x[number]
         name = dim if x.name is None else x.name
-        attrs = {key: value for key, value in x.attrs.items() if key not in ("bounds", "climatology")}
+        attrs = {
+            key: value
+            for key, value in of_new_values(x.attrs).items()
+            if key not in ("bounds", "climatology")
+        }
         if isinstance(labels, pd.Index):
             return xr.Dataset(coords={name: (dim, labels, attrs)})
         return xr.Dataset(coords=xr.Coordinates({name: xr.Variable(dim, labels, attrs)}, indexes={}))
@@ -72,47 +80,61 @@ class QueryReader:
         if isinstance(at, pd.DataFrame):
             at = at.rename_axis(at.index.name or (self.dims[0] if len(self.dims) == 1 else "point"))
             at = at.reset_index(drop=at.index.name in at).rename_axis(at.index.name).to_xarray()
+        if isinstance(at, xr.DataArray) and len(names) > 1:
+            at = at.coords
         if isinstance(at, Mapping):
             missing = [name for name in names if name not in at]
-            if missing and (len(self.dims) != len(names) or missing == names):
+            # A predictor that is a dimension's coordinate can keep its own labels.
+            if missing == names or not all(self._is_alone(names.index(name)) for name in missing):
                 raise KeyError(f"at must have an entry for each predictor, but lacks {missing}.")
-            if unknown := [name for name in at if name not in names and not isinstance(at, xr.Dataset)]:
+            is_labelled = isinstance(at, xr.Dataset | xr.Coordinates)
+            if unknown := [name for name in at if name not in names and not is_labelled]:
                 raise KeyError(f"at has the entries {unknown}, but the predictors are {names}.")
-            return [at.get(name, x) for name, x in zip(names, self.x, strict=True)]
-        if len(names) == 1 or (isinstance(at, Grid) and len(names) == len(self.dims)):
+            return [x if name in missing else at[name] for name, x in zip(names, self.x, strict=True)]
+        if len(names) == 1 or isinstance(at, Grid):
             return [at] * len(names)
         raise TypeError(
-            f"With the predictors {names}, at must be a dict, a Dataset or a DataFrame that has them."
+            f"With the predictors {names}, at must be sa.grid(n), or a dict, a Dataset or a DataFrame that "
+            "has them."
         )
 
     def dim_of(self, number: int) -> Hashable:
-        own = [dim for dim in self.x[number].dims if dim in self.dims]
-        return own[0] if len(own) == 1 else self.dims[min(number, len(self.dims) - 1)]
+        """Name the dimension along which a predictor's new labels run."""
+        if len(self.x) == 1 or self._is_alone(number):
+            return next(dim for dim in self.dims if dim in self.x[number].dims)
+        return f"x{number + 1}" if self.x[number].name is None else self.x[number].name
+
+    def _is_alone(self, number: int) -> bool:
+        """Say whether a predictor runs along one of the smoothed dims, and no other predictor along that."""
+        own = set(self.x[number].dims) & set(self.dims)
+        return len(own) == 1 and sum(bool(own & set(x.dims)) for x in self.x) == 1
 
     def _from_array(self, number: int, points: xr.DataArray) -> tuple[xr.Variable, xr.Dataset]:
-        points = lined_up(points, self.labels, [dim for dim in points.dims if dim not in self.dims], "at")
-        name = self.axes[number].name
-        coords = points.coords.to_dataset()
-        if name is not None and not (name in points.dims and name in coords and points.ndim > 1):
-            is_index = points.dims == (name,) and points.chunks is None
-            labels = (
-                self.axes[number].conform(labels_of(points))
-                if is_index
-                else points.variable.to_base_variable()
+        axis, shared = self.axes[number], [dim for dim in points.dims if dim not in self.dims]
+        points = lined_up(plain(points, self.x[number]), self.labels, shared, "at")
+        name, coords = points.name if axis.name is None else axis.name, points.coords.to_dataset()
+        is_own_line = points.ndim == 1 and not set(shared) & set(self.labels.dims)
+        is_indexable = is_own_line and points.chunks is None
+        if points.dims == (name,):
+            own = self.coordinate(
+                number, axis.conform(labels_of(points)) if is_indexable else points.data, name
             )
-            if is_index or points.dims == (name,):
-                own = self.coordinate(number, labels if is_index else labels.data)
-            else:
-                own = xr.Dataset(
-                    coords=xr.Coordinates({} if name in points.dims else {name: labels}, indexes={})
-                )
-            coords = xr.merge(
-                [own, coords.drop_vars([name], errors="ignore")], compat="override", join="exact"
-            )
-        return encoded(self.axes[number], points, "at"), coords
+        elif name is None or name in points.dims or (axis.name is None and name == self.labels.name):
+            own = xr.Dataset()
+        else:
+            own = xr.Dataset(coords=xr.Coordinates({name: points.variable.to_base_variable()}, indexes={}))
+        coords = xr.merge(
+            [own, coords.drop_vars(list(own.coords), errors="ignore")], compat="override", join="exact"
+        )
+        if is_indexable and points.name is not None and points.dims[0] not in coords.coords:
+            if points.dims == (points.name,):
+                coords = coords.assign_coords({points.name: points.variable})
+            elif len(self.x) == 1 and name in own.coords:
+                coords = coords.set_xindex([name])
+        return encoded(axis, points, "at"), coords
 
     def _lattice(self, number: int, at: Any) -> Lattice:
-        axis, x = self.axes[number], self.x[number]
+        axis, x = self.axes[number], plain(self.x[number])
         if not is_regular(at, axis):
             if np.ndim(at) > 1:
                 raise ValueError(

@@ -10,10 +10,11 @@ import xarray as xr
 from ..engine.query import Query
 from ..smoothers.base import Smoother
 from ..smoothers.settings import suggestion
+from .attributes import is_flag
 from .cube import Cube, open_cube
 from .groups import as_list
 from .source import FittedSeries, Roles
-from .variables import Dims
+from .variables import Dims, without_dims
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Cubes:
 
     def assemble(self, result_of: Callable[[Cube], Any], keeps_dims: bool) -> xr.Dataset:
         """Put each cube's result in the place of its variable."""
-        others = self.others if keeps_dims else self.others.drop_dims(self.dims, errors="ignore")
+        others = self.others if keeps_dims else without_dims(self.others, self.dims)
         variables: dict[Hashable, xr.DataArray] = {}
         for name in self.order:
             if name in self.cubes:
@@ -85,7 +86,7 @@ class Cubes:
 def open_dataset(
     dataset: xr.Dataset, dims: Dims, smoother: Smoother, roles: Roles, make_blocks: Callable[..., Any]
 ) -> Cubes:
-    names = _smoothable(dataset, dims, roles) if roles.y is None else as_list(roles.y)
+    names = smoothable(dataset, dims, roles) if roles.y is None else as_list(roles.y)
     for name in names:
         if name not in dataset.data_vars:
             raise KeyError(
@@ -97,7 +98,8 @@ def open_dataset(
     return Cubes(cubes, dataset.drop_vars(names), tuple(dataset.data_vars), dims)
 
 
-def _smoothable(dataset: xr.Dataset, dims: Dims, roles: Roles) -> list[Hashable]:
+def smoothable(dataset: xr.Dataset, dims: Dims, roles: Roles) -> list[Hashable]:
+    """Name the numeric variables along the dims that are not flags or cell bounds, and play no other part."""
     given = [each for role in (roles.x, roles.by, roles.weights) for each in as_list(role)]
     used = {each for each in given if isinstance(each, str)} | {
         each.name
@@ -115,5 +117,8 @@ def _smoothable(dataset: xr.Dataset, dims: Dims, roles: Roles) -> list[Hashable]
     return [
         name
         for name, array in dataset.data_vars.items()
-        if set(dims) <= set(array.dims) and array.dtype.kind in "fiu" and name not in used | bounds
+        if set(dims) <= set(array.dims)
+        and array.dtype.kind in "fiu"
+        and name not in used | bounds
+        and not is_flag(array)
     ]

@@ -1,6 +1,6 @@
 """Find what an argument such as `dim`, `x=` or `by=` refers to in an xarray object."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..smoothers.settings import suggestion
+from .attributes import plain
 from .axes import Axis
 from .groups import Groups, group
 from .values import as_index
@@ -16,19 +17,38 @@ Dims = tuple[Hashable, ...]
 Gridded = xr.DataArray | xr.Dataset
 
 
-def smoothed_dims(obj: Gridded, dim: Any) -> Dims:
-    dims = tuple(obj.dims) if dim is None else tuple(dim) if isinstance(dim, list | tuple) else (dim,)
+def smoothed_dims(known: Iterable[Hashable], dim: Any, variables: Iterable[Hashable] = ()) -> Dims:
+    """Check `dim` against the dimensions that there are."""
+    known = list(dict.fromkeys(known))
+    dims = tuple(known) if dim is None else tuple(dim) if isinstance(dim, list | tuple) else (dim,)
     if (dim is None and len(dims) != 1) or not dims or len(set(dims)) < len(dims):
-        raise ValueError(
-            f"Say along which of the dimensions {list(obj.dims)} to smooth, as the first argument."
-        )
+        raise ValueError(f"Say along which of the dimensions {known} to smooth, as the first argument.")
     for name in dims:
-        if name not in obj.dims:
-            hint = suggestion(name, obj.dims) or f" There are: {list(obj.dims)}."
-            if name in getattr(obj, "data_vars", ()):
+        if name not in known:
+            hint = suggestion(name, known) or f" There are: {known}."
+            if name in variables:
                 hint += f" To smooth only that variable, pass y={name!r}."
             raise ValueError(f"dim={name!r} is not a dimension.{hint}")
     return dims
+
+
+def index_along(array: xr.DataArray, dim: Hashable) -> pd.Index | None:
+    """Return a dimension's labels, if it has any, whatever kind of index holds them."""
+    labels = array.coords.variables.get(dim)
+    return labels.to_index() if labels is not None and labels.dims == (dim,) else None
+
+
+def without_dims(dataset: xr.Dataset, dims: Dims) -> xr.Dataset:
+    """Drop what runs along the dims. An index that spans one of them and another cannot be kept in part."""
+    for _, coords in dataset.xindexes.group_by_index():
+        if len(coords) > 1 and any(set(each.dims) & set(dims) for each in coords.values()):
+            rest = {
+                name: each.to_base_variable()
+                for name, each in coords.items()
+                if not set(each.dims) & set(dims)
+            }
+            dataset = dataset.drop_vars(list(coords)).assign_coords(rest)
+    return dataset.drop_dims(dims, errors="ignore")
 
 
 def variable(holder: Gridded, array: xr.DataArray, value: Any, dims: Dims, role: str) -> xr.DataArray:
@@ -73,7 +93,7 @@ def several(value: Any) -> list[Any]:
 def lined_up(other: xr.DataArray, array: xr.DataArray, dims: Sequence[Hashable], role: str) -> xr.DataArray:
     """Put `other` in the order of `array` along the dims that they share."""
     for dim in (dim for dim in dims if dim in array.dims):
-        own, theirs = array.indexes.get(dim), other.indexes.get(dim)
+        own, theirs = index_along(array, dim), index_along(other, dim)
         if own is not None and theirs is not None and not own.equals(theirs):
             rows = theirs.get_indexer(own) if theirs.is_unique else np.array([-1])
             other = other.isel({dim: rows if (rows >= 0).all() else []})
@@ -90,7 +110,9 @@ def labels_of(array: xr.DataArray) -> pd.Index:
         return as_index(np.array([False, True]) if array.dtype == bool else np.empty(0, array.dtype)).rename(
             array.name
         )
-    if array.ndim == 1 and (array.name in array.indexes or not isinstance(array.dtype, np.dtype)):
+    if array.ndim == 1 and (
+        isinstance(array.variable, xr.IndexVariable) or not isinstance(array.dtype, np.dtype)
+    ):
         return array.to_index().rename(array.name)
     return as_index(array.to_numpy().ravel()).rename(array.name)
 
@@ -118,7 +140,7 @@ def laid_along(values: xr.Variable, dims: Dims) -> Any:
 def groups_along(holder: Gridded, array: xr.DataArray, by: Any, dims: Dims) -> Groups:
     keys: list[pd.Series] = []
     for key in several(by):
-        found = variable(holder, array, key, dims, "by")
+        found = plain(variable(holder, array, key, dims, "by"))
         if not set(found.dims) <= set(dims):
             raise ValueError(
                 f"by={found.name!r} must run along {list(dims)}, but has the dimensions {list(found.dims)}. "
@@ -137,3 +159,14 @@ def groups_along(holder: Gridded, array: xr.DataArray, by: Any, dims: Dims) -> G
             name = f"{name}_by"
         keys.append(pd.Series(labels_of(found), name=name))
     return group(keys[0], keys)
+
+
+def ungroup(grouped: Any) -> tuple[Gridded, list[xr.DataArray]]:
+    """Return the object behind a groupby of xarray's, and for each of its keys the label of every cell."""
+    obj, keys = grouped.groupers[0].obj, []
+    for grouper in grouped.groupers:
+        dims = grouper.group.dims
+        labels = pd.Series(grouper.full_index.to_flat_index()).reindex(np.ravel(grouper.codes)).to_numpy()
+        name = "period" if grouper.name in obj.dims else grouper.name
+        keys.append(xr.DataArray(labels.reshape([obj.sizes[dim] for dim in dims]), dims=dims, name=name))
+    return obj, keys

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from operator import getitem
 from typing import Any, Self
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.core import flatten
+from dask.delayed import Delayed
 from dask.utils import parse_bytes
 
 from ..containers.blocks import Block, BlockSpec, Shape
@@ -113,30 +116,28 @@ class LazyBlocks:
     def table(self, name: str) -> Table:
         """Compute a table, whose length is not known beforehand."""
         self.spec.binding.table_kinds(name)
-        corners, blocks = zip(*self._located(), strict=True)
-        tables = dask.compute(*(task(Block.table, "smooth-table")(block, name) for block in blocks))
+        blocks = self._blocks()
         tables = [
             table | {"series": table["series"] + corner}
-            for table, corner in zip(tables, corners, strict=True)
+            for table, corner in zip(
+                _gathered(_table, blocks, name).compute(), self._corners(blocks), strict=True
+            )
         ]
         joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
         order = np.lexsort(joined["series"].T[::-1])
         return {key: column[order] for key, column in joined.items()}
 
     def each_series(self) -> Iterator[tuple[Shape, Diagnostics, int]]:
-        for corner, block in self._located():
+        blocks = self._blocks()
+        for corner, block in zip(self._corners(blocks), blocks.to_delayed().ravel(), strict=True):
             for position, fit, series in task(_unwrapped, "smooth-block")(block).compute().each_series():
                 yield tuple(np.add(position, corner)), fit, series
 
-    def _located(self) -> Iterator[tuple[Shape, Any]]:
-        """Yield each block with the position of its first series."""
-        blocks = self._blocks()
-        starts = [np.cumsum((0, *sizes)) for sizes in blocks.chunks]
-        for index, block in np.ndenumerate(blocks.to_delayed()):
-            before, _, after = self.spec.split(
-                tuple(start[at] for start, at in zip(starts, index, strict=True))
-            )
-            yield (*before, *after, 0), block
+    def _corners(self, blocks: da.Array) -> Iterator[Shape]:
+        """Yield the position of each block's first series."""
+        for starts in product(*(np.cumsum((0, *sizes[:-1])) for sizes in blocks.chunks)):
+            before, _, after = self.spec.split(starts)
+            yield *before, *after, 0
 
     def _blocks(self, n_results: int = 0) -> da.Array:
         """Return blocks that are of a good size for giving so many results for each layer."""
@@ -153,12 +154,9 @@ class LazyBlocks:
         blocks = _blockwise(object, _open, axes, self.spec, None, y, axes, *arguments)
         if not self.spec.binding.smoother.pooled:
             return blocks
-        parts = blocks.to_delayed(optimize_graph=False).ravel()
 
         def advance(state: Any) -> Any:
-            return task(Pooling.advance, "smooth-pool")(
-                state, [task(_measure, "smooth-measure")(part, state) for part in parts]
-            )
+            return task(Pooling.advance, "smooth-pool")(state, _gathered(_measure, blocks, state))
 
         state = pool(self.spec.binding.smoother, advance, shared)
         return _each(_settle, blocks, state)
@@ -221,6 +219,21 @@ def _each(step: Callable[..., Any], blocks: da.Array, *constants: Any, dtype: An
     )
 
 
+def _gathered(step: Callable[..., Any], blocks: da.Array, *constants: Any) -> Delayed:
+    """List the result of a step for each block, in one layer of the graph however many blocks there are."""
+    results = _each(_boxed, blocks, step, *constants)
+    return _blockwise(object, _listed, (), results, _axes_of(results)).to_delayed(optimize_graph=False).item()
+
+
+def _boxed(block: Block, step: Callable[..., Any], *constants: Any) -> tuple[Any]:
+    """A result that is a list would be taken for part of the nested lists that dask hands to `_listed`."""
+    return (step(block, *constants),)
+
+
+def _listed(boxes: list[Any]) -> list[Any]:
+    return [result for (result,) in flatten(boxes)]
+
+
 def _unwrapped(block: Any) -> Block:
     """dask hands over the one chunk along the smoothed axes in nested lists."""
     while isinstance(block, list):
@@ -246,6 +259,10 @@ def _residuals(block: Block) -> Any:
 
 def _summary(block: Any) -> Table:
     return _unwrapped(block).summary()
+
+
+def _table(block: Block, name: str) -> Table:
+    return block.table(name)
 
 
 def _measure(block: Block, pooling: Pooling) -> Any:
