@@ -64,6 +64,13 @@ def of_differences(attrs: Attributes) -> dict[Hashable, Any]:
     return {key: value for key, value in kept.items() if key not in ("standard_name", "add_offset")}
 
 
+def of_link(attrs: Attributes) -> dict[Hashable, Any]:
+    """Keep the attributes that hold for a logarithm or a logit."""
+    return {
+        key: value for key, value in of_differences(attrs).items() if key not in ("units", "scale_factor")
+    }
+
+
 def of_derivative(attrs: Attributes, order: int, axis: Axis, x: xr.DataArray) -> dict[Hashable, Any]:
     """Return the attributes of a derivative. It has `units` if those of y and of x are both known."""
     kept = of_differences(attrs)

@@ -12,6 +12,9 @@ from ..engine.layout import side_by_side
 from ..engine.query import Query
 from ..smoothers.base import Kind, Smoother, Table
 from ..smoothers.batch import Floats, Predictor
+from ..smoothers.kernel.great_circle import GreatCircleKernel, kilometres, on_the_earth
+from ..smoothers.kernel.kernel import Kernel
+from ..smoothers.kernel.surface.space import check_latitudes
 from ..smoothers.settings import InBatch, is_number, suggestion
 from .axes import Axis, FactorAxis, number_axis
 from .per_series import given_per_series
@@ -40,7 +43,23 @@ class Binding:
         query.check_against(self.smoother, self.predictors)
         if query.max_gap is None or (is_number(query.max_gap) and query.max_gap == 0):
             return query
-        return replace(query, max_gap=self.axes[0].length("max_gap", query.max_gap))
+        return replace(query, max_gap=self._max_gap(query.max_gap))
+
+    def _max_gap(self, value: Any) -> float:
+        if isinstance(self.smoother, GreatCircleKernel):
+            if (distance := kilometres(value)) is None:
+                raise ValueError(f"max_gap={value!r} needs a unit, as the bandwidth has: such as '500km'.")
+            return distance
+        if len({isinstance(axis, TimeAxis) for axis in self.axes}) > 1:
+            raise ValueError(
+                f"max_gap={value!r} is ambiguous, because only some of the predictors are times. Give "
+                "max_gap=0 to keep the mask, or make the times numbers on the scale of the others."
+            )
+        if _are_numbers(self.axes) and kilometres(value) is not None:
+            raise ValueError(
+                f"max_gap={value!r} needs a kernel whose bandwidth is a distance too, such as '300km'."
+            )
+        return self.axes[0].length("max_gap", value)
 
     def show_summary(self, summary: Table) -> Table:
         """Give lengths in the terms of x, in a column for each predictor."""
@@ -97,8 +116,33 @@ def bind(smoother: Smoother, columns: Sequence[pd.Index], time_unit: Any) -> Bin
         )
     axes = tuple(_axis_of(column, smoother, time_unit) for column in columns)
     predictors = tuple(axis.predictor("x" if len(axes) == 1 else f"x{n}") for n, axis in enumerate(axes, 1))
+    smoother = _by_position(smoother, axes)
+    if isinstance(smoother, Kernel) and _are_numbers(axes):
+        smoother = on_the_earth(smoother)
     smoother.check_request(predictors, 0)
+    if isinstance(smoother, GreatCircleKernel):
+        check_latitudes(axes[0].encode(columns[0]))
     return Binding(_restated(smoother, axes), axes, predictors)
+
+
+def _are_numbers(axes: Sequence[Axis]) -> bool:
+    return not any(isinstance(axis, TimeAxis) for axis in axes)
+
+
+def _by_position(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
+    """Turn each dict of lengths by predictor into a tuple."""
+    for name in smoother.lengths:
+        given, names = getattr(smoother, name), [axis.name for axis in axes]
+        if isinstance(given, Mapping) and (
+            given.keys() & set(names) if len(axes) > 1 else given.keys() == set(names)
+        ):
+            if given.keys() != set(names):
+                raise KeyError(f"{name} must have a length for each of {names}, but names {list(given)}.")
+            changes: dict[str, Any] = {
+                name: tuple(map(given.get, names)) if len(axes) > 1 else given[names[0]]
+            }
+            smoother = replace(smoother, **changes)
+    return smoother
 
 
 def _axis_of(values: pd.Index, smoother: Smoother, time_unit: Any) -> Axis:
@@ -147,7 +191,7 @@ def _restated(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
     changes: dict[str, Any] = dict.fromkeys(given_per_series(smoother, axes), InBatch.VALUES)
     for name in smoother.cycles:
         if not _is_unset(value := getattr(smoother, name), smoother):
-            changes[name] = _cycles(name, value, axes)
+            changes[name] = _cycles(name, value, axes, smoother)
     for name in smoother.lengths:
         if name in changes or _is_unset(value := getattr(smoother, name), smoother):
             continue
@@ -166,13 +210,16 @@ def _is_unset(value: Any, smoother: Smoother) -> bool:
     return value is None or (isinstance(value, str) and value in smoother.rules)
 
 
-def _cycles(name: str, value: Any, axes: Sequence[Axis]) -> Any:
+def _cycles(name: str, value: Any, axes: Sequence[Axis], smoother: Smoother) -> Any:
     """Read a period, a tuple of seasons, or a dict of periods, which is then keyed by `Predictor.name`."""
     if isinstance(value, Mapping):
         named = {axis.name: axis for axis in axes}
         for key in value.keys() - named.keys():
             raise KeyError(f"{name} names {key!r}, but x is {list(named)}.{suggestion(key, named)}")
-        return {str(key): named[key].cycle(name, each) for key, each in value.items()}
+        cycles = {str(key): named[key].cycle(name, each) for key, each in value.items()}
+        # The engine folds a single predictor, unless the smoother has periodic terms of its own.
+        is_folded = len(axes) == 1 and not (smoother.is_sum_of_terms and smoother.takes_several_predictors)
+        return next(iter(cycles.values()), None) if is_folded else cycles
     axis = next((axis for axis in axes if isinstance(axis, TimeAxis)), axes[0])
     if isinstance(value, tuple):
         return tuple(axis.cycle(name, each) for each in value)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.diagnostics import Diagnostics
-from ..engine.layout import Layers, Rows, VaryingRows, arrange, side_by_side
+from ..engine.layout import Layers, Rows, VaryingRows, arrange
 from ..engine.panel import Panel
 from ..engine.query import Query
 from ..smoothers.base import Table
@@ -67,8 +67,9 @@ class BlockSpec:
         before, middle, after = self.split(np.broadcast_shapes(*(column.shape for column in x)))
         middle = self.split(shape)[1]
         if math.prod(before + after) == 1:
-            columns = [np.broadcast_to(column, before + middle + after).ravel() for column in x]
-            return arrange(side_by_side(columns), codes, self.n_groups)
+            columns = [np.broadcast_to(column, before + middle + after) for column in x]
+            flat = columns[0].ravel() if len(x) == 1 else np.stack(columns, axis=-1).reshape(-1, len(x))
+            return arrange(flat, codes, self.n_groups)
         codes = np.zeros(math.prod(middle), np.int64) if codes is None else codes
         return VaryingRows(tuple(self.layers(column, shape) for column in x), codes, self.n_groups)
 

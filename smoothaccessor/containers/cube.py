@@ -87,7 +87,7 @@ class Cube:
 
     def residuals(self) -> Gridded:
         dims = self.before + self.dims + self.after
-        return self._array(self.blocks.residuals(), dims, self.labels.dims, self.labels.coords, True, 0)
+        return self._array(self.blocks.residuals(), dims, self.labels.dims, self.labels.coords, True, Query())
 
     def summary(self) -> xr.Dataset:
         dims = self.before + self.after + self._group_dim
@@ -132,22 +132,25 @@ class Cube:
     def _label(self, results: Any, dims: Dims, order: Any, coords: Any, query: Query) -> Gridded:
         arrays = {
             output_name(self.labels.name, output): self._array(
-                results[number], dims, order, coords, output == "se", query.derivative
+                results[number], dims, order, coords, output == "se", query
             )
             for number, output in enumerate(query.outputs)
         }
         return xr.Dataset(arrays) if len(arrays) > 1 else arrays.popitem()[1]
 
     def _array(
-        self, values: Any, dims: Dims, order: Any, coords: Any, is_difference: bool, derivative: int
+        self, values: Any, dims: Dims, order: Any, coords: Any, is_difference: bool, query: Query
     ) -> xr.DataArray:
         """Label values of y, differences between such values, or a derivative."""
-        labels, along = self.labels, (derivative, self.binding.axes[0], self.x[0])
-        if derivative:
+        labels, along = self.labels, (query.derivative, self.binding.axes[0], self.x[0])
+        is_link = query.scale == "link" and self.binding.smoother.family != "gaussian"
+        if is_link:
+            attrs = attributes.of_link(labels.attrs)
+        elif query.derivative:
             attrs = attributes.of_derivative(labels.attrs, *along)
         else:
             attrs = (attributes.of_differences if is_difference else attributes.of_new_values)(labels.attrs)
-        if self.quantity is not None:
+        if self.quantity is not None and not is_link:
             values = attributes.as_quantity(values, self.quantity, is_difference, *along)
         array = xr.DataArray(xr.Variable(dims, values, attrs).transpose(*order), coords)
         array.name, array.encoding = labels.name, dict(labels.encoding)

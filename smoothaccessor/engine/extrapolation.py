@@ -7,7 +7,9 @@ import numpy as np
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Batch, Flags, Floats, Ints, Points
 from ..smoothers.compiled import compiled, inlined
+from ..smoothers.kernel.surface.grid import find_grid
 from ..smoothers.units import observed_ends
+from ..smoothers.wanted import WantedPoints
 from .observations import without_holes
 from .query import Query
 
@@ -41,8 +43,11 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
         else:
             unsupported = outside
     if query.max_gap is not None and points.x.ndim > 1:
-        is_far = smoother.distance_to_data(batch, points) > float(query.max_gap) * (1 + 1e-9)  # type: ignore[arg-type]
+        is_far = _far_from_data(smoother, batch, points, float(query.max_gap))  # type: ignore[arg-type]
         unsupported = is_far if unsupported is None else unsupported | is_far
+        if unsupported.any():
+            # A view, so that these are not taken for the batch's own rows, of which all would be fitted.
+            moved = WantedPoints(moved.x.view(), moved.offsets, ~unsupported)
     elif query.max_gap is not None:
         in_gap = np.zeros(len(points.x), np.bool_)
         rounding, longest = batch.predictors[0].rounding, float(query.max_gap)  # type: ignore[arg-type]
@@ -59,6 +64,16 @@ def cover(smoother: Smoother, batch: Batch, points: Points, query: Query) -> Cov
         )
         unsupported = in_gap if unsupported is None else unsupported | in_gap
     return Coverage(moved, unsupported, held)
+
+
+def _far_from_data(smoother: Smoother, batch: Batch, points: Points, max_gap: float) -> Flags:
+    """Flag the points, among several predictors, that are farther than `max_gap` from any observation."""
+    is_far = batch.given_w == 0 if points.x is batch.x else np.ones(len(points.x), np.bool_)
+    if points.x is batch.x and not max_gap and find_grid(batch):  # No two cells share a place.
+        return is_far
+    if len(rows := np.flatnonzero(is_far)):
+        is_far[rows] = smoother.distance_to_data(batch, points.subset(rows)) > max_gap * (1 + 1e-9)
+    return is_far
 
 
 def _lagged(batch: Batch, points: Points, lag: float) -> Points:

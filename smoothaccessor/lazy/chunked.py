@@ -12,7 +12,6 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.delayed import Delayed
-from dask.utils import parse_bytes
 
 from ..containers.blocks import Block, BlockSpec, Shape
 from ..containers.values import result_dtype
@@ -20,7 +19,9 @@ from ..engine.diagnostics import Diagnostics
 from ..engine.pooling import Pooling
 from ..engine.query import Query
 from ..smoothers.base import Table
+from .chunking import chunk_bytes, chunked_like
 from .graphs import pool, shared, task
+from .halos import predict_with_halos
 
 _MAX_QUERIES_TO_PLAN_FOR = 1 << 14
 """Beyond this many points a series, the queries are cut into chunks, and not the series into ever fewer."""
@@ -58,6 +59,8 @@ class LazyBlocks:
     def predict(self, query: Query, *x: Any) -> da.Array:
         n_outputs = len(query.outputs)
         if not x:
+            if self.inputs and (local := predict_with_halos(self.spec, self.inputs, query)) is not None:
+                return local
             blocks = self._blocks()
             axes = _axes_of(blocks)
             return _blockwise(
@@ -77,8 +80,8 @@ class LazyBlocks:
         blocks = self._blocks(spec.n_groups * min(math.prod(map(max, asked)), _MAX_QUERIES_TO_PLAN_FOR))
         before, _, after = spec.split(blocks.chunks)
         bytes_per_point = math.prod(map(max, before + after)) * spec.n_groups * np.dtype(self.dtype).itemsize
-        if math.prod(map(max, asked)) * bytes_per_point > _chunk_bytes():
-            maximum = max(_chunk_bytes() // bytes_per_point, 1)
+        if math.prod(map(max, asked)) * bytes_per_point > chunk_bytes():
+            maximum = max(chunk_bytes() // bytes_per_point, 1)
             asked = da.core.normalize_chunks("auto", points, maximum, np.uint8, previous_chunks=asked)
         if self.fitted is None and math.prod(map(len, asked)) > 1:
             blocks = _each(_fit, blocks)
@@ -88,7 +91,7 @@ class LazyBlocks:
         columns = [
             each
             for column in x
-            for each in (_chunked_like(column, before + asked + after), first + new + last)
+            for each in (chunked_like(column, before + asked + after), first + new + last)
         ]
         return _blockwise(
             self.dtype,
@@ -149,7 +152,7 @@ class LazyBlocks:
         arguments = [
             each
             for array in others
-            for each in ((None, None) if array is None else (_chunked_like(array, y.chunks), axes))
+            for each in ((None, None) if array is None else (chunked_like(array, y.chunks), axes))
         ]
         blocks = _blockwise(object, _open, axes, self.spec, None, y, axes, *arguments)
         if not self.spec.binding.smoother.pooled:
@@ -170,20 +173,16 @@ def _axes_of(array: da.Array) -> tuple[str, ...]:
     return tuple(f"axis{number}" for number in range(array.ndim))
 
 
-def _chunk_bytes() -> int:
-    return parse_bytes(dask.config.get("array.chunk-size"))
-
-
 def _in_whole_series(y: da.Array, spec: BlockSpec, n_results: int) -> da.Array:
     """Rechunk, if a series spans chunks or the results would make oversized ones."""
     before, middle, after = spec.split(y.chunks)
     length = max(math.prod(map(sum, middle)), 1)
     growth = max(n_results / length, 1) * np.dtype(result_dtype(y)).itemsize / y.itemsize
-    is_oversized = growth > 1 and math.prod(y.chunksize) * y.itemsize * growth > _chunk_bytes()
+    is_oversized = growth > 1 and math.prod(y.chunksize) * y.itemsize * growth > chunk_bytes()
     if not is_oversized and all(len(sizes) == 1 for sizes in middle):
         return y
     wanted = ("auto",) * len(before) + (-1,) * len(middle) + ("auto",) * len(after)
-    return y.rechunk(wanted, block_size_limit=max(int(_chunk_bytes() / max(growth, 1)), 1))
+    return y.rechunk(wanted, block_size_limit=max(int(chunk_bytes() / max(growth, 1)), 1))
 
 
 def _query_chunks(spec: BlockSpec, x: tuple[Any, ...], points: Shape) -> tuple[tuple[int, ...], ...]:
@@ -194,13 +193,6 @@ def _query_chunks(spec: BlockSpec, x: tuple[Any, ...], points: Shape) -> tuple[t
         next((chunks[axis] for chunks in lazy if sum(chunks[axis]) == size), (size,))
         for axis, size in enumerate(points)
     )
-
-
-def _chunked_like(array: Any, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
-    wanted = tuple(
-        sizes if size == sum(sizes) else (size,) for size, sizes in zip(array.shape, chunks, strict=True)
-    )
-    return array.rechunk(wanted) if isinstance(array, da.Array) else da.from_array(array, wanted)
 
 
 def _blockwise(

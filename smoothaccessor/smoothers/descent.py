@@ -30,25 +30,32 @@ def count_scores(n_axes: int) -> int:
     return DIAGONAL_SAMPLES + n_axes * SAMPLES_PER_AXIS + 6 * (n_axes + 1) * (n_axes + 2)
 
 
-def minimise_in_box(score: Score, lower: Floats, upper: Floats) -> Floats:
-    """Return each series' best point. Of equal scores the highest corner, the smoothest, wins."""
+def minimise_in_box(score: Score, lower: Floats, upper: Floats, guide: Score | None = None) -> Floats:
+    """Return each series' best point. Of equal scores the highest corner, the smoothest, wins.
 
-    def usable(point: Floats) -> Floats:
-        return np.nan_to_num(score(point), nan=np.inf)
-
+    A `guide` is a quick estimate of the score. It finds the basins, and the score picks one and its floor.
+    """
+    score, rough = _usable(score), _usable(guide or score)
     series = np.arange(len(lower))
     points = lower + _spread_evenly(lower.shape[1])[:, None] * (upper - lower)
-    scores = np.array([usable(point) for point in points])
+    scores = np.array([rough(point) for point in points])
     walkers, open_scores = [], scores.copy()
     for _ in range(STARTS):
         best = open_scores.argmin(axis=0)
         start = Walker(points[best, series], scores[best, series], np.full(len(series), FIRST_STEP))
-        walkers.append(_descend(usable, start, lower, upper, ROUGH_STEP))
+        walkers.append(_descend(rough, start, lower, upper, ROUGH_STEP if guide is None else 2 * ROUGH_STEP))
         for visited in (start.point, walkers[-1].point):
             open_scores[np.abs(points - visited).max(axis=2) < 2 * FIRST_STEP] = np.inf
+    if guide is not None:
+        ends = [upper, *(walker.point for walker in walkers)]
+        walkers = [Walker(end, score(end), np.full(len(series), FIRST_STEP / 2)) for end in ends]
     best = np.argmin([walker.score for walker in walkers], axis=0)
     winner = Walker(*(np.array(each)[best, series] for each in zip(*walkers, strict=True)))
-    return _descend(usable, winner, lower, upper, FINE_STEP).point
+    return _descend(score, winner, lower, upper, FINE_STEP).point
+
+
+def _usable(score: Score) -> Score:
+    return lambda point: np.fmin(score(point), np.inf)
 
 
 def _spread_evenly(n_axes: int) -> Floats:

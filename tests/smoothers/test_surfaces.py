@@ -1,7 +1,7 @@
 """Kernel regression and loess in several predictors, against a least-squares fit at each query."""
 
 import pickle
-from itertools import combinations_with_replacement, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import smoothaccessor as sa
-from smoothaccessor.smoothers.batch import Batch, Points
+from smoothaccessor.smoothers.batch import Batch, Points, Predictor
 from smoothaccessor.smoothers.kernel.surface.separable import Separable
 
-from .dense_local import KERNELS
-
-EXACT = 1e-9
-"""Normal equations that keep a pivot of 1e-4 of its diagonal keep at least this much."""
-SHAPES = KERNELS | {"uniform": lambda u: 1.0 * (np.abs(u) <= 1 + 1e-12)}
+from .dense_surface import EXACT, SHAPES, hat_row
 
 
 def sample(n, n_predictors=2, seed=0):
@@ -28,7 +24,8 @@ def sample(n, n_predictors=2, seed=0):
 
 
 def as_batch(x, y, w, given_w=None):
-    return Batch(x, np.array([0, len(x)]), y, w, w if given_w is None else given_w)
+    predictors = tuple(map(Predictor, "abc"[: x.shape[1]]))
+    return Batch(x, np.array([0, len(x)]), y, w, w if given_w is None else given_w, predictors)
 
 
 def as_points(x):
@@ -37,21 +34,6 @@ def as_points(x):
 
 def as_frame(x, y, w):
     return pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y, "w": w})
-
-
-def hat_row(u, weights, degree):
-    """Return each row's weight in the value at u = 0, of the highest degree that the rows support."""
-    if not weights.any():
-        return weights * np.nan
-    terms = (
-        each for size in range(degree + 1) for each in combinations_with_replacement(range(u.shape[1]), size)
-    )
-    n_values = [len(np.unique(column[weights > 0])) for column in u.T]
-    terms = [term for term in terms if all(term.count(axis) < n_values[axis] for axis in term)]
-    design = np.stack([u[:, list(term)].prod(axis=1) for term in terms], axis=1) * np.sqrt(weights)[:, None]
-    if np.linalg.matrix_rank(design) < design.shape[1]:
-        return hat_row(u, weights, degree - 1)
-    return np.linalg.pinv(design)[0] * np.sqrt(weights)
 
 
 def kernel_hat(x, w, queries, kernel, degree, bandwidth):
@@ -208,6 +190,24 @@ def test_chosen_bandwidths_minimise_the_criterion_in_any_units(rule, degree):
         as_batch(x * units, y * 1e150, w * 1e-150)
     )
     assert_allclose(fit.bandwidth[0] / units, expected, rtol=0.01)  # As promised.
+
+
+@pytest.mark.parametrize(("rule", "n_predictors"), [("aicc", 2), ("cv", 3)])
+def test_a_search_that_starts_on_a_sample_ends_at_the_minimum_of_all_rows(rule, n_predictors):
+    x, y, w = sample(1100, n_predictors)
+    y += 3 * np.exp(-((x[:, 2:] - 0.5) ** 2).sum(axis=1) / 0.02)
+    frame = pd.DataFrame(x, columns=(names := list("abc"[:n_predictors]))).assign(y=y, w=w)
+    summary = frame.smooth.fit(sa.Kernel(bandwidth=rule), "y", x=names, weights="w").summary()
+    chosen = summary.filter(like="bandwidth").to_numpy()[0]
+
+    def score(bandwidth):
+        u = np.concatenate([np.ones((1100, 1100, 1)), (x - x[:, None]) / bandwidth], axis=2)
+        weighted = u * (w * np.exp(-0.5 * (u**2).sum(axis=2)))[..., None]
+        inverses = np.linalg.inv(weighted.transpose(0, 2, 1) @ u)
+        return criterion((weighted @ inverses[..., :1])[..., 0], y, w, rule)
+
+    steps = 0.03 * np.r_[np.eye(n_predictors), -np.eye(n_predictors)]
+    assert score(chosen) < min(score(chosen * np.exp(step)) for step in steps)
 
 
 @pytest.mark.parametrize("rule", ["aicc", "cv"])

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, cast
 import numpy as np
 
 from ..base import Fit, Kind
-from ..batch import Batch, Floats, Predictor
+from ..batch import Batch, Floats, Points, Predictor
 from ..criteria import Candidates
 from ..selection import Tunable
 from ..settings import Length, PerSeries, check_choice, check_integer, check_length, is_per_series
@@ -18,6 +18,7 @@ from .local import Design, LocalFit, check_derivative
 from .plugin import plugin_bandwidths
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, KERNELS
 from .surface.candidates import BandwidthCandidates
+from .surface.space import Space
 from .windows import EDGE, Fixed, extents
 
 KernelName = Literal["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"]
@@ -37,17 +38,20 @@ class Kernel(Tunable):
 
     Parameters
     ----------
-    bandwidth : length, list of lengths, "aicc", "cv" or "plugin", default "aicc"
-        The standard deviation of the Gaussian kernel, and the half-width of the others; a list has one for
-        each predictor. "aicc" minimises the corrected Akaike criterion and "cv" the leave-one-out error.
+    bandwidth : length, list or dict of lengths, "aicc", "cv" or "plugin", default "aicc"
+        The standard deviation of the Gaussian kernel, and the half-width of the others. A list, or a dict by
+        name, has one for each predictor. Over a latitude and a longitude, in that order, text such as "300km"
+        is a great-circle distance.
+        "aicc" minimises the corrected Akaike criterion and "cv" the leave-one-out error.
         "plugin" is the rule of Ruppert, Sheather and Wand, for one predictor and a degree of at most 1.
         A Series, dict or DataArray gives each series its own bandwidth.
     degree : int, default 1
         From 0, the Nadaraya-Watson weighted mean, to 3. A derivative needs at least its own order.
     kernel : str, default "gaussian"
         "gaussian", "epanechnikov", "tricube", "biweight", "triangular" or "uniform".
-    period : length, optional
+    period : length or dict of lengths, optional
         Treat x as a circle of this length, on which distances are measured the shorter way round.
+        With several predictors, a dict names those that wrap round: ``{"lon": 360}``.
     causal : bool, default False
         Use only the observations at or before each point. It needs a given bandwidth.
     lag : length, optional
@@ -79,7 +83,7 @@ class Kernel(Tunable):
     bandwidth: Length | Sequence[Length] | PerSeries = "aicc"
     degree: int = 1
     kernel: KernelName = "gaussian"
-    period: Length | None = None
+    period: Any = None
     causal: bool = False
     lag: Length | None = None
     robust: bool | int = False
@@ -133,11 +137,16 @@ class Kernel(Tunable):
     def _code(self) -> int:
         return KERNELS.index(self.kernel)
 
-    def _given_bandwidths(self, n_predictors: int) -> tuple[float, ...]:
-        widths: Any = (
-            self.bandwidth if isinstance(self.bandwidth, tuple) else (self.bandwidth,) * n_predictors
-        )
+    @property
+    def bandwidths(self) -> tuple[float, ...]:
+        """The given bandwidth along each predictor, once those are known."""
+        widths: Any = self.bandwidth if isinstance(self.bandwidth, tuple) else (self.bandwidth,)
         return tuple(map(float, widths))
+
+    @property
+    def takes_holes(self) -> bool:  # type: ignore[override]
+        """With its holes, an image is still a grid."""
+        return isinstance(self.bandwidth, tuple) and len(self.bandwidth) > 1
 
     @property
     def min_distinct_x(self) -> int:
@@ -149,9 +158,20 @@ class Kernel(Tunable):
         """A Gaussian window is never empty, so across a gap this counts from the `degree + 1` nearest x."""
         if self.rule or is_per_series(self.bandwidth):
             return None
-        return max(self._given_bandwidths(1)) * (
-            GAUSSIAN_REACH + 3 if self._code == GAUSSIAN else 1 + 1e3 * EDGE
-        )
+        return max(self.bandwidths) * (GAUSSIAN_REACH + 3 if self._code == GAUSSIAN else 1 + 1e3 * EDGE)
+
+    def halo_widths(self, nodes: Sequence[Floats], margin: float) -> list[float]:
+        """Say how far along each predictor of a grid rows matter, to points within a margin of the data."""
+        reach = (GAUSSIAN_REACH + 1 if self._code == GAUSSIAN else 1) + margin / min(self.bandwidths)
+        return [width * reach * (1 + 1e3 * EDGE) for width in self.bandwidths]
+
+    def space(self, predictors: Sequence[Predictor]) -> Space:
+        """Return the space of several predictors."""
+        periods: Any = self.period or {}
+        return Space(tuple(periods.get(predictor.name) for predictor in predictors))
+
+    def distance_to_data(self, batch: Batch, points: Points) -> Floats:
+        return self.space(batch.predictors).nearest_rows(batch, points)[0]
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         count = len(predictors)
@@ -161,8 +181,12 @@ class Kernel(Tunable):
                 "give one for each predictor, or one for all."
             )
         check_derivative(derivative, self.degree, count)
+        if count > 1 and not isinstance(self.period, Mapping | None):
+            raise ValueError(
+                f"With several predictors, period must name those that wrap round, as in "
+                f"period={{{predictors[-1].name!r}: {self.period!r}}}."
+            )
         one_only = {
-            "period": self.period is not None,
             "causal": self.causal,
             "bandwidth='plugin'": self.rule == "plugin",
         }
@@ -174,7 +198,7 @@ class Kernel(Tunable):
 
     def candidates(self, batch: Batch) -> Candidates:
         if batch.x.ndim == 2:
-            return BandwidthCandidates(batch, self.kernel, self.degree)
+            return BandwidthCandidates(batch, self.kernel, self.degree, self.space(batch.predictors))
         return CurveCandidates(batch, self._design_at, self._fit_at, self._limits, self._code == GAUSSIAN)
 
     def given(self, batch: Batch, name: str) -> Floats | None:

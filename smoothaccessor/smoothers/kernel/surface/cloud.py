@@ -11,11 +11,14 @@ NO_NOISE, VARIANCE, SQUARED_WEIGHTS = 0, 2, 3
 
 
 class Cloud:
-    """Every series must have some weight. An index is built when it is first needed."""
+    """Every series must have some weight, and lie in the first turn of any period.
 
-    def __init__(self, batch: Batch) -> None:
+    An index is built when it is first needed."""
+
+    def __init__(self, batch: Batch, period: Floats | None = None) -> None:
         starts = batch.offsets[:-1]
         self.batch = batch
+        self.period = np.full(batch.x.shape[1], np.inf) if period is None else period
         self.origin: Floats = np.minimum.reduceat(batch.x, starts)
         self.extent: Floats = np.maximum.reduceat(batch.x, starts) - self.origin
         self.heaviest: Floats = np.maximum.reduceat(batch.w, starts)
@@ -32,7 +35,7 @@ class Cloud:
         return slice(*self.batch.offsets[series : series + 2])
 
     def strips(self) -> Strips:
-        self._strips = self._strips or cut_strips(self.batch, self.quantities)
+        self._strips = self._strips or cut_strips(self.batch, self.quantities, self.period)
         return self._strips
 
     def columns(self, series: int) -> list[Column]:

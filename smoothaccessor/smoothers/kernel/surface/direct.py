@@ -69,7 +69,7 @@ def direct_sums(
             for row in range(count):
                 # A row of no weight may be so far off that its powers overflow.
                 found[axis, row] = (found[axis, row] - centre) * per_unit if weights[row] > 0 else 0.0
-        _add_up(found, weights, count, n_predictors, noise, monomials, products, own)
+        add_up(found, weights, count, n_predictors, noise, monomials, products, own)
     return sums
 
 
@@ -95,7 +95,7 @@ def _weigh(
 
 
 @compiled_sum
-def _add_up(
+def add_up(
     found: Floats,
     weights: Floats,
     count: int,
@@ -105,7 +105,7 @@ def _add_up(
     products: Floats,
     sums: Floats,
 ) -> None:
-    """Go through the rows in blocks that stay in the fastest cache."""
+    """Add the weighted rows in `found` to a window's sums, in blocks that stay in the fastest cache."""
     w, y, variance = np.uint64(n_predictors + W), np.uint64(n_predictors + Y), np.uint64(n_predictors + noise)
     for first in range(0, count, BLOCK):
         start, size, slot = np.uint64(first), np.uint64(min(BLOCK, count - first)), 0

@@ -6,14 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...base import Fit, Table
-from ...batch import Batch, Flags, Floats, Points
+from ...batch import Batch, Flags, Floats, Ints, Points
 from ...records import cached_property
+from ...wanted import WantedPoints
 from ..residual_scale import pseudo_values, residual_scale
 from ..shapes import KERNELS
 from .cloud import NO_NOISE, SQUARED_WEIGHTS, VARIANCE, Cloud
 from .direct import LOESS
+from .fields import Fields
+from .grid import Convolution, find_grid
+from .monomials import list_monomials
 from .regression import Estimate, Regression
 from .scales import trimmed_deviations
+from .space import DEGREE, Located, Space
+from .sphere import GreatCircleRegression
+from .steps import Steps, is_repeated
 
 MAX_WIDENINGS = 64
 
@@ -38,7 +45,7 @@ class Surface(Fit):
         return self.batch.total(self._leverage(self._at_rows))
 
     def _leverage(self, at_rows: Estimate) -> Floats:
-        return at_rows.influence * (self.batch.w / self.batch.per_row(self._regression.cloud.heaviest))
+        return np.where(self.batch.w > 0, at_rows.influence, 0) * self.batch.w
 
     @cached_property
     @abstractmethod
@@ -49,18 +56,28 @@ class Surface(Fit):
         return self._estimate(self.batch, NO_NOISE)
 
     def _estimate(self, points: Points, noise: int) -> Estimate:
+        if isinstance(points, WantedPoints):
+            return self._completed(np.full((3, len(points.x)), np.nan), points, points.wanted, noise)
+        return self._regress_at(points, noise)
+
+    def _completed(self, results: Floats, points: Points, to_do: Flags, noise: int) -> Estimate:
+        if len(rows := np.flatnonzero(to_do)):
+            results[:, rows] = self._regress_at(points.subset(rows), noise)
+        return Estimate(*results)
+
+    def _regress_at(self, points: Points, noise: int) -> Estimate:
         """Widen the windows that hold rows but no weight, until they have some."""
         regression = self._regression
         estimate = regression.estimate(points, noise)
         emptied = np.isnan(estimate.value)
         if emptied.any():
-            emptied[emptied] = self._hold_rows(_among(points, emptied))
+            emptied[emptied] = self._hold_rows(points.subset(np.flatnonzero(emptied)))
         for _ in range(MAX_WIDENINGS):
             if not emptied.any():
                 break
             regression = regression.widened()
             for whole, part in zip(
-                estimate, regression.estimate(_among(points, emptied), noise), strict=True
+                estimate, regression.estimate(points.subset(np.flatnonzero(emptied)), noise), strict=True
             ):
                 whole[emptied] = part
             emptied &= np.isnan(estimate.value)
@@ -75,18 +92,90 @@ class Surface(Fit):
 class KernelSurface(Surface):
     kernel: str
     bandwidth: Floats
+    space: Space
+
+    def report(self) -> Table:
+        return {"bandwidth_km": self.bandwidth[:, 0]} if self.space.is_earth else {}
 
     @cached_property
     def _regression(self) -> Regression:
-        return self._regress(self.batch.where(self.batch.w > 0))
+        return self._regress(self.batch)
+
+    @cached_property
+    def _convolution(self) -> Convolution | None:
+        if (
+            self.space.is_earth
+            or (self.bandwidth != self.bandwidth[0]).any()
+            or not (grid := find_grid(self.batch))
+        ):
+            return None
+        return Convolution(self._fields, grid, KERNELS.index(self.kernel), self.bandwidth[0], self.space)
+
+    @cached_property
+    def _steps(self) -> Steps | None:
+        if (
+            not (self.space.is_earth and is_repeated(self.batch))
+            or (self.bandwidth != self.bandwidth[0]).any()
+        ):
+            return None
+        return Steps(self._fields, KERNELS.index(self.kernel), self.bandwidth[0] / DEGREE)
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self.batch, list_monomials(self.batch.x.shape[1], self.degree))
+
+    def _estimate(self, points: Points, noise: int) -> Estimate:
+        """Share the work among cells or series where possible, and leave what is in doubt to `Regression`."""
+        convolution, wanted = self._convolution, points.wanted if isinstance(points, WantedPoints) else None
+        if convolution and (targets := convolution.grid if points is self.batch else find_grid(points)):
+            results, to_do = convolution.estimate(targets, wanted, noise)
+        elif noise == NO_NOISE and self._steps and is_repeated(points):
+            results, to_do = self._steps.estimate(points, wanted)
+        else:
+            return super()._estimate(points, noise)
+        if self._has_rejected_rows:
+            to_do |= np.isnan(results[0])
+        if wanted is not None:
+            to_do &= wanted
+            np.copyto(results, np.nan, where=~wanted)
+        return self._completed(results, points, to_do, noise)
+
+    def _regress_at(self, points: Points, noise: int) -> Estimate:
+        return super()._regress_at(self._arranged(points), noise)
 
     def _hold_rows(self, points: Points) -> Flags:
-        if self.batch.w.all():
+        if not self._has_rejected_rows:
             return np.zeros(len(points.x), bool)
         return ~np.isnan(self._regress(self.batch.reweighted(self.batch.given_w)).estimate(points).value)
 
+    @property
+    def _has_rejected_rows(self) -> bool:
+        batch = self.batch
+        return batch.w is not batch.given_w and bool(batch.given_w[batch.w == 0].any())
+
     def _regress(self, batch: Batch) -> Regression:
-        return Regression(Cloud(batch), KERNELS.index(self.kernel), self.degree, self.bandwidth)
+        rows, code = self._arranged(batch.where(batch.w > 0)), KERNELS.index(self.kernel)
+        cloud = Cloud(rows, self.space.period[self._order])
+        if self.space.is_earth:
+            return GreatCircleRegression(cloud, code, self.degree, self.bandwidth / DEGREE)
+        return Regression(cloud, code, self.degree, np.ascontiguousarray(self.bandwidth[:, self._order]))
+
+    def _arranged(self, points: Located) -> Located:
+        folded = self.space.fold(points)
+        return folded if isinstance(self._order, slice) else replace(folded, x=folded.x[:, self._order])
+
+    @cached_property
+    def _order(self) -> Ints | slice:
+        """Strips cut along two predictors only, so those that span the most bandwidths go first."""
+        if self.batch.x.shape[1] == 2:
+            return slice(None)
+        return np.argsort(
+            [
+                -np.ptp(values) / width
+                for values, width in zip(self.batch.x.T, self.bandwidth[0], strict=True)
+            ],
+            kind="stable",
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +196,3 @@ class LoessSurface(Surface):
     @cached_property
     def _regression(self) -> Regression:
         return Regression(Cloud(self.batch), LOESS, self.degree, trimmed_deviations(self.batch), self.span)
-
-
-def _among(points: Points, chosen: Flags) -> Points:
-    return Points(points.x[chosen], np.flatnonzero(chosen).searchsorted(points.offsets))

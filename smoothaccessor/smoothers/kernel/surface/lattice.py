@@ -1,4 +1,4 @@
-"""The sums of a product kernel's windows, by one pass along each predictor of a lattice.
+"""Put rows on the nodes of a lattice, over which `passes.py` finds the sums of a product kernel's windows.
 
 The *nodes* along a predictor are its distinct values, which suits an image, masked or not. Scattered values
 will do as well for the Gaussian: over a cell two bandwidths wide, it equals to rounding its polynomial
@@ -7,15 +7,15 @@ them (Fong and Darve 2009). Either way the cost is linear in the rows.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...batch import Floats, Ints
 from ...compiled import compiled, compiled_sum
-from ..shapes import GAUSSIAN, decay
-from .direct import edged_weight
+from ..shapes import GAUSSIAN
+from .passes import Window
 from .strips import first_not_below
 
 CELL_WIDTH, CELL_NODES = 2.0, 20
@@ -45,14 +45,6 @@ class Axis(NamedTuple):
     """From -1 to 1 across the cell."""
 
 
-class Band(NamedTuple):
-    """Each target node's window of source nodes, and the weights there times each power of u."""
-
-    first: Ints
-    size: Ints
-    weights: Floats
-
-
 class Placement(NamedTuple):
     """Points among the cells of a lattice."""
 
@@ -73,10 +65,12 @@ def to_columns(x: Floats) -> list[Column]:
     return columns
 
 
-def lay_axis(column: Column, origin: float, unit: float, code: int) -> Axis:
+def lay_axis(column: Column, origin: float, window: Window) -> Axis:
     """Choose the nodes, as distances from the origin."""
-    values = column.distinct - origin
-    if code == GAUSSIAN and max(-values[0], values[-1]) < MAX_CELLS * unit:
+    values, unit = column.distinct - origin, window.unit
+    # Half a period off, the kernel has a kink, which no polynomial follows.
+    is_smooth = window.code == GAUSSIAN and 2 * window.reach * window.bandwidth < window.period
+    if is_smooth and max(-values[0], values[-1]) < MAX_CELLS * unit:
         places = values / (CELL_WIDTH * unit)
         cells = np.floor(places)
         is_new = np.diff(cells, prepend=-np.inf) > 0
@@ -126,42 +120,6 @@ def collect(axes: Sequence[Axis], placement: Placement, fields: Sequence[Floats]
     return _collect(*placement, patches.reshape(-1, len(fields), patch_size(axes)))
 
 
-def lay_band(
-    sources: Floats,
-    targets: Floats,
-    code: int,
-    bandwidth: float,
-    reach: float,
-    unit: float,
-    degree: int,
-    power: int,
-) -> Band:
-    """Tabulate the kernel, raised to `power`, times each power of u up to `degree`."""
-    first, size = find_windows(sources, targets, reach * bandwidth)
-    return Band(first, size, _tabulate(sources, targets, first, size, code, bandwidth, unit, degree, power))
-
-
-def find_windows(sources: Floats, targets: Floats, half_width: float) -> tuple[Ints, Ints]:
-    first = sources.searchsorted(targets - half_width)
-    return first, sources.searchsorted(targets + half_width, "right") - first
-
-
-def convolve(field: Floats, bands: Sequence[Band], degree: int) -> Iterator[tuple[tuple[int, ...], Floats]]:
-    """Yield the powers of each monomial up to a degree, and its sums at the target nodes.
-
-    A pass works along the first axis and moves it to the end. Monomials share the passes that they begin
-    with.
-    """
-    if not bands:
-        yield (), field
-        return
-    band, flat = bands[0], field.reshape(len(field), -1)
-    for power in range(degree + 1):
-        passed = np.ascontiguousarray(_pass(flat, band.first, band.size, band.weights[power]).T)
-        for powers, sums in convolve(passed.reshape(*field.shape[1:], -1), bands[1:], degree - power):
-            yield (power, *powers), sums
-
-
 @compiled
 def _rank(values: Floats, distinct: Floats) -> Ints:
     """Along the rows of a grid, the rank mostly stays or rises by one, which saves the search."""
@@ -172,62 +130,6 @@ def _rank(values: Floats, distinct: Floats) -> Ints:
             rank = first_not_below(distinct, 0, len(distinct), value)
         ranks[point] = rank
     return ranks
-
-
-@compiled
-def _tabulate(
-    sources: Floats,
-    targets: Floats,
-    first: Ints,
-    size: Ints,
-    code: int,
-    bandwidth: float,
-    unit: float,
-    degree: int,
-    power: int,
-) -> Floats:
-    widest = 0
-    for count in size:
-        widest = max(widest, count)
-    weights = np.zeros((degree + 1, len(targets), widest))
-    for target in range(len(targets)):
-        window, centre = sources[first[target] :], targets[target]
-        for tap in range(size[target]):
-            u = (window[tap] - centre) / bandwidth
-            weight = decay(0.5 * u * u) if code == GAUSSIAN else edged_weight(code, u)
-            weights[0, target, tap] = weight * weight if power == 2 else weight
-        for higher in range(1, degree + 1):
-            for tap in range(size[target]):
-                weights[higher, target, tap] = (
-                    weights[higher - 1, target, tap] * (window[tap] - centre) / unit
-                )
-    return weights
-
-
-@compiled
-def _pass(field: Floats, first: Ints, size: Ints, weights: Floats) -> Floats:
-    sums = np.zeros((len(first), field.shape[1]))
-    for target in range(len(first)):
-        start, count = np.uint64(first[target]), size[target]
-        # Four source nodes at a time, since a store costs more than a weighted y.
-        for tap in range(0, count - 3, 4):
-            node = start + np.uint64(tap)
-            rows = node, node + np.uint64(1), node + np.uint64(2), node + np.uint64(3)
-            taps = (
-                weights[target, tap],
-                weights[target, tap + 1],
-                weights[target, tap + 2],
-                weights[target, tap + 3],
-            )
-            for across in range(field.shape[1]):
-                sums[target, across] += (
-                    taps[0] * field[rows[0], across] + taps[1] * field[rows[1], across]
-                ) + (taps[2] * field[rows[2], across] + taps[3] * field[rows[3], across])
-        for tap in range(count - count % 4, count):
-            node, weight = start + np.uint64(tap), weights[target, tap]
-            for across in range(field.shape[1]):
-                sums[target, across] += weight * field[node, across]
-    return sums
 
 
 @compiled_sum

@@ -31,7 +31,7 @@ GOLDEN = (5**0.5 - 1) / 2
 class Estimate(NamedTuple):
     value: Floats
     influence: Floats
-    """The weight in `value` of a row at the query itself, per unit of its standard weight."""
+    """The weight in `value` of a row at the query itself, per unit of its w."""
     variance: Floats
 
 
@@ -67,6 +67,7 @@ class Regression:
                 points.x[queries], all_series[queries], skipped, noise, window_rows
             )
         results[0] += self.cloud.centre[all_series]
+        results[1] /= self.cloud.heaviest[all_series]
         if noise == VARIANCE:
             results[2] /= self.cloud.heaviest[all_series]
         return Estimate(*results)
@@ -80,6 +81,12 @@ class Regression:
             self._directly(batch.x[rows], series, skipped, NO_NOISE, window_rows)[0]
             + self.cloud.centre[series]
         )
+
+    def separable(self, series: int) -> Separable:
+        if series not in self._separables:
+            window = self.scale[series], float(self._reach(series))
+            self._separables[series] = Separable(self.cloud, series, self.code, self.monomials, *window)
+        return self._separables[series]
 
     def widened(self) -> "Regression":
         if self.span is None:
@@ -109,11 +116,9 @@ class Regression:
         self, series: int, points: Points, noise: int, window_rows: float, results: Floats
     ) -> Flags:
         """Use the lattice if it is the quicker way. Return which queries are still to do."""
-        if series not in self._separables:
-            window = self.scale[series], float(self._reach(series))
-            self._separables[series] = Separable(self.cloud, series, self.code, self.monomials, *window)
-        separable, x = self._separables[series], points.x[slice(*points.offsets[series : series + 2])]
+        x = points.x[slice(*points.offsets[series : series + 2])]
         columns = self.cloud.columns(series) if points.x is self.cloud.batch.x else to_columns(x)
+        separable = self.separable(series)
         targets = separable.lay_axes(columns)
         cost = separable.nanoseconds(targets, len(x), noise)
         if cost > len(x) * self._nanoseconds_per_query(window_rows, noise):
@@ -159,7 +164,9 @@ class Regression:
             else:  # Where ties fill the window, it shrinks to hold just them.
                 radius = np.sqrt(squares * np.maximum(self.span[series], 1))
                 scale = scale * np.maximum(radius, 1e-100)[:, None]
-        centre = x.clip(cloud.origin[series], (cloud.origin + cloud.extent)[series])
+        centre = np.where(
+            cloud.period < np.inf, x, x.clip(cloud.origin[series], (cloud.origin + cloud.extent)[series])
+        )
         return Windows(x, series, skipped, scale, reach, nearest, centre, cloud.unit(scale, series))
 
     def _solve_windows(self, windows: Windows, noise: int) -> Floats:

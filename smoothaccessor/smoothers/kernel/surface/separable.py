@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...batch import Flags, Floats, frozen
+from ...batch import Flags, Floats
 from ...threads import parallel_map, spans
 from ..shapes import GAUSSIAN
 from . import lattice
 from .cloud import Cloud
 from .direct import W, Y
-from .lattice import Axis, Band, Column
+from .lattice import Axis, Column
 from .monomials import Monomials, solve
+from .passes import Band, Window, bands_of_fields, find_windows, sums_at_nodes
 
 SLAB_NODES = 1 << 15
 MAX_FLOATS = 3e7
@@ -26,13 +27,18 @@ class Separable:
         self, cloud: Cloud, series: int, code: int, monomials: Monomials, bandwidth: Floats, reach: float
     ) -> None:
         self.cloud, self.series, self.code, self.monomials = cloud, series, code, monomials
-        self.bandwidth, self.reach, self.unit = bandwidth, reach, cloud.unit(bandwidth, series)
+        self.windows = [
+            Window(code, width, reach, unit, period)
+            for width, unit, period in zip(
+                bandwidth, cloud.unit(bandwidth, series), cloud.period, strict=True
+            )
+        ]
         self.sources = self.lay_axes(cloud.columns(series))
         self._spread: dict[int, tuple[Floats, float]] = {}
 
     def lay_axes(self, columns: Sequence[Column]) -> list[Axis]:
         origin = self.cloud.origin[self.series]
-        return [lattice.lay_axis(*each, self.code) for each in zip(columns, origin, self.unit, strict=True)]
+        return [lattice.lay_axis(*each) for each in zip(columns, origin, self.windows, strict=True)]
 
     def nanoseconds(self, targets: Sequence[Axis], n_queries: int, noise: int) -> float:
         """Guess what `estimate` would cost; infinite if it would take too much memory."""
@@ -42,8 +48,8 @@ class Separable:
         cost = 5e5 + n_queries * n_sums * (5 + 0.1 * lattice.patch_size(targets))
         if noise not in self._spread:
             cost += 5 * size + n_rows * (20 + 0.5 * lattice.patch_size(self.sources))
-        for source, target, bandwidth in zip(self.sources, targets, self.bandwidth, strict=True):
-            taps = lattice.find_windows(source.nodes, target.nodes, self.reach * bandwidth)[1]
+        for source, target, window in zip(self.sources, targets, self.windows, strict=True):
+            taps = find_windows(source.nodes, target.nodes, target.nodes, window)[1]
             size *= len(target.nodes) / len(source.nodes)
             cost += n_sums * (size * (2 + 0.05 * taps.mean()) + taps.sum())
             band = 4.0 * len(taps) * taps.max() * (share_in_slab if target is targets[0] else 1)
@@ -66,7 +72,12 @@ class Separable:
             limits = np.array([cells.start, cells.stop]) * math.prod(later_cells)
             queries, size = order[slice(*ordered_cells.searchsorted(limits))], targets[0].cell_size
             slab = targets[0]._replace(nodes=targets[0].nodes[cells.start * size : cells.stop * size])
-            at_nodes = self._sum_at_nodes(fields, [self._bands(0, slab, noise), *later_bands])
+            at_nodes = [
+                each[0]
+                for each in sums_at_nodes(
+                    list(fields[:, None]), [self._bands(0, slab, noise), *later_bands], self.monomials
+                )
+            ]
             # Far from the rows, what the Gaussian's reach or its interpolation leaves out would show.
             minimum = 1e-4 * self.cloud.lightest[self.series] if self.code == GAUSSIAN else 0.0
             if interpolates:
@@ -103,19 +114,6 @@ class Separable:
         return self._spread[noise]
 
     def _bands(self, axis: int, target: Axis, noise: int) -> list[Band]:
-        """Return the band of each field along one predictor."""
-        sources, targets = frozen(self.sources[axis].nodes), frozen(target.nodes)
-        bandwidth, unit, degree = self.bandwidth[axis], self.unit[axis], int(self.monomials.degree[-1])
-        plain, *squared = (
-            lattice.lay_band(sources, targets, self.code, bandwidth, self.reach, unit, degree, power)
-            for power in ((1, 2) if noise else (1,))
+        return bands_of_fields(
+            self.sources[axis].nodes, target.nodes, self.windows[axis], self.monomials, noise
         )
-        return [plain, plain, *squared]
-
-    def _sum_at_nodes(self, fields: Floats, bands: Sequence[Sequence[Band]]) -> list[Floats]:
-        sums, monomials = [], self.monomials
-        for kind, count in enumerate(monomials.counts(len(fields) > 2)):
-            own_bands = [along[kind] for along in bands]
-            by_powers = dict(lattice.convolve(fields[kind], own_bands, monomials.degree[count - 1]))
-            sums += [by_powers[tuple(powers)] for powers in monomials.powers[:count].tolist()]
-        return sums

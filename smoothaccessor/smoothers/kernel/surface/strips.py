@@ -2,7 +2,7 @@
 
 Each series is cut along the first predictor into strips of equally many rows, and each strip is sorted along
 the second. A window is then one run of rows in each strip that it meets, whatever its size and however the
-rows cluster.
+rows cluster; or two runs, where it wraps round a period.
 """
 
 import math
@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints, Points, offsets_of
-from ...compiled import compiled, compiled_sum, inlined
+from ...compiled import compiled, compiled_sum, inlined, subroutine
 from ...order_statistics import select
+from ..windows import EDGE
 
 SLACK = 1 + 1e-8
 """Widens a search, so that rounding loses no row at its edge."""
@@ -29,6 +30,8 @@ class Strips(NamedTuple):
     """The range of each strip along the first predictor."""
     place: Ints
     """The column of `table` that holds each row of the batch."""
+    period: Floats
+    """Infinite for a predictor that has none. Rows and points lie in the first turn of the others."""
 
 
 def strip_order(x: Floats, series: Ints) -> tuple[Ints, Ints]:
@@ -41,13 +44,13 @@ def strip_order(x: Floats, series: Ints) -> tuple[Ints, Ints]:
     return across[np.lexsort((x[across, 1], strip))], strip.astype(np.int64, copy=False)
 
 
-def cut_strips(rows: Points, further: list[Floats]) -> Strips:
+def cut_strips(rows: Points, further: list[Floats], period: Floats) -> Strips:
     order, strip = strip_order(rows.x, rows.per_row(np.arange(rows.n_series)))
     table = np.array([column[order] for column in (*rows.x.T, *further)])
     first_row, place = offsets_of(np.bincount(strip)), np.empty_like(order)
     place[order] = np.arange(len(order))
     low, high = np.minimum.reduceat(table[0], first_row[:-1]), np.maximum.reduceat(table[0], first_row[:-1])
-    return Strips(table, first_row.searchsorted(rows.offsets), first_row, low, high, place)
+    return Strips(table, first_row.searchsorted(rows.offsets), first_row, low, high, place, period)
 
 
 @compiled
@@ -63,22 +66,48 @@ def gather(
 ) -> int:
     """Copy into `found` the rows within `reach * scale` of a point, and a few more. Return how many.
 
-    Only as many rows of the table are copied as `found` has, and its column `skipped` is left out.
+    Only as many rows of the table are copied as `found` has, and its column `skipped` is left out. With a
+    period, each row is given in the turn that is nearest to the point.
     """
-    table, count, reach = strips.table, 0, reach * SLACK
-    strip, stop_strip = strips.first_strip[series], strips.first_strip[series + 1]
-    strip = first_not_below(strips.high, strip, stop_strip, point[0] - reach * scale[0])
-    along = table[1]
-    while strip < stop_strip and strips.low[strip] <= point[0] + reach * scale[0]:
-        apart = (
-            max(strips.low[strip] - point[0], point[0] - strips.high[strip], 0.0) / scale[0]
-            if is_ball
-            else 0.0
-        )
-        half_width = math.sqrt(max(reach * reach - apart * apart, 0.0)) * scale[1]
-        end = strips.first_row[strip + 1]
-        start = first_not_below(along, strips.first_row[strip], end, point[1] - half_width)
-        stop = first_not_below(along, start, end, np.nextafter(point[1] + half_width, math.inf))
+    count, reach, period = 0, reach * SLACK, strips.period
+    first, stop = strips.first_strip[series], strips.first_strip[series + 1]
+    if period[0] == math.inf:
+        first = first_not_below(strips.high, first, stop, point[0] - reach * scale[0])
+        stop = first_not_below(strips.low, first, stop, np.nextafter(point[0] + reach * scale[0], math.inf))
+    for strip in range(first, stop):
+        low, high = strips.low[strip] - point[0], strips.high[strip] - point[0]
+        apart = max(min(max(low, -high), period[0] - max(high, -low)), 0.0) / scale[0]
+        if apart <= reach:
+            half_width = math.sqrt(reach * reach - (apart * apart if is_ball else 0.0)) * scale[1]
+            count = copy_runs(strips, strip, point[1], half_width, strips.table, skipped, found, count)
+    for axis in range(len(point)):
+        centre, turn = point[axis], period[axis]
+        for row in range(count if turn < math.inf else 0):
+            found[axis, row] = centre + shorter_way(found[axis, row] - centre, turn)
+    return count
+
+
+@subroutine
+def copy_runs(
+    strips: Strips,
+    strip: int,
+    centre: float,
+    half_width: float,
+    table: Floats,
+    skipped: int,
+    found: Floats,
+    count: int,
+) -> int:
+    """Append to `found` a table's columns for a strip's rows that are near along the second predictor."""
+    along, period, end = strips.table[1], strips.period[1], strips.first_row[strip + 1]
+    stop, wraps = (
+        strips.first_row[strip],
+        int(min(centre, period - centre) <= half_width and period < math.inf),
+    )
+    for turn in range(-wraps, wraps + 1):
+        middle = centre + turn * period if turn else centre
+        start = first_not_below(along, stop, end, middle - half_width)
+        stop = first_not_below(along, start, end, np.nextafter(middle + half_width, math.inf))
         for field in range(len(found)):
             for row in range(np.uint64(stop - start)):
                 found[field, np.uint64(count) + row] = table[field, np.uint64(start) + row]
@@ -87,8 +116,13 @@ def gather(
             count -= 1
             for field in range(len(found)):
                 found[field, count - (stop - 1 - skipped)] = found[field, count]
-        strip += 1
     return count
+
+
+@inlined
+def shorter_way(offset: float, period: float) -> float:
+    """Return an offset the shorter way round. The point opposite counts as behind, however it is rounded."""
+    return offset if period == math.inf else offset - period * np.floor(offset / period + (0.5 + EDGE))
 
 
 @inlined
