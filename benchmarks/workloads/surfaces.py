@@ -57,7 +57,7 @@ def loess() -> Contest:
 
 def choice_contest(n_predictors: int) -> Contest:
     """The peer is given good bandwidths, since its own search would take minutes. Ours must fit as well."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     frame = scattered(3000).assign(up=rng.random(3000))
     names = [*PREDICTORS, "up"][:n_predictors]
     truth = np.sin(5 * frame["east"]) * np.cos(3 * frame["north"])
