@@ -17,11 +17,13 @@ from .smoothers.least_squares.regression_spline import RegressionSpline
 from .smoothers.mars.mars import Mars
 from .smoothers.ridge.ridge import KernelRidge
 from .smoothers.spline.spline import Spline
-from .smoothers.spline.trend import Trend
+from .smoothers.trend.trend import Seasonal, Trend
+from .smoothers.additive.additive import Additive
 from .smoothers.whittaker.whittaker import Whittaker
 
 __version__ = "0.1.0"
 __all__ = [
+    "Additive",
     "Basis",
     "Grid",
     "Kernel",
@@ -33,6 +35,7 @@ __all__ = [
     "PSpline",
     "Polynomial",
     "RegressionSpline",
+    "Seasonal",
     "Smooth",
     "Smoother",
     "Spline",

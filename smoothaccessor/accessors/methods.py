@@ -1,6 +1,6 @@
 """One method for each smoother. Settings are documented, defaulted and checked on the smoother itself."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from ..options import Options
@@ -16,7 +16,9 @@ from ..smoothers.mars.mars import Mars
 from ..smoothers.ridge.ridge import KernelRidge
 from ..smoothers.settings import Length, PerSeries, Rule
 from ..smoothers.spline.spline import Spline
-from ..smoothers.spline.trend import Trend
+from ..smoothers.trend.trend import Seasonal, Trend
+from ..smoothers.additive.additive import Additive
+from ..smoothers.additive.seasons import Seasons
 from ..smoothers.whittaker.whittaker import Whittaker
 from .core import Accessor
 from .signatures import method_for
@@ -31,12 +33,53 @@ class Smooth(Accessor):
         target: Any = None,
         /,
         *,
+        seasons: Seasons = Trend.seasons,
+        breaks: Sequence[Any] | None = Trend.breaks,
+        cutoff: Length | PerSeries | None = Trend.cutoff,
         max_df: float = Trend.max_df,
+        family: FamilyName = Trend.family,
         robust: bool | int = Trend.robust,
         pooled: bool = Trend.pooled,
         **options: Unpack[Options],
     ) -> Any:
-        return self(target, method=Trend(max_df=max_df, robust=robust, pooled=pooled), **options)
+        smoother = Trend(seasons=seasons, breaks=breaks, cutoff=cutoff, max_df=max_df, family=family, robust=robust, pooled=pooled)
+        return self(target, method=smoother, **options)
+
+    @method_for(Seasonal)
+    def seasonal(
+        self,
+        target: Any = None,
+        /,
+        *,
+        seasons: Seasons = Seasonal.seasons,
+        breaks: Sequence[Any] | None = Seasonal.breaks,
+        cutoff: Length | PerSeries | None = Seasonal.cutoff,
+        max_df: float = Seasonal.max_df,
+        family: FamilyName = Seasonal.family,
+        robust: bool | int = Seasonal.robust,
+        pooled: bool = Seasonal.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Seasonal(seasons=seasons, breaks=breaks, cutoff=cutoff, max_df=max_df, family=family, robust=robust, pooled=pooled)
+        return self(target, method=smoother, **options)
+
+    @method_for(Additive)
+    def additive(
+        self,
+        target: Any = None,
+        /,
+        *,
+        linear: Sequence[Hashable] = Additive.linear,
+        period: Mapping[Hashable, Length] | None = Additive.period,
+        seasons: Seasons = Additive.seasons,
+        interactions: Sequence[Sequence[Hashable]] = Additive.interactions,
+        segments: int | Mapping[Hashable, int] | None = Additive.segments,
+        family: FamilyName = Additive.family,
+        robust: bool | int = Additive.robust,
+        **options: Unpack[Options],
+    ) -> Any:
+        smoother = Additive(linear=linear, period=period, seasons=seasons, interactions=interactions, segments=segments, family=family, robust=robust)
+        return self(target, method=smoother, **options)
 
     @method_for(Spline)
     def spline(

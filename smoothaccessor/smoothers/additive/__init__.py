@@ -1,0 +1,1 @@
+"""Sums of penalised terms, fitted as one linear mixed model."""

@@ -1,0 +1,229 @@
+"""All that a mixed model needs of its rows: sums, which add up over the parts of a series.
+
+Independent noise has the precision W, the diagonal of the weights. AR(1) noise has
+
+    Q(phi) = (1 - phi)^2 W + phi D' L D + phi (1 - phi) E
+
+D takes the differences of neighbours in time, and L weighs each by the smaller of their weights, over their distance
+in steps. E gives each row the share of its weight that it lacks in links. With equal weights and steps this is exactly
+AR(1). Since the weights never scale what is carried from row to row, they cannot bias the level.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Floats, Ints
+from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
+from ..lanes import LANES, formula
+from .basis import TILE, Basis, Tile, expand, new_tile
+from .matrices import add_product
+
+ATANH_PHI_STEP = 0.18
+PHI_GRID = np.tanh(ATANH_PHI_STEP * np.arange(16))
+LONGEST_LINK = 8
+"""In steps."""
+
+
+class CrossProducts(NamedTuple):
+    """The second axis of `gram`, `moments` and `squares` holds the sums under W, or under W, D'LD and E."""
+
+    design_of: Ints
+    """Series with the same x and weights share a design, and the arrays that do not depend on y."""
+    n: Floats
+    log_det: Floats
+    """Of Q at each phi of `PHI_GRID`, less that of W."""
+    gram: Floats
+    moments: Floats
+    squares: Floats
+
+    def plus(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(self.design_of, *(a + b for a, b in zip(self[1:], other[1:], strict=True)))
+
+
+@formula
+def mixture(phi: float) -> tuple[float, float, float]:
+    return (1 - phi) * (1 - phi), phi, phi * (1 - phi)
+
+
+@compiled
+def link_neighbours(time: Floats, w: Floats, offsets: Ints, steps: Floats) -> tuple[Floats, Floats]:
+    """Return the diagonals of W, L and E, and each series' `log_det`. A row that shares its time has no links."""
+    weights, log_det = np.zeros((3, len(w))), np.zeros((len(steps), len(PHI_GRID)))
+    inverse, product = np.empty(len(PHI_GRID)), np.empty(len(PHI_GRID))
+    for series in range(len(steps)):
+        start, stop = offsets[series], offsets[series + 1]
+        for row in range(start, stop):
+            weights[0, row], weights[2, row] = w[row], 2 * w[row]
+            if row == start or not min(w[row], w[row - 1]) > 0:
+                continue
+            is_tied = (row > start + 1 and time[row - 2] == time[row - 1]) or (
+                row + 1 < stop and time[row + 1] == time[row]
+            )
+            lag = (time[row] - time[row - 1]) / steps[series]
+            if 0 < lag < LONGEST_LINK + 0.4 and not is_tied:
+                share = 1 / max(math.floor(lag + 0.4), 1)
+                weights[1, row] = share * min(w[row], w[row - 1])
+                weights[2, row] -= share * w[row]
+                weights[2, row - 1] -= share * w[row - 1]
+        for index in range(len(PHI_GRID)):
+            inverse[index], product[index] = 0.0, 1.0
+        for row in range(start, stop):
+            if w[row] > 0:
+                before, after = weights[1, row] / w[row], weights[1, row + 1] / w[row] if row + 1 < stop else 0.0
+                coupling, edge = before * weights[1, row] / w[row - 1] if before else 0.0, weights[2, row] / w[row]
+                for index in range(len(PHI_GRID)):
+                    phi = PHI_GRID[index]
+                    mix = mixture(phi)
+                    pivot = mix[0] + mix[1] * (before + after) + mix[2] * edge - phi * phi * coupling * inverse[index]
+                    inverse[index] = 1 / pivot
+                    product[index] *= pivot
+            if (stop - 1 - row) % 64 == 0:
+                for index in range(len(PHI_GRID)):
+                    log_det[series, index] += math.log(product[index])
+                    product[index] = 1.0
+    return weights, log_det
+
+
+@compiled_sum
+def accumulate(
+    basis: Basis,
+    leaders: Ints,
+    inputs: Floats,
+    weights: Floats,
+    offsets: Ints,
+    y: Floats,
+    y_offsets: Ints,
+    centres: Floats,
+    part: tuple[int, int],
+    sums: CrossProducts,
+) -> None:
+    """Add up a part of each series' rows. `gram + gram.T` is then the matrix of cross-products.
+
+    `inputs`, `weights` and `offsets` are those of the `leaders`, the first series of each design.
+    """
+    tile, picked = new_tile(basis, 1), new_tile(basis, 2)
+    blocks, parts = tile.dense.shape[1], len(weights)
+    dense, weighted = tile.dense.reshape(TILE + 1, blocks * LANES), np.zeros(tile.dense.shape)
+    among_dense = np.empty((blocks * LANES, blocks, LANES))
+    picked_w, pull = np.empty(TILE + 1), np.zeros((3, TILE + 1))
+    for design in range(len(leaders) - 1):
+        size = min(offsets[design + 1] - offsets[design], part[1])
+        for begin in range(part[0], size, TILE):
+            # The tile opens with the row before its own, which a difference needs.
+            first, stop = max(begin - 1, 0), min(begin + TILE, size)
+            rows, count, own = offsets[design] + first, stop - first, begin - first
+            expand(basis, design, inputs[rows : rows + count], 0, tile)
+            for kind in range(parts):
+                w = weights[kind, rows : rows + count]
+                if basis.dense or kind:
+                    kept = _pick(basis, tile, w, own, kind == 1, picked, picked_w)
+                    runs = len(basis.run_lengths) * (1 + (kind == 1))
+                    _add_sparse(basis, picked, runs, picked_w, 0, kept, sums.gram[design, kind])
+                    _add_dense(basis, picked, runs, picked_w, kept, weighted, among_dense, sums.gram[design, kind])
+                else:
+                    for row in range(count):
+                        picked_w[row] = w[row]
+                    _add_sparse(basis, tile, len(basis.run_lengths), picked_w, own, count, sums.gram[design, 0])
+
+            for series in range(leaders[design], leaders[design + 1]):
+                values = y[y_offsets[series] + first :]
+                for kind in range(parts):
+                    w, total, moments = weights[kind, rows : rows + count], 0.0, sums.moments[series, kind]
+                    pull[kind, 0] = 0.0
+                    for row in range(own, count):
+                        base = values[max(row - 1, 0)] if kind == 1 else centres[series]
+                        pull[kind, row] = w[row] * (values[row] - base)
+                        total += pull[kind, row] * (values[row] - base)
+                    if kind == 1:
+                        for row in range(count - 1):
+                            pull[1, row] -= pull[1, row + 1]
+                    sums.squares[series, kind] += total
+                    for row in range(count):
+                        amount = pull[kind, row]
+                        if amount != 0:
+                            for j in range(np.uint64(basis.dense)):
+                                moments[j] += amount * dense[row, j]
+                            for run in range(len(basis.run_lengths)):
+                                column = tile.starts[run, row]
+                                moments[column] += amount * tile.values[run, row, 0]
+                                if basis.run_lengths[run] > 1:
+                                    for place in range(np.uint64(1), np.uint64(4)):
+                                        moments[column + place] += amount * tile.values[run, row, place]
+
+
+@subroutine
+def _pick(basis: Basis, tile: Tile, w: Floats, own: int, differences: bool, picked: Tile, picked_w: Floats) -> int:
+    """Copy the rows that have weight, or their differences from the rows before, and count them."""
+    kept, runs = 0, len(basis.run_lengths)
+    for row in range(own, len(w)):
+        if w[row] > 0:
+            before, sign = (row - 1, -1.0) if differences else (row, 0.0)
+            for block in range(tile.dense.shape[1]):
+                for lane in range(LANES):
+                    picked.dense[kept, block, lane] = (
+                        tile.dense[row, block, lane] + sign * tile.dense[before, block, lane]
+                    )
+            for run in range(runs):
+                picked.starts[run, kept], picked.starts[runs + run, kept] = tile.starts[run, row], tile.starts[run, before]
+                merges = tile.starts[run, row] == tile.starts[run, before]
+                for place in range(4):
+                    earlier = sign * tile.values[run, before, place]
+                    picked.values[run, kept, place] = tile.values[run, row, place] + (earlier if merges else 0.0)
+                    picked.values[runs + run, kept, place] = 0.0 if merges else earlier
+            picked_w[kept] = w[row]
+            kept += 1
+    return kept
+
+
+@subroutine
+def _add_sparse(basis: Basis, tile: Tile, runs: int, w: Floats, start: int, stop: int, gram: Floats) -> None:
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    for left in range(runs):
+        length = np.uint64(basis.run_lengths[left % len(basis.run_lengths)])
+        for right in range(left, runs):
+            share = 0.5 if left == right else 1.0
+            starts, values = tile.starts[left], tile.values[left]
+            columns, others = tile.starts[right], tile.values[right]
+            for row in range(np.uint64(start), np.uint64(stop)):
+                weight, i, j = share * w[row], starts[row], columns[row]
+                a, b, c, d = others[row, 0], others[row, 1], others[row, 2], others[row, 3]
+                for place in range(length):
+                    scale = weight * values[row, place]
+                    if scale != 0:
+                        gram[i + place, j] += scale * a
+                        gram[i + place, j + one] += scale * b
+                        gram[i + place, j + two] += scale * c
+                        gram[i + place, j + three] += scale * d
+
+
+@subroutine_sum
+def _add_dense(
+    basis: Basis, tile: Tile, runs: int, w: Floats, count: int, weighted: Floats, among: Floats, gram: Floats
+) -> None:
+    """Add the products of the dense columns with all columns."""
+    blocks, width = tile.dense.shape[1], np.uint64(basis.dense)
+    if count == 0 or blocks == 0:
+        return
+    dense, flat = tile.dense.reshape(TILE + 1, -1), weighted.reshape(TILE + 1, -1)
+    for row in range(count):
+        for j in range(width):
+            flat[row, j] = w[row] * dense[row, j]
+        for run in range(runs):
+            for place in range(np.uint64(4)):
+                value, i = tile.values[run, row, place], tile.starts[run, row] + place
+                if value != 0:
+                    for j in range(width):
+                        gram[i, j] += value * flat[row, j]
+    square = among.reshape(len(among), -1)
+    for i in range(basis.dense):
+        for j in range(np.uint64(len(square))):
+            square[i, j] = 0.0
+    for block in range(blocks):
+        for pair in range(0, min((block + 1) * LANES, basis.dense), 2):
+            add_product(among, tile.dense, weighted, pair, block, 0, count, 1.0)
+    for i in range(basis.dense):
+        square[i, i] /= 2
+        for j in range(np.uint64(i), width):
+            gram[i, j] += square[i, j]

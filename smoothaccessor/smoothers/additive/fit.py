@@ -1,0 +1,170 @@
+"""The fit of an additive model to a batch, with each term as large as its series needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..base import Fit, Table, remark
+from ..batch import Batch, Flags, Floats, Ints, Points
+from ..records import cached_property
+from ..threads import parallel_map
+from .cross_products import CrossProducts
+from .design import Design
+from .formula import MAX_COEFFICIENTS, Formula
+from .inference import coefficient_table, term_tests
+from .outline import Outline
+from .regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
+from .seasons import season_labels
+
+TOLERANCE = 2e-3
+"""In the edf of any coefficient."""
+CROWDED, FULL = 0.65, 0.85
+"""A default basis doubles when a term's df are the first share of it. At the second, it limits the fit."""
+
+
+def outlines_of(batch: Batch) -> list[Outline]:
+    columns = batch.x.reshape(len(batch.x), -1).T
+    return parallel_map(lambda column: Outline.of(Points(column, batch.offsets)), columns)
+
+
+def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
+    outlines, held = outlines_of(batch), held_setting(batch, "segments", len(formula.terms))
+    segments = np.where(np.isnan(held), formula.first_segments(batch.sizes), held).astype(np.int64)
+    formula.check_size(segments)
+    seasons, groups = formula.season_sizes(outlines), []
+    is_open = np.ones(batch.n_series, bool)
+    while is_open.any():
+        sizes = np.column_stack([is_open, segments, seasons.reshape(batch.n_series, -1)])
+        widths, is_open = formula.widths(segments, seasons) * is_open, np.zeros(batch.n_series, bool)
+        for chosen, leaders in groups_of(batch, sizes, widths):
+            first, own = chosen.argmax(), batch.of_series(chosen)
+            design = formula.design([each.of_series(leaders) for each in outlines], segments[first], seasons[first])
+            centres = own.total(own.given_w * own.y) / own.total(own.given_w)
+            regression = solve_additive(formula, design, design.cross_products(own, leaders[chosen], centres), centres, own)
+            counts = np.column_stack([each.counts[chosen] for each in outlines])
+            larger = larger_segments(formula, regression, segments[chosen], counts)
+            larger = np.where(np.isnan(held[chosen]), larger, segments[chosen])
+            grows = (larger > segments[chosen]).any(axis=1)
+            is_open[chosen], segments[chosen] = grows, larger
+            if not grows.all():
+                groups.append((chosen & ~is_open, regression.of_series(~grows)))
+    counts = np.column_stack([each.counts for each in outlines])
+    return AdditiveFit(batch, formula, tuple(groups), segments, counts)
+
+
+def solve_additive(formula: Formula, design: Design, sums: CrossProducts, centres: Floats, batch: Batch) -> Regression:
+    """Of the batch, only the settings and the dispersion are read."""
+    return Regression.solving(
+        design,
+        sums,
+        centres,
+        variances=held_setting(batch, "variances", formula.n_variances),
+        phi=held_setting(batch, "phi"),
+        dispersion=batch.dispersion,
+        tolerance=TOLERANCE,
+        keeps_root=True,
+    )
+
+
+def larger_segments(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Ints:
+    """Double the segments of each crowded term, as far as the limits allow. `counts` are of distinct values."""
+    is_crowded = _share_used(formula, regression, segments, counts) > CROWDED
+    larger = np.where(is_crowded, np.maximum(np.minimum(2 * segments, formula.most_segments()), segments), segments)
+    return np.where(formula.term_widths(larger).sum(axis=1, keepdims=True) <= MAX_COEFFICIENTS, larger, segments)
+
+
+def _share_used(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Floats:
+    """Return each term's df over its size; 0 if it has no knots, or one at each distinct value."""
+    shares = np.zeros(segments.shape)
+    for number, (term, own) in enumerate(zip(formula.terms, regression.design.slices[1:], strict=False)):
+        distinct = counts[:, [index for index in term if formula.is_smooth(index)]].max(axis=1, initial=0)
+        share = regression.solution.edf[:, own].sum(axis=1) / max(own.stop - own.start, 1)
+        shares[:, number] = share * (distinct > segments[:, number] + 1)
+    return shares
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit(Fit):
+    """It reads nothing of its batch."""
+
+    batch: Batch
+    formula: Formula
+    groups: Groups
+    segments: Ints
+    counts: Floats
+    """Of the distinct values, by (series, predictor)."""
+    term: str | None = None
+    """The one term that it stands for, if it is a component."""
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        return at_points(self._curves, points, lambda curve, own: curve.values(own, derivative))
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        return at_points(self._curves, points, lambda curve, own: curve.variances(own, derivative, True))
+
+    def correlated_variance(self, points: Points, derivative: int = 0) -> Floats | None:
+        if self.formula.time is None:
+            return None
+        return at_points(self._curves, points, lambda curve, own: curve.variances(own, derivative, False))
+
+    def df(self) -> Floats:
+        return self._by_series([curve.df() for _, curve in self._curves])
+
+    def component(self, name: str) -> Fit:
+        if name != "intercept" and name not in self.formula.names:
+            raise KeyError(name)
+        return replace(self, term=name)
+
+    def smoothness(self) -> Table:
+        unknown = np.full((len(self.segments), self.formula.n_variances), np.nan)
+        phi = self._by_series([regression.solution.phi for _, regression in self.groups])
+        return {"segments": self.segments.astype(float), "variances": chosen_variances(self.groups, unknown), "phi": phi}
+
+    def report(self) -> Table:
+        formula, count = self.formula, len(self.segments)
+        is_full, taken = np.zeros(count, bool), np.zeros((count, len(formula.cycles)), bool)
+        for chosen, regression in self.groups:
+            shares = _share_used(formula, regression, self.segments[chosen], self.counts[chosen])
+            is_full[chosen] = (shares > FULL).any(axis=1)
+            taken[chosen] = [any(each.cycle == cycle for each in regression.design.seasons) for cycle in formula.cycles]
+        status = remark(np.full(count, "ok", object), is_full, "segments limit the fit")
+        status = remark(status, ~taken.all(axis=1) & formula.lists_cycles, "too short for a season")
+        converged = self._by_series([regression.solution.converged for _, regression in self.groups])
+        report: dict[str, Any] = {"status": remark(status, ~converged, "REML did not converge")}
+        report["seasons"] = season_labels(formula.cycles, taken)
+        if formula.time is not None:
+            report["phi"] = self._by_series([regression.solution.phi for _, regression in self.groups])
+        return report
+
+    def table(self, name: str) -> Table:
+        tabulate = {"terms": self._terms, "coefficients": self._coefficients}[name]
+        tables = []
+        for chosen, regression in self.groups:
+            table = tabulate(regression)
+            tables.append(table | {"series": np.flatnonzero(chosen)[table["series"]]})
+        return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+
+    def _terms(self, regression: Regression) -> Table:
+        names, count, design = self.formula.names, len(regression.n), regression.design
+        df, p = np.zeros((count, len(names))), np.full((count, len(names)), np.nan)
+        for block, own in zip(design.blocks[1:], design.slices[1:], strict=True):
+            df[:, names.index(block.name)] = regression.solution.edf[:, own].sum(axis=1)
+            p[:, names.index(block.name)] = term_tests(regression, own, len(block.priors))
+        series, terms = np.arange(count).repeat(len(names)), np.tile(np.array(names, object), count)
+        return {"series": series, "term": terms, "df": df.ravel(), "p": p.ravel()}
+
+    def _coefficients(self, regression: Regression) -> Table:
+        return coefficient_table(regression, self.formula.predictors)
+
+    @cached_property
+    def _curves(self) -> list[tuple[Flags, Curve]]:
+        names = None if self.term is None else (self.term,)
+        return [(chosen, Curve(regression, names, names is not None)) for chosen, regression in self.groups]
+
+    def _by_series(self, values: Sequence[Any]) -> Any:
+        result = np.empty(len(self.segments), values[0].dtype)
+        for (chosen, _), own in zip(self.groups, values, strict=True):
+            result[chosen] = own
+        return result

@@ -1,0 +1,92 @@
+"""The distinct values of a predictor, from which its knots and seasons are laid out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..batch import Flags, Floats, Ints, Points, frozen
+from ..order_statistics import select
+from ..compiled import compiled
+
+MAX_VALUES = 1 << 14
+"""That an outline keeps when it is merged."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outline(Points):
+    """Each series' distinct values, ascending; or, after a merge of very many, evenly spaced quantiles of them."""
+
+    counts: Floats
+    """Of the distinct values."""
+    steps: Floats
+    """The median distance between neighbours; NaN if there are none."""
+
+    @classmethod
+    def of(cls, points: Points) -> "Outline":
+        """Outline values in any order. Each series has at least one."""
+        values, starts = points.x, points.offsets[:-1]
+        falls = values[1:] < values[:-1]
+        falls[starts[1:] - 1] = False
+        if points.n_series == 1 and falls.any():
+            values = np.sort(values)
+        elif falls.any():
+            order = values.argsort()
+            series = points.per_row(np.arange(points.n_series, dtype=np.min_scalar_type(points.n_series)))
+            values = values[order[series[order].argsort(kind="stable")]]
+        values, offsets, steps = _distinct(frozen(values), points.offsets)
+        return cls(values, offsets, np.diff(offsets).astype(float), steps)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Outline"]) -> "Outline":
+        """Join the outlines of parts of one series. The result is exact up to `MAX_VALUES` distinct values."""
+        union = cls.of(Points(values := np.concatenate([part.x for part in parts]), np.array([0, len(values)])))
+        counts, steps, ranks = union.counts, union.steps, np.arange(float(len(union.x)))
+        if any(part.counts[0] > len(part.x) for part in parts):
+            ranks = sum(np.interp(union.x, part.x, np.linspace(0, part.counts[0], len(part.x))) for part in parts)
+            counts, steps = ranks[-1:], np.fmin.reduce([part.steps for part in parts])
+        values = union.x
+        if len(values) > MAX_VALUES:
+            values = np.interp(np.linspace(0, ranks[-1], MAX_VALUES), ranks, values)
+        return cls(values, np.array([0, len(values)]), counts, steps)
+
+    @property
+    def first(self) -> Floats:
+        return self.x[self.offsets[:-1]]
+
+    @property
+    def last(self) -> Floats:
+        return self.x[self.offsets[1:] - 1]
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Return a row for each series."""
+        ranks = np.multiply.outer(self.sizes - 1, shares)
+        below = self.offsets[:-1, None] + ranks.astype(np.int64)
+        above = np.minimum(below + 1, self.offsets[1:, None] - 1)
+        return self.x[below] + ranks % 1 * (self.x[above] - self.x[below])
+
+    def of_series(self, chosen: Flags) -> "Outline":
+        if chosen.all():
+            return self
+        own = super().of_series(chosen)
+        return Outline(own.x, own.offsets, self.counts[chosen], self.steps[chosen])
+
+
+@compiled
+def _distinct(values: Floats, offsets: Ints) -> tuple[Floats, Ints, Floats]:
+    distinct, new_offsets = np.empty(len(values) + 1), np.zeros(len(offsets), np.int64)
+    steps, gaps, count = np.full(len(offsets) - 1, np.nan), np.empty(1024), 0
+    for series in range(len(steps)):
+        start, latest = count, -np.inf
+        for value in values[offsets[series] : offsets[series + 1]]:
+            distinct[np.uint64(count)] = value
+            count, latest = count + (value > latest), value
+        new_offsets[series + 1], n_gaps = count, count - start - 1
+        sampled = min(n_gaps, len(gaps))
+        for index in range(sampled):
+            # A large prime scatters the sample, so that it cannot fall in step with a pattern of gaps.
+            row = start + (index * 2147483647 % n_gaps if n_gaps > sampled else index)
+            gaps[index] = distinct[row + 1] - distinct[row]
+        if sampled > 0:
+            steps[series] = select(gaps, sampled, sampled // 2)[0]
+    return distinct[:count], new_offsets, steps

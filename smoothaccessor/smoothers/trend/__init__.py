@@ -1,0 +1,1 @@
+"""The trend of a time series, with or without its seasons."""

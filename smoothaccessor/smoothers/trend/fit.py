@@ -1,0 +1,163 @@
+"""A fitted trend, its seasons, or their sum."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..additive.seasons import season_labels
+from ..base import Fit, Table, remark
+from ..batch import Batch, Floats, Ints, Points, frozen
+from ..compiled import compiled
+from ..records import cached_property
+from ..spline.candidates import SplineCandidates
+from ..spline.fit import SplineFit
+from .decomposition import Decomposition
+from .posterior import Choice, Grid
+from .warp import Warp
+
+PILED_UP = 0.03
+"""The share of the rows, and at least three, that make their lowest or highest value a limit. Two zeros do too."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrendFit(Fit):
+    batch: Batch
+    decomposition: Decomposition
+    warp: Warp | None
+    spline: SplineFit
+    """Of what the seasons and steps leave, along the warped x."""
+    cutoff: Floats
+    choice: Choice | None
+    """None if every cutoff was given."""
+    max_df: float
+    seasons: tuple[str, ...]
+    """Those that are part of the curve."""
+    has_trend: bool = True
+    limits: tuple[Floats, Floats] | None = None
+
+    def evaluate(self, points: Points, derivative: int = 0) -> Floats:
+        values = self._unlimited(points, derivative)
+        if self.limits is None:
+            return values
+        curve = self._unlimited(points, 0) if derivative else values
+        limited = curve.clip(*map(points.per_row, self.limits))
+        return np.where(limited == curve, values, 0.0) if derivative else limited
+
+    def variance(self, points: Points, derivative: int = 0) -> Floats:
+        return self._variance(points, derivative, is_white=True)
+
+    def correlated_variance(self, points: Points, derivative: int = 0) -> Floats:
+        return self._variance(points, derivative, is_white=False)
+
+    def df(self) -> Floats:
+        return self.decomposition.df(self._terms) + (self.spline.df() if self.has_trend else 0)
+
+    def value_range(self) -> tuple[Floats, Floats] | None:
+        return self.limits
+
+    def component(self, name: str) -> Fit:
+        if name == "trend":
+            return replace(self, seasons=())
+        if name != "season" and name not in self.seasons:
+            raise KeyError(name)
+        return replace(self, seasons=self.seasons if name == "season" else (name,), has_trend=False)
+
+    def smoothness(self) -> Table:
+        return {"cutoff": self.cutoff, **self.decomposition.smoothness()}
+
+    def report(self) -> Table:
+        decomposition, taken = self.decomposition, self.decomposition.taken()
+        status = np.full(self.batch.n_series, "ok", object)
+        remarks = {
+            "max_df reached": self._choice.is_at_limit & np.isclose(self.cutoff, self._choice.cutoff, rtol=0.05, atol=0),
+            "too short for a season": ~taken.all(axis=1) & decomposition.lists_cycles,
+            "REML did not converge": ~decomposition.converged(),
+        }
+        for text, series in remarks.items():
+            status = remark(status, series, text)  # type: ignore[assignment]
+        rows = self.spline.batch
+        with np.errstate(over="ignore"):
+            lam = np.exp(self.spline.log_lam)
+        phi = _lag_one_correlation(frozen(rows.y - self.spline.fitted()), rows.w, rows.offsets)
+        return {"lam": lam, "phi": phi, "seasons": season_labels(decomposition.cycles, taken), "status": status}
+
+    @property
+    def _terms(self) -> tuple[str, ...]:
+        return self.seasons + self.decomposition.step_names * self.has_trend
+
+    @cached_property
+    def _choice(self) -> Choice:
+        return self.choice or Grid.of(self.spline.batch, self.max_df).choose()
+
+    def _unlimited(self, points: Points, derivative: int) -> Floats:
+        terms = self.decomposition.values(self._terms, points, derivative)
+        return terms + (self._along_x(self.spline, points, derivative) if self.has_trend else np.zeros(len(points.x)))
+
+    def _along_x(self, spline: SplineFit, points: Points, derivative: int) -> Floats:
+        if points.x is self.batch.x and not derivative:
+            return spline.fitted()
+        if self.warp is None:
+            return spline.evaluate(points, derivative)
+        warped, slope, curvature = self.warp.at(points)
+        values = spline.evaluate(warped, derivative) * slope**derivative
+        return values + spline.evaluate(warped, 1) * curvature if derivative == 2 else values
+
+    def _variance(self, points: Points, derivative: int, is_white: bool) -> Floats:
+        """The errors of the trend, of each step and of the seasons count as independent."""
+        decomposition = self.decomposition
+        variance = decomposition.variances(self.seasons, points, derivative, is_white)
+        if not self.has_trend:
+            return variance
+        if self.warp is None:
+            of_spline = self.spline.variance(points, derivative)
+        else:
+            warped, slope, curvature = self.warp.at(points)
+            of_spline = self.spline.variance(warped, derivative) * slope ** (2 * derivative)
+            of_spline += self.spline.variance(warped, 1) * curvature**2 if derivative == 2 else 0
+        variance += of_spline if is_white else of_spline * points.per_row(self._choice.noise)
+        count = points.n_series
+        for name, position in zip(decomposition.step_names, decomposition.breaks, strict=True):
+            # An error in a step's size matters only as far as the spline does not make up for it.
+            step = SplineCandidates(replace(self.spline.batch, y=1.0 * (self.batch.x >= position)))
+            smoothed = self._along_x(step.fit(self.spline.log_lam), points, derivative)
+            of_size = decomposition.variances([name], Points(np.full(count, position), np.arange(count + 1)), 0, is_white)
+            variance += points.per_row(of_size) * ((points.x >= position) * (derivative == 0) - smoothed) ** 2
+        return variance
+
+
+def limits_of(batch: Batch) -> tuple[Floats, Floats] | None:
+    """Return each series' floor and ceiling, if any series has one."""
+    floor, ceiling = limits = _limits(batch.y, batch.given_w, batch.offsets)
+    return (floor, ceiling) if np.isfinite(limits).any() else None
+
+
+@compiled
+def _limits(y: Floats, w: Floats, offsets: Ints) -> Floats:
+    limits = np.empty((2, len(offsets) - 1))
+    for series in range(len(offsets) - 1):
+        rows = range(np.uint64(offsets[series]), np.uint64(offsets[series + 1]))
+        lowest, highest, n, n_lowest, n_highest = np.inf, -np.inf, 0, 0, 0
+        for row in rows:
+            lowest = y[row] if w[row] > 0 and y[row] < lowest else lowest
+            highest = y[row] if w[row] > 0 and y[row] > highest else highest
+        for row in rows:
+            n += w[row] > 0
+            n_lowest += (w[row] > 0) & (y[row] == lowest)
+            n_highest += (w[row] > 0) & (y[row] == highest)
+        many = max(PILED_UP * n, 3)
+        limits[0, series] = lowest if n_lowest >= (2 if lowest == 0 else many) else -np.inf
+        limits[1, series] = highest if n_highest >= (2 if highest == 0 else many) else np.inf
+    return limits
+
+
+@compiled
+def _lag_one_correlation(residuals: Floats, w: Floats, offsets: Ints) -> Floats:
+    correlations = np.zeros(len(offsets) - 1)
+    for series in range(len(correlations)):
+        previous = products = squares = 0.0
+        for row in range(offsets[series], offsets[series + 1]):
+            if w[row] > 0:
+                own = residuals[row] * np.sqrt(w[row])
+                previous, products, squares = own, products + own * previous, squares + own * own
+        correlations[series] = products / squares if products > 0 else 0.0
+    return correlations

@@ -1,0 +1,225 @@
+"""The smoothness of a trend under AR(1) noise, as a posterior mean.
+
+Wiggles can be put down to the curve or to correlated noise, so the restricted likelihood (Wang 1998) often has two
+basins, and its maximum jumps from one to the other as rows are added. A mean over both moves continuously.
+
+The likelihood is that of a few hundred bins, so that rows and their averages agree and a long series costs no more. It
+is found by the Kalman filter on a grid of `log(df - 2)` and `atanh(phi)`, and interpolated. Here df is that of the
+plain spline which halves the same frequency k as the generalised least-squares one. With k per step, the latter has
+
+    lam = density ((1 - phi)^2 + phi k^2) / k^4
+
+The priors are normal in `log(df - 2)` and exponential in `atanh(phi)`. Their constants come from simulation.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import Batch, Flags, Floats, Ints, frozen
+from ..compiled import compiled
+from ..criteria import ROUNDING
+from ..lanes import LANES
+from ..spline.passes import likelihood
+from ..spline.state_space import state_space
+from .bins import merge
+
+BINS = 400
+USUAL_BENDS = 7.0
+"""The prior's median of `df - 2`, for a long series."""
+PRIOR_SD = 0.7
+CORRELATION_COST = 8.0
+"""Per unit of `atanh(phi)`, in -2 log-likelihood."""
+MIN_BENDS = 0.25
+MAX_FREQUENCY = 5.0
+"""Per step. The curve then all but interpolates."""
+FEW_BINS = 30
+"""With no more bins than this, the scatter of replicates counts as evidence of the noise."""
+ATANH_PHI = np.linspace(0, 2.7, 7)
+FINER = 6
+"""How many steps the interpolation puts into each of the grid's."""
+MAX_HALF_STEPS = 64
+
+
+def _bends_at(phase: Floats) -> Floats:
+    """Return `df - 2` of a spline that halves the wave which turns by this angle over the series."""
+    modes = (np.arange(1, 41) + 0.5) * np.pi
+    exact = (1 / (1 + (modes / phase[:, None]) ** 4)).sum(axis=1)
+    return np.where(phase < 12, exact, phase / math.sqrt(8) - 1)
+
+
+def _interpolation(count: int) -> Floats:
+    """Return the matrix that takes values on an even grid to the finer one, by local cubics."""
+    places = np.arange((count - 1) * FINER + 1) / FINER
+    first, matrix = (places.astype(int) - 1).clip(0, count - 4), np.zeros((len(places), count))
+    for node in range(4):
+        others = [(places - first - other) / (node - other) for other in range(4) if other != node]
+        matrix[np.arange(len(places)), first + node] = np.prod(others, axis=0)
+    return matrix
+
+
+_LOG_PHASES = np.linspace(0, 16, 161)
+_LOG_BENDS = np.log(_bends_at(np.exp(_LOG_PHASES)))
+_ALONG_PHI, _ALONG_DF = _interpolation(len(ATANH_PHI)), _interpolation(LANES).T.copy()
+
+
+class Choice(NamedTuple):
+    cutoff: Floats
+    noise: Floats
+    """The variance of independent noise, at weight 1, that would disturb the trend as much as the actual noise."""
+    is_at_limit: Flags
+
+
+class Grid(NamedTuple):
+    """-2 log posterior and the logarithm of `Choice.noise`, by (series, phi, df)."""
+
+    scores: Floats
+    log_noise: Floats
+    log_bends: Floats
+    """`log(df - 2)`, by (series, df)."""
+    length: Floats
+    max_noise: Floats
+    max_df: float
+
+    @classmethod
+    def of(cls, batch: Batch, max_df: float) -> "Grid":
+        """`batch.dispersion`, if there is one, is the least variance that the noise can have."""
+        bins = merge(replace(batch, given_w=batch.w), max(BINS, 4 * max_df))
+        means, count = bins.means, batch.n_series
+        system = state_space(means)
+        units, n_steps = system.units, np.maximum(system.units.n - 1, 1)
+        length, y_unit = np.where(bins.length > 0, bins.length, 1.0), units.w * units.y**2
+        top = np.minimum(math.log(max_df - 2), np.interp(np.log(MAX_FREQUENCY * n_steps), _LOG_PHASES, _LOG_BENDS))
+        bottom = np.minimum(math.log(MIN_BENDS), top - 1)
+        log_bends = bottom[:, None] + np.multiply.outer(top - bottom, np.arange(LANES) / (LANES - 1))
+        log_phase = np.interp(log_bends, _LOG_BENDS, _LOG_PHASES)
+        frequency2 = (np.exp(log_phase) / n_steps[:, None]) ** 2
+        share = length / np.where(units.x < np.inf, units.x, 1.0)
+        plain_log_lam = (np.log(n_steps) + 3 * np.log(share))[:, None] - 4 * log_phase
+
+        # Stations that share a time also share their noise, so replicates count only where they are needed.
+        counts = (units.n <= FEW_BINS) & (bins.residual_df > 1.5 * units.n) & (bins.rss > ROUNDING * y_unit)
+        residual_df = np.maximum(units.n - 2 + counts * bins.residual_df, 1e-9)[:, None]
+        known_cost = (counts * bins.rss / y_unit + ROUNDING * units.n)[:, None]
+        floor = np.zeros((count, 1)) if batch.dispersion is None else (batch.dispersion / y_unit)[:, None]
+
+        phi = np.tanh(ATANH_PHI)[:, None, None]
+        log_lam = plain_log_lam + np.log((1 - phi) ** 2 + phi * frequency2)
+        cost, log_det = np.empty((2, len(phi), count, LANES))
+        lags = _half_steps(means.x, means.offsets, length / n_steps)
+        for index, each in enumerate(phi.ravel()):
+            w, carry, of_noise = _innovations(means.w, means.offsets, lags, each)
+            own = system._replace(w=frozen(w), carry=frozen(carry)) if each else system
+            cost[index], log_det[index] = likelihood(own, log_lam[index])
+            log_det[index] += of_noise[:, None]
+        cost += known_cost
+        variance = np.maximum(cost / residual_df, floor * (1 - phi**2))
+        scores = residual_df * np.log(variance) + cost / variance + log_det + CORRELATION_COST * ATANH_PHI[:, None, None]
+        usual = 1 / (1 / USUAL_BENDS + 2 / (residual_df + 2))
+        scores += ((log_bends - np.log(usual)) / PRIOR_SD) ** 2
+        # The spectrum of the noise, at a frequency in the middle of those that pass.
+        log_noise = np.log(variance * y_unit[:, None] / ((1 - phi) ** 2 + phi * np.minimum(frequency2 / 4, 2)))
+        spread = np.maximum.reduceat(means.y, means.offsets[:-1]) - np.minimum.reduceat(means.y, means.offsets[:-1])
+        by_series = (np.ascontiguousarray(each.swapaxes(0, 1)) for each in (scores, log_noise))
+        return cls(*by_series, log_bends, length, (spread / 4) ** 2 * units.w * units.n, max_df)  # type: ignore[call-arg]
+
+    def choose(self) -> Choice:
+        place, noise = _posterior_means(self.scores, self.log_noise, _ALONG_PHI, _ALONG_DF)
+        log_bends = self.log_bends[:, 0] + place * (self.log_bends[:, -1] - self.log_bends[:, 0])
+        phase = np.exp(np.interp(log_bends, _LOG_BENDS, _LOG_PHASES))
+        # Noise with a long memory is not allowed to make the band at the ends wider than the range of the data.
+        white = np.exp(self.log_noise[np.arange(len(place)), 0, np.rint(place * (LANES - 1)).astype(int)])
+        noise = np.minimum(noise, np.maximum(self.max_noise / (1 + math.sqrt(2) * phase), white))
+        return Choice(math.tau * self.length / phase, noise, 2 + np.exp(log_bends) > 0.95 * self.max_df)
+
+    def cutoffs(self) -> Floats:
+        """Return those of the grid, which descend."""
+        return math.tau * self.length[:, None] / np.exp(np.interp(self.log_bends, _LOG_BENDS, _LOG_PHASES))
+
+    def scores_at(self, cutoffs: Floats) -> Floats:
+        """Return -2 log posterior, with phi integrated out, at a row of cutoffs for each series."""
+        fine = _ALONG_PHI @ self.scores @ _ALONG_DF
+        lowest = fine.min(axis=1)
+        marginal = lowest - 2 * np.log(np.exp((lowest[:, None] - fine) / 2).sum(axis=1))
+        log_bends = np.interp(np.log(math.tau * self.length[:, None] / cutoffs), _LOG_PHASES, _LOG_BENDS)
+        bottom, top, last = self.log_bends[:, :1], self.log_bends[:, -1:], marginal.shape[1] - 1
+        places = (last * (log_bends - bottom) / (top - bottom)).clip(0, last)
+        below = np.minimum(places.astype(int), last - 1)
+        left, right = (np.take_along_axis(marginal, below + side, axis=1) for side in (0, 1))
+        return left + (places - below) * (right - left)
+
+
+@compiled
+def _half_steps(x: Floats, offsets: Ints, steps: Floats) -> Ints:
+    """Return each row's distance from the one before, in half steps; 0 if that is too far to matter."""
+    lags = np.zeros(len(x), np.int64)
+    for series in range(len(steps)):
+        for row in range(offsets[series] + 1, offsets[series + 1]):
+            lag = 2 * (x[row] - x[row - 1]) / steps[series] + 0.4999137
+            lags[row] = max(int(lag), 1) if lag < MAX_HALF_STEPS else 0
+    return lags
+
+
+@compiled
+def _innovations(w: Floats, offsets: Ints, lags: Ints, phi: float) -> tuple[Floats, Floats, Floats]:
+    """Return the weight of each row's innovation, its carry, and each series' log determinant.
+
+    The weights do not scale the carry: if they did, a pattern of weights would shift the level.
+    """
+    carries, gains = np.zeros(MAX_HALF_STEPS), np.full(MAX_HALF_STEPS, 1 - phi * phi)
+    for lag in range(1, MAX_HALF_STEPS):
+        carries[lag] = math.sqrt(phi) if lag == 1 else carries[lag - 1] * carries[1]
+        gains[lag] *= (1 + carries[lag] ** 2) / (1 - carries[lag] ** 2)
+    weights, carry, log_det = np.empty(len(w)), np.empty(len(w)), np.zeros(len(offsets) - 1)
+    for series in range(len(log_det)):
+        product, previous = 1.0, 1.0
+        for row in range(np.uint64(offsets[series]), np.uint64(offsets[series + 1])):
+            lag = np.uint64(lags[row])
+            share = gains[lag] * previous / (previous + carries[lag] ** 2 * w[row])
+            weights[row], carry[row], previous = share * w[row], carries[lag], w[row]
+            product *= share
+            if not 1e-100 < product < 1e100:
+                log_det[series], product = log_det[series] - math.log(product), 1.0
+        log_det[series] -= math.log(product)
+    return weights, carry, log_det
+
+
+@compiled
+def _posterior_means(scores: Floats, log_noise: Floats, along_phi: Floats, along_df: Floats) -> tuple[Floats, Floats]:
+    """Return each series' mean place along df, from 0 to 1, and its mean noise."""
+    places, noises = np.empty(len(scores)), np.empty(len(scores))
+    n_phi, n_df = len(along_phi), along_df.shape[1]
+    half, fine = np.empty((2, scores.shape[1], n_df)), np.empty((n_phi, n_df))
+    for series in range(len(scores)):
+        for coarse in range(scores.shape[1]):
+            for j in range(n_df):
+                half[0, coarse, j] = half[1, coarse, j] = 0.0
+            for node in range(scores.shape[2]):
+                score, noise = scores[series, coarse, node], log_noise[series, coarse, node]
+                for j in range(n_df):
+                    half[0, coarse, j] += score * along_df[node, j]
+                    half[1, coarse, j] += noise * along_df[node, j]
+        lowest = math.inf
+        for i in range(n_phi):
+            for j in range(n_df):
+                fine[i, j] = 0.0
+            for coarse in range(scores.shape[1]):
+                share = along_phi[i, coarse]
+                if share != 0:
+                    for j in range(n_df):
+                        fine[i, j] += share * half[0, coarse, j]
+            for j in range(n_df):
+                lowest = fine[i, j] if fine[i, j] < lowest else lowest
+        total = place = mean = 0.0
+        for i in range(n_phi):
+            for j in range(n_df):
+                if fine[i, j] < lowest + 20:
+                    # The weight falls to zero at the threshold, so that crossing it changes nothing.
+                    weight = (math.exp((lowest - fine[i, j]) / 2) - math.exp(-10.0)) * (1.0 if i else 0.5)
+                    below, beyond = min(i // FINER, scores.shape[1] - 2), i / FINER
+                    own = half[1, below, j] + (beyond - below) * (half[1, below + 1, j] - half[1, below, j])
+                    total, place, mean = total + weight, place + weight * j, mean + weight * math.exp(own)
+        places[series], noises[series] = (place / total / (n_df - 1), mean / total) if total > 0 else (0.0, np.nan)
+    return places, noises
