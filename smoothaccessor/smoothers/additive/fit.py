@@ -16,10 +16,10 @@ from .formula import MAX_COEFFICIENTS, Formula
 from .inference import coefficient_table, term_tests
 from .outline import Outline
 from .regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
+from .reml import Search
 from .seasons import season_labels
 
-TOLERANCE = 2e-3
-"""In the edf of any coefficient."""
+SEARCH = Search(tolerance=2e-3, gamma=1.0)
 CROWDED, FULL = 0.65, 0.85
 """A default basis doubles when a term's df are the first share of it. At the second, it limits the fit."""
 
@@ -63,7 +63,7 @@ def solve_additive(formula: Formula, design: Design, sums: CrossProducts, centre
         variances=held_setting(batch, "variances", formula.n_variances),
         phi=held_setting(batch, "phi"),
         dispersion=batch.dispersion,
-        tolerance=TOLERANCE,
+        search=SEARCH,
         keeps_root=True,
     )
 

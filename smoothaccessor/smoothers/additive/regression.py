@@ -10,7 +10,7 @@ from ..records import PicklesFields, cached_property
 from .basis import values_at, variances_at
 from .cross_products import CrossProducts
 from .design import Design, leaders_of
-from .reml import Solution, solve
+from .reml import Search, Solution, solve
 
 GROUP_ENTRIES = 1 << 19
 """About how many entries the Gram matrices of one group of designs may have, so that they stay in cache."""
@@ -41,16 +41,16 @@ class Regression(PicklesFields):
         variances: Floats,
         phi: Floats,
         dispersion: Floats | None,
-        tolerance: float,
+        search: Search,
         keeps_root: bool,
     ) -> "Regression":
         """Choose the `variances` and `phi` that are NaN."""
         prior, unknown = design.prior(), np.full(len(phi), np.nan)
         theta, known = variances[:, design.variance_slots], unknown if dispersion is None else dispersion
-        solution = white = solve(sums, prior, theta, phi, known, tolerance, keeps_root)
+        solution = white = solve(sums, prior, theta, phi, known, search, keeps_root)
         if keeps_root and solution.phi.any():
             theta = solution.theta * (1 - solution.phi[:, None] ** 2)
-            white = solve(sums, prior, theta, np.zeros(len(phi)), known, tolerance, keeps_root)
+            white = solve(sums, prior, theta, np.zeros(len(phi)), known, search, keeps_root)
         totals = sums.gram[:, 0, 0]
         means = totals / np.where(totals[:, :1] > 0, totals[:, :1], 1)
         return cls(design, sums.design_of, solution, centres, means, sums.n[sums.design_of], white.root)

@@ -44,6 +44,13 @@ class Prior(NamedTuple):
     is_fixed: Flags
 
 
+class Search(NamedTuple):
+    tolerance: float
+    """It ends when no coefficient's edf would move by more."""
+    gamma: float
+    """The noise counts this many times over. Above 1, a term that is not there vanishes more often."""
+
+
 class Solution(NamedTuple):
     """Each array has a row for each series."""
 
@@ -81,10 +88,10 @@ def solve(
     theta: Floats,
     phi: Floats,
     dispersion: Floats,
-    tolerance: float,
+    search: Search,
     keeps_root: bool,
 ) -> Solution:
-    """Choose each theta and phi that is NaN, until no coefficient's edf moves by more than `tolerance`.
+    """Choose each theta and phi that is NaN.
 
     `dispersion` is the variance of the noise, or NaN where that is to be estimated too.
     """
@@ -99,12 +106,12 @@ def solve(
         np.zeros(count, bool),
         np.empty((count * keeps_root, size, size)),
     )
-    _solve(sums, prior, np.array(dispersion, float), tolerance, solution)
+    _solve(sums, prior, np.array(dispersion, float), search, solution)
     return solution
 
 
 @compiled_sum
-def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, tolerance: float, solution: Solution) -> None:
+def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search, solution: Solution) -> None:
     size, count = len(prior.is_fixed), len(prior.spans)
     blocks = blocks_for(size)
     vectors, matrices = np.zeros((10, blocks * LANES)), np.zeros((2, blocks * LANES, blocks, LANES))
@@ -134,7 +141,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, tolerance: flo
                     gram, moments, squares, sums.log_det[design], n, phi, noise, state, scratch
                 )
             known = dispersion[series] * (1 - new_phi * new_phi)
-            unit = known if known > 0 else noise * growth
+            unit = search.gamma * (known if known > 0 else noise * growth)
             mix = mixture(new_phi)
             for j in range(size):
                 s[j] = q2[j] = 0.0
@@ -145,7 +152,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, tolerance: flo
                     gain = diagonal / state.diagonal[j] / state.retained[j]
                     s[j] = gain * max(state.edf[j], 0.0) / state.variance[j]
                     q2[j] = (gain * state.scaled[j]) ** 2 / state.variance[j] / unit
-            _score(shapes, prior.spans, limits, s, q2, theta, proposal, trial, steps[1], tolerance)
+            _score(shapes, prior.spans, limits, s, q2, theta, proposal, trial, steps[1], search.tolerance)
 
             change = abs(new_phi - phi) / (1 - phi * phi)
             for k in range(count):
@@ -155,7 +162,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, tolerance: flo
             _mix_variances(shapes, prior.spans, theta, scratch)
             for j in range(size):
                 change = max(change, abs(1 / (1 + trial[j] * s[j]) - 1 / (1 + scratch[j] * s[j])))
-            solution.converged[series] = not change > tolerance
+            solution.converged[series] = not change > search.tolerance
             if solution.converged[series] or solves == MAX_SOLVES - 1:
                 break
             phi = new_phi

@@ -66,8 +66,8 @@ def as_seasons(seasons: Any) -> Any:
 
 
 def cycles_of(seasons: Any, time: Predictor) -> tuple[Cycle, ...]:
-    """Return the cycles that a bound setting considers."""
-    return time.calendar if seasons == "auto" else seasons or ()
+    """Return the cycles that the setting considers. Listed periods are none until their axis is known."""
+    return time.calendar if seasons == "auto" else tuple(each for each in seasons or () if isinstance(each, Cycle))
 
 
 def season_name(cycle: Cycle) -> str:
@@ -106,7 +106,7 @@ def season_labels(cycles: Sequence[Cycle], taken: Flags) -> Any:
 
 
 def build_seasons(
-    cycles: Sequence[Cycle], sizes: Ints, predictor: int, times: Outline, first_variance: int
+    cycles: Sequence[Cycle], sizes: Ints, predictor: int, times: Outline, first_variance: int, w: Floats | None = None
 ) -> tuple[Season, ...]:
     """Make the terms for one row of `season_sizes`. A frequency that two seasons share belongs to the shorter."""
     seasons, frequencies = [], np.empty(0)
@@ -117,7 +117,7 @@ def build_seasons(
         if len(harmonics):
             frequencies = np.append(frequencies, harmonics / cycle.length)
             frame = [times.first, times.last - times.first, np.full(times.n_series, cycle.length)]
-            parameters = np.column_stack([*frame, _offsets(cycle, harmonics, times)])
+            parameters = np.column_stack([*frame, _offsets(cycle, harmonics, times, w)])
             drifting, variance = min(len(harmonics), DRIFTING_HARMONICS), first_variance + VARIANCES * int(index)
             seasons.append(
                 Season(season_name(cycle), cycle, predictor, harmonics, drifting, int(cosines), parameters, variance)
@@ -131,10 +131,11 @@ def phase_of(cycle: Cycle, x: Floats) -> Floats:
     return turns - np.floor(turns)
 
 
-def _offsets(cycle: Cycle, harmonics: Ints, times: Outline) -> Floats:
+def _offsets(cycle: Cycle, harmonics: Ints, times: Outline, w: Floats | None) -> Floats:
     """Return what to subtract from each cosine and sine, so that a season has no level of its own.
 
-    That is 0, unless part of the turn is never sampled, as weekends or nights may be. Then it is the mean.
+    That is 0, unless part of the turn is never sampled, as weekends or nights may be, or the times have
+    weights `w` that favour part of it. The trend then stays at the level of the data that count.
     """
     phases, designs = phase_of(cycle, times.x), np.arange(times.n_series)
     is_seen = np.zeros((times.n_series, PHASE_BINS), bool)
@@ -143,8 +144,12 @@ def _offsets(cycle: Cycle, harmonics: Ints, times: Outline) -> Floats:
     longest = (bins - np.maximum.accumulate(np.tile(is_seen, 2) * bins, axis=1)).max(axis=1) / PHASE_BINS
     is_partial = longest > np.clip(1.5 * times.steps / cycle.length, 1 / 8, 3 / 4)
     offsets = np.zeros((times.n_series, 2 * len(harmonics)))
-    if is_partial.any():
-        own, turn = times.of_series(is_partial), np.exp(2j * np.pi * phases[times.per_row(is_partial)])
-        means = [np.add.reduceat(turn**k, own.offsets[:-1]) / own.sizes for k in harmonics]
-        offsets[is_partial] = np.column_stack(means).view(float)
+    is_weighted = w is not None and (w != times.per_row(w[times.offsets[:-1]])).any()
+    if is_partial.any() or is_weighted:
+        shares = times.per_row(1 / times.sizes)
+        weighted = w / times.per_row(times.total(w)) if w is not None and is_weighted else shares
+        turn, wave = np.exp(2j * np.pi * phases), weighted - shares * times.per_row(~is_partial)
+        for index, rise in enumerate(np.diff(harmonics, prepend=0)):
+            wave = wave * turn**rise
+            offsets.view(complex)[:, index] = np.add.reduceat(wave, times.offsets[:-1])
     return offsets

@@ -12,6 +12,7 @@ from ..additive import margins
 from ..additive.design import INTERCEPT, Design, Term
 from ..additive.outline import Outline
 from ..additive.regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
+from ..additive.reml import Search
 from ..additive.seasons import VARIANCES, build_seasons, season_name, season_sizes, season_widths
 from ..base import Table
 from ..batch import Batch, Flags, Floats, Points
@@ -19,8 +20,7 @@ from ..cycles import Cycle
 from ..records import PicklesFields, cached_property
 from .bins import merge
 
-TOLERANCE = 0.03
-"""In the edf of any coefficient."""
+SEARCH = Search(tolerance=0.03, gamma=1.3)
 TREND_VARIANCES = 2
 
 
@@ -30,6 +30,8 @@ class Decomposition(PicklesFields):
     cycles: tuple[Cycle, ...]
     lists_cycles: bool
     leaves_slow: bool
+    centres_by_weight: bool
+    """Not so under a family, whose working weights follow the seasons themselves."""
     breaks: tuple[float, ...]
 
     @property
@@ -104,9 +106,10 @@ class Decomposition(PicklesFields):
         for chosen, leaders in groups_of(rows, np.column_stack([segments, seasons.reshape(len(span), -1)]), widths):
             first, own, outline = chosen.argmax(), rows.of_series(chosen), times.of_series(leaders)
             steps = (Term(name, margins.step(at, outline)) for name, at in zip(self.step_names, self.breaks, strict=True))
+            w = rows.given_w[rows.per_row(leaders)] if self.centres_by_weight else None
             design = Design(
                 (INTERCEPT, *steps, Term("trend", margins.spline(0, outline, int(segments[first])))),
-                build_seasons(self.cycles, seasons[first], 0, outline, TREND_VARIANCES),
+                build_seasons(self.cycles, seasons[first], 0, outline, TREND_VARIANCES, w),
                 outline.n_series,
                 0,
                 outline.steps,
@@ -119,7 +122,7 @@ class Decomposition(PicklesFields):
                 variances=self._held_variances(own),
                 phi=held_setting(own, "season_phi"),
                 dispersion=None,
-                tolerance=TOLERANCE,
+                search=SEARCH,
                 keeps_root=keeps_root,
             )
             groups.append((chosen, regression))

@@ -14,7 +14,6 @@ from ..records import cached_property
 from ..selection import Tunable
 from ..settings import Length, PerSeries, check_at_most_one, check_length, check_number, is_per_series
 from ..spline.candidates import SplineCandidates
-from ..units import measure
 from .decomposition import Decomposition
 from .fit import TrendFit, limits_of
 from .posterior import Choice, Grid
@@ -85,7 +84,7 @@ class TrendCandidates(Candidates):
         cycles, is_listed = cycles_of(smoother.seasons, batch.predictors[0]), isinstance(smoother.seasons, tuple)
         self.smoother, self.batch, self.warp = smoother, batch, Warp.of(batch)
         self.decomposition = Decomposition(
-            batch, cycles, is_listed, not smoother.includes_seasons, tuple(smoother.breaks or ())
+            batch, cycles, is_listed, not smoother.includes_seasons, smoother.family == "gaussian", tuple(smoother.breaks or ())
         )
         remainder = self.decomposition.remainder()
         self.splines = SplineCandidates(remainder if self.warp is None else replace(remainder, x=self.warp.at(batch)[0].x))
