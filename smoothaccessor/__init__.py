@@ -7,6 +7,7 @@ from .accessors.methods import Smooth
 from .accessors.registration import register_on_pandas_and_xarray, smooth
 from .containers.grids import Grid, grid
 from .model import Model
+from .smoothers.additive.additive import Additive
 from .smoothers.base import Smoother
 from .smoothers.kernel.kernel import Kernel
 from .smoothers.kernel.loess import Loess, Lowess
@@ -18,7 +19,6 @@ from .smoothers.mars.mars import Mars
 from .smoothers.ridge.ridge import KernelRidge
 from .smoothers.spline.spline import Spline
 from .smoothers.trend.trend import Seasonal, Trend
-from .smoothers.additive.additive import Additive
 from .smoothers.whittaker.whittaker import Whittaker
 
 __version__ = "0.1.0"

@@ -13,6 +13,8 @@ import smoothaccessor.dask
 
 CHOSEN = [
     sa.Trend(),
+    sa.Seasonal(),
+    sa.Additive(),
     sa.Spline(),
     sa.Whittaker(),
     sa.PSpline(),

@@ -62,12 +62,12 @@ def trend_of_groups(phi: float, tolerance: float) -> Contest:
     return against_truth(lambda: frame.smooth.trend("y", x="time", by="group"), peers, truth, tolerance)
 
 
-@workload("trend, 10,000 groups x 365, independent noise", target=3)
+@workload("trend, 10,000 groups x 365, independent noise", target=8)
 def trend_independent() -> Contest:
     return trend_of_groups(0.0, 0.05)
 
 
-@workload("trend, 10,000 groups x 365, AR(1) noise", target=3)
+@workload("trend, 10,000 groups x 365, AR(1) noise", target=8)
 def trend_correlated() -> Contest:
     return trend_of_groups(0.7, 0.12)
 

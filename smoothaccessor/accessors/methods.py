@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from ..options import Options
+from ..smoothers.additive.additive import Additive
+from ..smoothers.additive.seasons import Seasons
 from ..smoothers.base import FamilyName
 from ..smoothers.batch import Floats
 from ..smoothers.kernel.kernel import Kernel, KernelName
@@ -17,8 +19,6 @@ from ..smoothers.ridge.ridge import KernelRidge
 from ..smoothers.settings import Length, PerSeries, Rule
 from ..smoothers.spline.spline import Spline
 from ..smoothers.trend.trend import Seasonal, Trend
-from ..smoothers.additive.additive import Additive
-from ..smoothers.additive.seasons import Seasons
 from ..smoothers.whittaker.whittaker import Whittaker
 from .core import Accessor
 from .signatures import method_for
@@ -42,7 +42,15 @@ class Smooth(Accessor):
         pooled: bool = Trend.pooled,
         **options: Unpack[Options],
     ) -> Any:
-        smoother = Trend(seasons=seasons, breaks=breaks, cutoff=cutoff, max_df=max_df, family=family, robust=robust, pooled=pooled)
+        smoother = Trend(
+            seasons=seasons,
+            breaks=breaks,
+            cutoff=cutoff,
+            max_df=max_df,
+            family=family,
+            robust=robust,
+            pooled=pooled,
+        )
         return self(target, method=smoother, **options)
 
     @method_for(Seasonal)
@@ -60,7 +68,15 @@ class Smooth(Accessor):
         pooled: bool = Seasonal.pooled,
         **options: Unpack[Options],
     ) -> Any:
-        smoother = Seasonal(seasons=seasons, breaks=breaks, cutoff=cutoff, max_df=max_df, family=family, robust=robust, pooled=pooled)
+        smoother = Seasonal(
+            seasons=seasons,
+            breaks=breaks,
+            cutoff=cutoff,
+            max_df=max_df,
+            family=family,
+            robust=robust,
+            pooled=pooled,
+        )
         return self(target, method=smoother, **options)
 
     @method_for(Additive)
@@ -78,7 +94,15 @@ class Smooth(Accessor):
         robust: bool | int = Additive.robust,
         **options: Unpack[Options],
     ) -> Any:
-        smoother = Additive(linear=linear, period=period, seasons=seasons, interactions=interactions, segments=segments, family=family, robust=robust)
+        smoother = Additive(
+            linear=linear,
+            period=period,
+            seasons=seasons,
+            interactions=interactions,
+            segments=segments,
+            family=family,
+            robust=robust,
+        )
         return self(target, method=smoother, **options)
 
     @method_for(Spline)

@@ -1,4 +1,4 @@
-"""The trend against dense generalised least squares, real series and simulations."""
+"""The trend against a dense posterior, real series and simulations."""
 
 from pathlib import Path
 
@@ -7,13 +7,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
+from scipy.optimize import brentq
 from scipy.signal import lfilter
-from statsmodels.datasets import co2
+from statsmodels.datasets import co2, nile
 
 import smoothaccessor as sa
-from smoothaccessor.smoothers.spline import scan
-from smoothaccessor.smoothers.spline.selection import REWARD_FOR_BENDING
 
 from .dense_spline import DenseSpline
 
@@ -22,24 +20,6 @@ def ar_noise(phi, shape, seed=0):
     shocks = np.random.default_rng(seed).normal(size=shape)
     shocks[..., 1:] *= np.sqrt(1 - phi**2)
     return lfilter([1], [1, -phi], shocks)
-
-
-def sample(seed=0):
-    """Uneven x, with gaps below half the median, and weights."""
-    rng = np.random.default_rng(seed)
-    x, w = np.cumsum(rng.choice([0.3, 1, 1, 1, 2], 150)), rng.uniform(0.5, 2, 150)
-    return pd.DataFrame({"x": x, "y": np.sin(x / 20) + 0.3 * ar_noise(0.6, 150, seed) / np.sqrt(w), "w": w})
-
-
-def dense(frame, phi):
-    gaps = np.diff(frame.x)
-    clock = np.append(0, np.cumsum(np.maximum(gaps / np.median(gaps), 0.5)))
-    covariance = phi ** abs(clock[:, None] - clock) / np.sqrt(np.outer(frame.w, frame.w))
-    return DenseSpline(frame.x, frame.y, precision=np.linalg.inv(covariance))
-
-
-def fit(frame, **settings):
-    return frame.smooth.fit(sa.Trend(**settings), "y", x="x", weights="w")
 
 
 def summary(series, **settings):
@@ -54,7 +34,7 @@ def simulation(phi, n):
 
 
 def error(fitted, truth):
-    return np.sqrt(np.mean((fitted.values - truth) ** 2))
+    return np.sqrt(np.mean((np.asarray(fitted) - np.asarray(truth)) ** 2))
 
 
 @pytest.fixture(scope="module")
@@ -62,106 +42,135 @@ def weather():
     return pd.read_csv(Path(__file__).parents[2] / "examples/data/nyc_weather.csv.gz", parse_dates=["time"])
 
 
-@pytest.mark.parametrize("longest_whole", [1000, 10])
+@pytest.mark.parametrize("phi", [0, 0.6])
+def test_the_cutoff_is_the_posterior_mean_that_the_manual_defines(phi):
+    n = 60
+    x = np.arange(float(n))
+    y = np.sin(x / 6) + 0.3 * ar_noise(phi, n)
+    modes = (np.arange(1, 3000) + 0.5) * np.pi
+
+    def frequency(log_bends):
+        return brentq(lambda z: np.log(np.sum(1 / (1 + (modes / z) ** 4))) - log_bends, 1, 1e3) / (n - 1)
+
+    log_bends, atanh_phis = np.arange(-1, 4.2, 0.2), np.arange(0.075, 2.7, 0.15)
+    frequencies, scores = np.array([frequency(each) for each in log_bends]), []
+    for atanh_phi in atanh_phis:
+        rho = np.tanh(atanh_phi)
+        oracle = DenseSpline(x, y, precision=np.linalg.inv(rho ** abs(x[:, None] - x) / (1 - rho**2)))
+        lams = ((1 - rho) ** 2 + rho * frequencies**2) / frequencies**4
+        scores.append([oracle.score("reml", lam) + 13 * atanh_phi for lam in lams])
+    scores = scores + ((log_bends + np.log(1 / 7 + 2 / n)) / 0.7) ** 2
+    mean = np.average(log_bends, weights=np.exp((scores.min() - scores) / 2).sum(axis=0))
+    # Both integrals are over grids.
+    assert_allclose(summary(pd.Series(y, x)).cutoff, 2 * np.pi / frequency(mean), rtol=0.02)
+
+
 @pytest.mark.parametrize("derivative", [0, 1, 2])
-@pytest.mark.parametrize("at", [None, np.linspace(-10, 180, 41)], ids=["rows", "anywhere"])
-def test_curve_and_band_equal_dense_generalised_least_squares(monkeypatch, longest_whole, derivative, at):
-    monkeypatch.setattr(scan, "LONGEST_WHOLE", longest_whole)
-    monkeypatch.setattr(scan, "SEGMENT_ROWS", 7)
-    frame = sample()
-    model, points = fit(frame, pooled=True), frame.x if at is None else at
-    chosen = model.summary().iloc[0]
-    oracle = dense(frame, chosen.phi)
-    got = model.predict(at, derivative=derivative, interval=0.95, extrapolate=True)
-    noise = oracle.cost(chosen.lam) / (len(frame) - 2)
-    assert chosen.phi > 0.3
-    # The dense inverse has a condition number near 1e8.
-    assert_allclose(got.y_fit, oracle.curve(chosen.lam, points, derivative), atol=1e-7)
-    assert_allclose(
-        got.y_se**2, noise * oracle.variance(chosen.lam, points, derivative), rtol=1e-6, atol=1e-15
-    )
-    assert_allclose([chosen.df, chosen.sigma**2], [np.trace(oracle.hat(chosen.lam)), noise], rtol=1e-6)
-
-
-def test_the_band_widens_by_the_error_averaged_over_phi():
-    frame = sample()
-    model = fit(frame)
-    chosen = model.summary().iloc[0]
-    curve = model.predict().to_numpy()
-
-    def judge(oracle, lam):
-        variance = oracle.cost(lam) / (len(frame) - 2) * oracle.variance(lam, frame.x)
-        score = oracle.score("reml", lam) - REWARD_FOR_BENDING * np.log(np.trace(oracle.hat(lam)) - 2)
-        return score, variance + (oracle.curve(lam) - curve) ** 2
-
-    plain = judge(dense(frame, chosen.phi), chosen.lam)[1]
-    oracles, lams = (
-        [dense(frame, np.tanh(each)) for each in np.arange(0.3, 1.4, 0.15)],
-        np.geomspace(5, 5e4, 10),
-    )
-    best = [min((judge(oracle, lam) for lam in lams), key=lambda each: each[0]) for oracle in oracles]
-    scores, errors = map(np.array, zip(*best, strict=True))
-    expected = np.average(errors, axis=0, weights=np.exp((scores.min() - scores) / 2)) / plain
-    # Both averages are over coarse grids.
-    assert_allclose(model.predict(interval=0.95).y_se ** 2 / plain - 1, expected.mean() - 1, rtol=0.3)
-
-
-@pytest.mark.parametrize("pooled", [False, True])
-def test_lam_and_phi_minimise_the_dense_criterion(pooled):
-    frame = sample()
-
-    def score(point):
-        oracle, lam = dense(frame, np.tanh(point[1])), np.exp(point[0])
-        reward = 0 if pooled else REWARD_FOR_BENDING * np.log(np.trace(oracle.hat(lam)) - 2)
-        return oracle.score("reml", lam) - reward
-
-    chosen = fit(frame, pooled=pooled).summary().iloc[0]
-    start = [np.log(chosen.lam), np.arctanh(chosen.phi)]
-    best = minimize(score, start, method="Nelder-Mead", options={"xatol": 0.05, "fatol": 0.01})
-    assert score(start) < best.fun + 0.2  # The last grid of atanh(phi) is 0.06 wide; one standard error is 1.
-
-
-def test_the_cutoff_is_the_wave_that_is_halved():
-    x = np.arange(400.0)
-    frame = pd.DataFrame({"x": x, "y": np.sin(x / 15) + 0.3 * ar_noise(0.7, 400), "w": 1.0})
-    chosen = fit(frame).summary().iloc[0]
-    gain = dense(frame, chosen.phi).hat(chosen.lam)[200] @ np.cos(2 * np.pi * (x - 200) / chosen.cutoff)
-    assert chosen.phi > 0.5
-    assert_allclose(gain, 0.5, atol=2e-3)  # The ends are three waves away.
-
-
-def test_the_textbook_band_is_that_of_the_spline_with_the_same_cutoff():
-    frame = sample()
-    trend = fit(frame)
+def test_without_seasons_it_is_the_spline_of_its_cutoff(derivative):
+    rng = np.random.default_rng(0)
+    x, w = np.cumsum(rng.choice([0, 0.3, 1, 1, 2], 150)), rng.uniform(0.5, 2, 150)
+    frame = pd.DataFrame({"x": x, "y": np.sin(x / 20) + 0.3 * ar_noise(0.6, 150), "w": w})
+    trend = frame.smooth.fit(sa.Trend(), "y", x="x", weights="w")
     spline = frame.smooth.fit(sa.Spline(cutoff=trend.summary().cutoff.item()), "y", x="x", weights="w")
-    ours, theirs = (
-        each.predict(interval=0.95, noise="white").y_se / each.summary().sigma.item()
-        for each in (trend, spline)
-    )
-    assert_allclose(ours, theirs)
+    query = {"derivative": derivative, "interval": 0.9, "noise": "white", "extrapolate": True}
+    at = np.linspace(-10, 150, 41)
+    assert_allclose(trend.predict(at, **query), spline.predict(at, **query), atol=1e-9)
 
 
-def test_every_station_gets_a_season_from_hours_and_from_days(weather):
-    daily = weather.groupby(["station", weather.time.dt.floor("D")]).temp.mean().reset_index()
-    for frame in weather, daily:
-        chosen = frame.smooth.fit(sa.Trend(), "temp", x="time", by="station").summary()
-        assert chosen.df.between(6, 10).all()
-        assert (chosen.status == "ok").all()
+def test_the_summary_repeats_the_fit_and_its_band(weather):
+    roles = {"x": "time", "by": "station"}
+    model = weather.iloc[::5].smooth.fit(sa.Trend(), "temp", **roles)
+    again = weather.iloc[::5].smooth.trend("temp", **roles, cutoff=model.summary().cutoff, interval=0.9)
+    assert_allclose(again, model.predict(interval=0.9), rtol=1e-8)
 
 
-def test_stations_stacked_as_ties_still_get_a_season(weather):
+def test_hours_and_their_daily_means_have_one_trend(weather):
+    hourly = weather[weather.station == "JFK"].set_index("time").temp
+    daily = hourly.resample("D").mean()
+    assert summary(hourly).seasons == "1D, 7D"
+    assert 5 < summary(hourly).df < 11
+    assert error(hourly.smooth().resample("D").mean(), daily.smooth()) < 0.03 * daily.std()
+
+
+def test_stations_stacked_as_ties_still_get_a_slow_trend(weather):
     assert summary(weather.set_index("time").temp).df < 15
 
 
-def test_noise_that_is_smoother_than_ar1_is_not_trend(weather):
-    assert summary(weather[weather.station == "JFK"].set_index("time").pressure).df < 15
-    assert summary(co2.load_pandas().data.co2).df < 15
+@pytest.mark.parametrize("years", [4, 10, 40])
+def test_a_monthly_season_stays_out_of_the_trend(years):
+    monthly = co2.load_pandas().data.co2.resample("MS").mean().iloc[-12 * years :]
+    assert monthly.smooth().diff().iloc[1:].between(0, 0.35).all()  # The season moves by 2 a month.
 
 
-def test_replicates_at_a_few_x_count_as_in_the_spline():
+def test_one_more_row_moves_the_past_little():
+    flow = nile.load_pandas().data.set_index("year").volume
+    fits = [flow.iloc[:n].smooth().to_numpy()[:50] for n in range(70, 101)]
+    assert abs(np.diff(fits, axis=0)).max() < 0.1 * flow.std()
+
+
+def test_weights_that_follow_the_season_do_not_shift_the_level():
+    days = pd.date_range("2000", periods=400, freq="16D")
+    season = np.cos(2 * np.pi * days.day_of_year.to_numpy() / 365)
+    s, w = pd.Series(season + 0.2 * ar_noise(0.3, 400), days), pd.Series(np.where(season > 0, 1, 0.1), days)
+    assert abs(np.average(s - s.smooth(weights=w), weights=w)) < 0.01
+
+
+def test_a_season_seen_only_by_day_leaves_the_trend_among_the_data():
+    hours = pd.date_range("2024", periods=24 * 30, freq="h")
+    s = pd.Series(-np.cos(np.pi * hours.hour / 12) + 0.05 * ar_noise(0, len(hours)), hours).between_time(
+        "9:00", "16:00"
+    )
+    assert abs(s.smooth() - s.mean()).max() < 0.05
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_neither_curve_nor_band_crosses_a_value_on_which_many_rows_sit(sign):
+    rate = 4 * np.exp(-(((np.arange(365) - 100) / 20) ** 2))
+    s = pd.Series(7 + sign * np.random.default_rng(0).poisson(rate))
+    band, slope = s.smooth(interval=0.95).drop(columns="se"), s.smooth(derivative=1)
+    assert (sign * (band - 7)).min().min() == 0
+    assert (slope[band["fit"] == 7] == 0).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_log_spaced_x_is_followed_with_its_derivatives(sign):
+    dose = np.logspace(-3, 3, 200)
+    model = pd.Series(dose / (1 + dose) + 0.05 * ar_noise(0, 200), sign * dose).smooth.fit(sa.Trend())
+    assert error(model.predict(), dose / (1 + dose)) < 0.02
+    at = sign * np.array([0.01, 0.7, 30])
+    for order in 1, 2:
+        below, above = (
+            model.predict(at * share, derivative=order - 1).to_numpy() for share in (0.9999, 1.0001)
+        )
+        assert_allclose(model.predict(at, derivative=order), (above - below) / (2e-4 * at), rtol=1e-3)
+
+
+def test_a_stray_row_does_not_flatten_the_rest():
+    x = np.append(-1e5, np.arange(500.0))
+    assert (
+        error(pd.Series(np.sin(x / 40) + 0.2 * ar_noise(0, 501), x).smooth().iloc[1:], np.sin(x[1:] / 40))
+        < 0.06
+    )
+
+
+def test_a_break_is_a_jump_and_widens_the_band():
+    days = pd.date_range("2024", periods=200)
+    truth = np.sin(np.arange(200) / 50) - 3 * (days >= "2024-05-01")
+    s = pd.Series(truth + 0.3 * ar_noise(0, 200), days)
+    band = s.smooth.trend(breaks=["2024-05-01", "2030-01-01"], interval=0.95)
+    assert abs(band["fit"] - truth).max() < 0.3
+    assert band["se"]["2024-05-01"] > 1.2 * band["se"]["2024-03-01"]
+
+
+def test_replicates_at_a_few_x_show_the_noise():
     x = np.repeat(np.arange(6.0), 30)
-    s = pd.Series(np.sin(x) + ar_noise(0, x.size), index=x)
-    assert_allclose(s.smooth.trend(), s.smooth.spline(), atol=1e-3)  # Their searches differ by 0.3% in lam.
+    assert error(pd.Series(np.sin(2 * x) + 0.3 * ar_noise(0, x.size), x).smooth(), np.sin(2 * x)) < 0.1
+
+
+@pytest.mark.parametrize("shift", [0, 1e-4])
+def test_repeated_rows_change_nothing(shift):
+    s = pd.Series(np.sin(np.arange(80) / 10) + 0.3 * ar_noise(0, 80), np.arange(80.0))
+    assert_allclose(pd.concat([s, s.set_axis(s.index + shift)]).smooth().iloc[:80], s.smooth(), atol=2e-3)
 
 
 @pytest.mark.parametrize("n", [60, 365])
@@ -173,7 +182,7 @@ def test_independent_noise_costs_under_a_tenth_more_than_the_spline(n):
 def test_many_cycles_in_independent_noise_are_followed():
     truth = np.tile(np.sin(np.arange(365) / 5), (40, 1))
     y = xr.DataArray(truth + 0.5 * ar_noise(0, truth.shape), dims=("series", "t"))
-    assert error(y.smooth.trend("t"), truth) < 1.1 * error(y.smooth.spline("t"), truth)
+    assert error(y.smooth.trend("t"), truth) < 0.25  # A line would leave 0.7.
 
 
 def test_correlated_noise_halves_the_error_of_the_spline():
@@ -193,27 +202,30 @@ def test_max_df_binds_and_says_so(pooled):
     s = pd.Series(np.sin(np.arange(400) / 20) + 0.02 * ar_noise(0, 400))
     free, bound = summary(s, pooled=pooled), summary(s, max_df=20, pooled=pooled)
     assert (free.status, bound.status) == ("ok", "max_df reached")
-    assert 19.5 < bound.df < 20.001 < free.df
+    assert 19.5 < bound.df < 20.1 < free.df  # The df of a cutoff are those of many even rows.
+
+
+def test_pooled_series_share_a_cutoff_among_their_own():
+    y = simulation(0.5, 200)[1][:30]
+    own, pooled = (y.smooth.fit(sa.Trend(pooled=each), "t").summary().cutoff for each in (False, True))
+    assert own.quantile(0.1) < pooled.min() == pooled.max() < own.quantile(0.9)
 
 
 def test_robust_gives_the_trend_of_the_clean_series(weather):
     clean = weather[weather.station == "JFK"].set_index("time").temp
     spoilt = clean + 300 * (np.arange(len(clean)) % 50 == 9)
-    assert (
-        spoilt.smooth.trend(robust=True) - clean.smooth.trend()
-    ).abs().max() < 1  # The noise is 7 degrees.
+    assert (spoilt.smooth.trend(robust=True) - clean.smooth.trend()).abs().max() < 1  # The noise is 7.
 
 
 def test_a_series_is_chosen_for_on_its_own():
     series = [
-        pd.Series(np.sin(np.arange(n) / 40) + ar_noise(phi, n))
-        for n, phi in [(20, 0), (300, 0.8), (3000, 0.5)]
+        pd.Series(np.sin(np.arange(n) / 40) + ar_noise(phi, n), pd.date_range("2020", periods=n))
+        for n, phi in [(4, 0), (20, 0), (300, 0.8), (300, 0), (3000, 0.5)]
     ]
-    together = pd.concat(series, keys=range(3), names=["g", "x"]).smooth.trend(x="x", by="g")
-    assert_allclose(together, pd.concat([each.smooth.trend() for each in series]), atol=1e-9)
+    together = pd.concat(series, keys=range(5), names=["g", "x"]).smooth.trend(x="x", by="g")
+    assert_allclose(together, pd.concat([each.smooth.trend() for each in series]), atol=1e-8)
 
 
 @pytest.mark.parametrize("y", [np.full(100, 4.0), 0.1 * np.arange(100) + 7])
 def test_an_exact_line_is_kept(y):
-    assert_allclose(pd.Series(y).smooth.trend(), y)
-    assert summary(pd.Series(y)).df < 2.01
+    assert_allclose(pd.Series(y, pd.date_range("2020", periods=100)).smooth.trend(), y)

@@ -8,20 +8,20 @@ import numpy as np
 
 from ..base import FamilyName, Fit, Kind, Smoother
 from ..batch import Batch, Predictor
-from ..settings import Length, check_integer, check_length, suggestion
+from ..settings import Length, check_integer, suggestion
 from .fit import fit_additive
 from .formula import Formula
-from .seasons import Seasons, as_seasons, cycles_of
+from .seasons import Seasons, as_seasons, cycles_of, keep_what_recurs
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Additive(Smoother):
     """A generalised additive model: an intercept plus a term for each predictor, through the family's link.
 
-    A number or a time gets a penalised cubic spline; a category, boolean or text gets an effect for each level. The
-    smoothness of all terms is chosen together by REML, and a term can shrink to a line or to nothing. With one time
-    predictor, the choice and the bands allow for AR(1) noise along it. A row with a missing predictor, or with a
-    level that its series never had, gives NaN.
+    A number or a time gets a penalised cubic spline; a category, boolean or text gets an effect for each
+    level. The smoothness of all terms is chosen together by REML, and a term can shrink to a line or to
+    nothing. With one time predictor, the choice and the bands allow for AR(1) noise along it. A row with a
+    missing predictor, or with a level that its series never had, gives NaN.
 
     Parameters
     ----------
@@ -30,8 +30,8 @@ class Additive(Smoother):
     period : dict, optional
         The period of each cyclic predictor, such as ``{"direction": 360}``.
     seasons : list of lengths or "auto", optional
-        Seasons of the one time predictor, such as ``["7D", "1Y"]``, which may drift. ``"auto"`` takes each of the
-        day, the week and the year that is sampled and repeats at least twice.
+        Seasons of the one time predictor, such as ``["7D", "1Y"]``, which may drift. ``"auto"`` takes each of
+        the day, the week and the year that is sampled and repeats at least twice.
     interactions : list of pairs of names, optional
         Two numbers get a smooth surface, and a number with a category gets a curve for each level.
     segments : int or dict, optional
@@ -82,18 +82,24 @@ class Additive(Smoother):
 
     def __post_init__(self) -> None:
         if self.period is not None and not isinstance(self.period, Mapping):
-            raise TypeError(f"period must name each cyclic predictor, as in {{'hour': 24}}; got {self.period!r}.")
+            raise TypeError(
+                f"period must name each cyclic predictor, as in {{'hour': 24}}; got {self.period!r}."
+            )
         super().__post_init__()
         for count in self.segments.values() if isinstance(self.segments, Mapping) else [self.segments]:
             if count is not None:
                 check_integer("segments", count, 1)
         pairs = tuple(tuple(pair) if isinstance(pair, list | tuple) else () for pair in self.interactions)
-        if any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs) or len(set(map(frozenset, pairs))) < len(pairs):
+        if any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs) or len(
+            set(map(frozenset, pairs))
+        ) < len(pairs):
             raise ValueError(
-                f"interactions must be a list of different pairs, such as [('a', 'b')]; got {self.interactions!r}."
+                f"interactions must list different pairs, as in [('a', 'b')]; got {self.interactions!r}."
             )
         linear = (self.linear,) if isinstance(self.linear, str) else tuple(self.linear)
-        vars(self).update(linear=linear, interactions=pairs, seasons=as_seasons(self.seasons), period=self.period or None)
+        vars(self).update(
+            linear=linear, interactions=pairs, seasons=as_seasons(self.seasons), period=self.period or None
+        )
 
     @property
     def overhead(self) -> int:
@@ -107,7 +113,8 @@ class Additive(Smoother):
         return "intercept", *self.formula(predictors).names
 
     def fit(self, batch: Batch) -> Fit:
-        return fit_additive(self.formula(batch.predictors), batch)
+        formula = self.formula(batch.predictors)
+        return fit_additive(formula, keep_what_recurs(batch, formula.cycles, formula.time or 0))
 
     def formula(self, predictors: Sequence[Predictor]) -> Formula:
         """Find the predictors that the settings name."""
@@ -117,13 +124,17 @@ class Additive(Smoother):
             if str(name) not in names:
                 raise KeyError(f"{setting} names {name!r}, but x is {names}.{suggestion(name, names)}")
             if predictors[names.index(str(name))].levels is not None and not takes_factor:
-                raise ValueError(f"{setting} names {name!r}, which is a category. Leave it out, or make it a number.")
+                raise ValueError(
+                    f"{setting} names {name!r}, which is a category. Leave it out, or make it a number."
+                )
             return names.index(str(name))
 
         linear = frozenset(find("linear", name) for name in self.linear)
         periods: dict[int, Any] = {find("period", name): cycle for name, cycle in (self.period or {}).items()}
         for index in linear & periods.keys():
-            raise ValueError(f"{names[index]!r} cannot be both linear and cyclic. Take it out of linear or of period.")
+            raise ValueError(
+                f"{names[index]!r} cannot be both linear and cyclic. Take it out of linear or of period."
+            )
         if isinstance(self.segments, Mapping):
             segments = {find("segments", name): count for name, count in self.segments.items()}
         else:
@@ -141,7 +152,9 @@ class Additive(Smoother):
             isinstance(self.seasons, tuple),
         )
         if len({"intercept", *formula.names}) <= len(formula.names):
-            raise ValueError(f"The terms {['intercept', *formula.names]} need different names. Rename a predictor.")
+            raise ValueError(
+                f"The terms {['intercept', *formula.names]} need different names. Rename a predictor."
+            )
         return formula
 
     def _time_among(self, predictors: Sequence[Predictor]) -> int | None:

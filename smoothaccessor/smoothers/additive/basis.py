@@ -9,11 +9,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, compiled_sum, subroutine
+from ..compiled import compiled_sum, subroutine
 from ..lanes import LANES, formula
-from .matrices import blocks_for
+from .matrices import blocks_for, in_place
 
 TILE = 128
 """Rows that are expanded at once."""
@@ -42,7 +43,8 @@ class Basis(NamedTuple):
     """Of each term."""
     run_lengths: Ints
     seasons: Ints
-    """For each: the input of its phase, that of time, the first parameter, the first of its harmonics and their
+    """For each: the input of its phase, that of time, the first parameter, the first of its harmonics and
+    their
     count, the count of those that drift, and the count of the cosines by which they do."""
     harmonics: Ints
     parameters: Floats
@@ -52,29 +54,36 @@ class Basis(NamedTuple):
 
 
 class Tile(NamedTuple):
-    starts: Ints
+    starts: NDArray[np.uint64]
     """The first column of each run, by (run, row)."""
     values: Floats
     """By (run, row, 4)."""
     dense: Floats
     """By (row, block, lane)."""
+    outer_starts: NDArray[np.uint64]
+    outer: Floats
+    """The `starts` and `values` of the outer margin of a product."""
+    waves: Floats
+    """One row's harmonics, and their two derivatives."""
 
 
 @subroutine
-def new_tile(basis: Basis, copies: int) -> Tile:
-    runs = copies * len(basis.run_lengths)
+def new_tile(basis: Basis, runs: int) -> Tile:
     return Tile(
         np.zeros((runs, TILE + 1), np.uint64),
         np.zeros((runs, TILE + 1, 4)),
         np.zeros((TILE + 1, blocks_for(basis.dense), LANES)),
+        np.zeros((1, TILE + 1), np.uint64),
+        np.zeros((1, TILE + 1, 4)),
+        np.zeros((3, basis.dense)),
     )
 
 
-@compiled
+@in_place
 def expand(basis: Basis, design: int, inputs: Floats, derivative: int, tile: Tile) -> None:
     """Fill a tile with the rows for some inputs. A derivative is along the one predictor."""
     parameters, count, run = basis.parameters[design], len(inputs), 0
-    outer_starts, outer = np.empty(count, np.uint64), np.empty((count, 4))
+    outer_starts, outer = tile.outer_starts[0], tile.outer[0]
     for term in range(len(basis.margins)):
         first, second = basis.margins[term, 0], basis.margins[term, 1]
         starts, values, column = tile.starts[run], tile.values[run], np.uint64(basis.first_column[term])
@@ -89,16 +98,22 @@ def expand(basis: Basis, design: int, inputs: Floats, derivative: int, tile: Til
                     for place in range(4):
                         tile.values[run + copy, row, place] = values[row, place] * outer[row, copy]
         run += copies
-    dense, filled = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES), 0
+    dense, filled = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES), np.int64(0)
     for season in basis.seasons:
         harmonics = basis.harmonics[season[3] : season[3] + season[4]]
-        _season(season, harmonics, parameters[season[2] :], inputs, derivative, dense, filled)
+        _season(season, harmonics, parameters[season[2] :], inputs, derivative, tile.waves, dense, filled)
         filled += 2 * (season[4] + season[5] * season[6])
 
 
-@subroutine
+@in_place
 def _margin(
-    margin: Ints, parameters: Floats, inputs: Floats, derivative: int, column: int, starts: Ints, values: Floats
+    margin: Ints,
+    parameters: Floats,
+    inputs: Floats,
+    derivative: int,
+    column: np.uint64,
+    starts: NDArray[np.uint64],
+    values: Floats,
 ) -> None:
     shape, source, own = margin[0], np.uint64(margin[1] % inputs.shape[1]), parameters[margin[2] :]
     if shape == Shape.SPLINE:
@@ -129,7 +144,7 @@ def _segment_of(knots: Floats, segments: int, x: float) -> int:
     low, count = 0, segments
     while count > 1:
         half = count >> 1
-        low += half & -np.int64(knots[np.uint64(low + half + 3)] <= x)
+        low += half & -int(knots[np.uint64(low + half + 3)] <= x)
         count -= half
     return np.uint64(low)  # type: ignore[return-value]
 
@@ -144,7 +159,11 @@ def _bsplines(knots: Floats, segment: int, x: float, derivative: int) -> tuple[f
     left, right = (1 - rising) / (d - b), rising / (e - c)
     if derivative == 2:
         scale = 6.0 * (beyond == 0)
-        first, second, third = -scale * left / (d - a), scale * (left - right) / (e - b), scale * right / (f - c)
+        first, second, third = (
+            -scale * left / (d - a),
+            scale * (left - right) / (e - b),
+            scale * right / (f - c),
+        )
         return -first, first - second, second - third, third
     first = (d - at) * left / (d - a)
     second = ((at - b) * left + (e - at) * right) / (e - b)
@@ -152,19 +171,31 @@ def _bsplines(knots: Floats, segment: int, x: float, derivative: int) -> tuple[f
     if derivative == 1:
         return -3 * first, 3 * (first - second), 3 * (second - third), 3 * third
     at += 3 * beyond
-    return (d - at) * first, (at - a) * first + (e - at) * second, (at - b) * second + (f - at) * third, (at - c) * third
+    return (
+        (d - at) * first,
+        (at - a) * first + (e - at) * second,
+        (at - b) * second + (f - at) * third,
+        (at - c) * third,
+    )
 
 
-@subroutine
+@in_place
 def _season(
-    season: Ints, harmonics: Ints, parameters: Floats, inputs: Floats, derivative: int, dense: Floats, column: int
+    season: Ints,
+    harmonics: Ints,
+    parameters: Floats,
+    inputs: Floats,
+    derivative: int,
+    waves: Floats,
+    dense: Floats,
+    column: np.int64,
 ) -> None:
     """Write the harmonics, and then the slowest of them times each cosine of time.
 
-    The parameters are the first time, the span, the period, and the offset of each harmonic's cosine and sine.
+    The parameters are the first time, the span, the period, and the offset of each harmonic's cosine and
+    sine.
     """
     origin, span, speed = parameters[0], parameters[1], math.tau / parameters[2]
-    waves = np.empty((3, 2 * len(harmonics)))
     steady, drifting = np.uint64(2 * season[4]), np.uint64(2 * season[5])
     for row in range(len(inputs)):
         angle = math.tau * inputs[row, season[0]]
@@ -177,7 +208,10 @@ def _season(
             if derivative:
                 rate = order * speed
                 waves[1, 2 * index], waves[1, 2 * index + 1] = -rate * wave.imag, rate * wave.real
-                waves[2, 2 * index], waves[2, 2 * index + 1] = -rate * rate * wave.real, -rate * rate * wave.imag
+                waves[2, 2 * index], waves[2, 2 * index + 1] = (
+                    -rate * rate * wave.real,
+                    -rate * rate * wave.imag,
+                )
         place = np.uint64(column)
         for j in range(steady):
             dense[row, place + j] = waves[derivative, j]
@@ -191,9 +225,14 @@ def _season(
             for j in range(drifting):
                 dense[row, place + j] = waves[derivative, j] * slow.real
             if derivative:
-                slope, bend = -order * pace * slow.imag, -((order * pace) ** 2) * slow.real * (derivative == 2)
+                slope, bend = (
+                    -order * pace * slow.imag,
+                    -((order * pace) ** 2) * slow.real * (derivative == 2),
+                )
                 for j in range(drifting):
-                    dense[row, place + j] += derivative * waves[derivative - 1, j] * slope + waves[0, j] * bend
+                    dense[row, place + j] += (
+                        derivative * waves[derivative - 1, j] * slope + waves[0, j] * bend
+                    )
             place += drifting
 
 
@@ -210,7 +249,7 @@ def values_at(
     results: Floats,
 ) -> None:
     """Evaluate a part of each series' rows. The series from one of `leaders` to the next have equal rows."""
-    tile = new_tile(basis, 1)
+    tile = new_tile(basis, len(basis.run_lengths))
     dense = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES)
     for group in range(len(leaders) - 1):
         leader = leaders[group]
@@ -245,7 +284,11 @@ def variances_at(
     results: Floats,
 ) -> None:
     """Find the quadratic form of a part of each series' rows."""
-    tile, runs, width = new_tile(basis, 1), len(basis.run_lengths), np.uint64(basis.dense)
+    tile, runs, width = (
+        new_tile(basis, len(basis.run_lengths)),
+        len(basis.run_lengths),
+        np.uint64(basis.dense),
+    )
     dense = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES)
     for series in range(len(design_of)):
         rows, own = inputs[offsets[series] : offsets[series + 1]][part[0] : part[1]], covariance[series]

@@ -4,9 +4,10 @@ Independent noise has the precision W, the diagonal of the weights. AR(1) noise 
 
     Q(phi) = (1 - phi)^2 W + phi D' L D + phi (1 - phi) E
 
-D takes the differences of neighbours in time, and L weighs each by the smaller of their weights, over their distance
-in steps. E gives each row the share of its weight that it lacks in links. With equal weights and steps this is exactly
-AR(1). Since the weights never scale what is carried from row to row, they cannot bias the level.
+D takes the differences of neighbours in time, and L weighs each by the smaller of their weights, over their
+distance in steps. E gives each row the share of its weight that it lacks in links. With equal weights and
+steps this is exactly AR(1). Since the weights never scale what is carried from row to row, they cannot bias
+the level.
 """
 
 import math
@@ -15,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
+from ..compiled import compiled, compiled_sum
 from ..lanes import LANES, formula
 from .basis import TILE, Basis, Tile, expand, new_tile
-from .matrices import add_product
+from .matrices import add_product, in_place
 
 ATANH_PHI_STEP = 0.18
 PHI_GRID = np.tanh(ATANH_PHI_STEP * np.arange(16))
@@ -49,7 +50,10 @@ def mixture(phi: float) -> tuple[float, float, float]:
 
 @compiled
 def link_neighbours(time: Floats, w: Floats, offsets: Ints, steps: Floats) -> tuple[Floats, Floats]:
-    """Return the diagonals of W, L and E, and each series' `log_det`. A row that shares its time has no links."""
+    """Return the diagonals of W, L and E, and each series' `log_det`.
+
+    A row that shares its time has no links.
+    """
     weights, log_det = np.zeros((3, len(w))), np.zeros((len(steps), len(PHI_GRID)))
     inverse, product = np.empty(len(PHI_GRID)), np.empty(len(PHI_GRID))
     for series in range(len(steps)):
@@ -71,12 +75,23 @@ def link_neighbours(time: Floats, w: Floats, offsets: Ints, steps: Floats) -> tu
             inverse[index], product[index] = 0.0, 1.0
         for row in range(start, stop):
             if w[row] > 0:
-                before, after = weights[1, row] / w[row], weights[1, row + 1] / w[row] if row + 1 < stop else 0.0
-                coupling, edge = before * weights[1, row] / w[row - 1] if before else 0.0, weights[2, row] / w[row]
+                before, after = (
+                    weights[1, row] / w[row],
+                    weights[1, row + 1] / w[row] if row + 1 < stop else 0.0,
+                )
+                coupling, edge = (
+                    before * weights[1, row] / w[row - 1] if before else 0.0,
+                    weights[2, row] / w[row],
+                )
                 for index in range(len(PHI_GRID)):
                     phi = PHI_GRID[index]
                     mix = mixture(phi)
-                    pivot = mix[0] + mix[1] * (before + after) + mix[2] * edge - phi * phi * coupling * inverse[index]
+                    pivot = (
+                        mix[0]
+                        + mix[1] * (before + after)
+                        + mix[2] * edge
+                        - phi * phi * coupling * inverse[index]
+                    )
                     inverse[index] = 1 / pivot
                     product[index] *= pivot
             if (stop - 1 - row) % 64 == 0:
@@ -103,7 +118,11 @@ def accumulate(
 
     `inputs`, `weights` and `offsets` are those of the `leaders`, the first series of each design.
     """
-    tile, picked = new_tile(basis, 1), new_tile(basis, 2)
+    n_runs, zero = (
+        len(basis.run_lengths),
+        int(np.int64(0)),
+    )  # A literal would have each step compiled once more.
+    tile, picked = new_tile(basis, n_runs), new_tile(basis, 2 * n_runs)
     blocks, parts = tile.dense.shape[1], len(weights)
     dense, weighted = tile.dense.reshape(TILE + 1, blocks * LANES), np.zeros(tile.dense.shape)
     among_dense = np.empty((blocks * LANES, blocks, LANES))
@@ -114,18 +133,22 @@ def accumulate(
             # The tile opens with the row before its own, which a difference needs.
             first, stop = max(begin - 1, 0), min(begin + TILE, size)
             rows, count, own = offsets[design] + first, stop - first, begin - first
-            expand(basis, design, inputs[rows : rows + count], 0, tile)
+            expand(basis, design, inputs[rows : rows + count], zero, tile)
             for kind in range(parts):
                 w = weights[kind, rows : rows + count]
                 if basis.dense or kind:
                     kept = _pick(basis, tile, w, own, kind == 1, picked, picked_w)
                     runs = len(basis.run_lengths) * (1 + (kind == 1))
-                    _add_sparse(basis, picked, runs, picked_w, 0, kept, sums.gram[design, kind])
-                    _add_dense(basis, picked, runs, picked_w, kept, weighted, among_dense, sums.gram[design, kind])
+                    _add_sparse(basis, picked, runs, picked_w, zero, kept, sums.gram[design, kind])
+                    _add_dense(
+                        basis, picked, runs, picked_w, kept, weighted, among_dense, sums.gram[design, kind]
+                    )
                 else:
                     for row in range(count):
                         picked_w[row] = w[row]
-                    _add_sparse(basis, tile, len(basis.run_lengths), picked_w, own, count, sums.gram[design, 0])
+                    _add_sparse(
+                        basis, tile, len(basis.run_lengths), picked_w, own, count, sums.gram[design, 0]
+                    )
 
             for series in range(leaders[design], leaders[design + 1]):
                 values = y[y_offsets[series] + first :]
@@ -153,8 +176,10 @@ def accumulate(
                                         moments[column + place] += amount * tile.values[run, row, place]
 
 
-@subroutine
-def _pick(basis: Basis, tile: Tile, w: Floats, own: int, differences: bool, picked: Tile, picked_w: Floats) -> int:
+@in_place
+def _pick(
+    basis: Basis, tile: Tile, w: Floats, own: int, differences: bool, picked: Tile, picked_w: Floats
+) -> int:
     """Copy the rows that have weight, or their differences from the rows before, and count them."""
     kept, runs = 0, len(basis.run_lengths)
     for row in range(own, len(w)):
@@ -166,18 +191,23 @@ def _pick(basis: Basis, tile: Tile, w: Floats, own: int, differences: bool, pick
                         tile.dense[row, block, lane] + sign * tile.dense[before, block, lane]
                     )
             for run in range(runs):
-                picked.starts[run, kept], picked.starts[runs + run, kept] = tile.starts[run, row], tile.starts[run, before]
+                picked.starts[run, kept], picked.starts[runs + run, kept] = (
+                    tile.starts[run, row],
+                    tile.starts[run, before],
+                )
                 merges = tile.starts[run, row] == tile.starts[run, before]
                 for place in range(4):
                     earlier = sign * tile.values[run, before, place]
-                    picked.values[run, kept, place] = tile.values[run, row, place] + (earlier if merges else 0.0)
+                    picked.values[run, kept, place] = tile.values[run, row, place] + (
+                        earlier if merges else 0.0
+                    )
                     picked.values[runs + run, kept, place] = 0.0 if merges else earlier
             picked_w[kept] = w[row]
             kept += 1
     return kept
 
 
-@subroutine
+@in_place
 def _add_sparse(basis: Basis, tile: Tile, runs: int, w: Floats, start: int, stop: int, gram: Floats) -> None:
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     for left in range(runs):
@@ -198,7 +228,7 @@ def _add_sparse(basis: Basis, tile: Tile, runs: int, w: Floats, start: int, stop
                         gram[i + place, j + three] += scale * d
 
 
-@subroutine_sum
+@in_place
 def _add_dense(
     basis: Basis, tile: Tile, runs: int, w: Floats, count: int, weighted: Floats, among: Floats, gram: Floats
 ) -> None:
@@ -206,7 +236,7 @@ def _add_dense(
     blocks, width = tile.dense.shape[1], np.uint64(basis.dense)
     if count == 0 or blocks == 0:
         return
-    dense, flat = tile.dense.reshape(TILE + 1, -1), weighted.reshape(TILE + 1, -1)
+    dense, flat = tile.dense.reshape(TILE + 1, blocks * LANES), weighted.reshape(TILE + 1, blocks * LANES)
     for row in range(count):
         for j in range(width):
             flat[row, j] = w[row] * dense[row, j]
@@ -216,7 +246,7 @@ def _add_dense(
                 if value != 0:
                     for j in range(width):
                         gram[i, j] += value * flat[row, j]
-    square = among.reshape(len(among), -1)
+    square = among.reshape(len(among), len(among))
     for i in range(basis.dense):
         for j in range(np.uint64(len(square))):
             square[i, j] = 0.0

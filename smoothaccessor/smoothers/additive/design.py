@@ -1,7 +1,7 @@
 """The terms of a model, for series whose terms have equal sizes; and the cross-products of its rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate as running_totals
 from itertools import pairwise
@@ -24,7 +24,10 @@ TASK_WORK = 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A margin, or the tensor product of two. A product has a variance for each pair of theirs (Wood et al. 2013)."""
+    """A margin, or the tensor product of two.
+
+    A product has a variance for each pair of theirs (Wood et al. 2013).
+    """
 
     name: str
     inner: Margin
@@ -78,7 +81,9 @@ class Design(PicklesFields):
     @cached_property
     def slices(self) -> list[slice]:
         """The coefficients of each of `blocks`."""
-        return [slice(*ends) for ends in pairwise(running_totals((each.size for each in self.blocks), initial=0))]
+        return [
+            slice(*ends) for ends in pairwise(running_totals((each.size for each in self.blocks), initial=0))
+        ]
 
     @property
     def size(self) -> int:
@@ -93,9 +98,17 @@ class Design(PicklesFields):
         prior = Prior(
             np.zeros((self.count, count, self.size)), np.empty((count, 2), np.int64), np.ones(self.size, bool)
         )
-        owned = ((own, shape) for block, own in zip(self.blocks, self.slices, strict=True) for shape in block.priors)
+        owned = (
+            (own, shape)
+            for block, own in zip(self.blocks, self.slices, strict=True)
+            for shape in block.priors
+        )
         for index, (own, shape) in enumerate(owned):
-            prior.shapes[:, index, own], prior.spans[index], prior.is_fixed[own] = shape, (own.start, own.stop), False
+            prior.shapes[:, index, own], prior.spans[index], prior.is_fixed[own] = (
+                shape,
+                (own.start, own.stop),
+                False,
+            )
         return prior
 
     @cached_property
@@ -109,13 +122,26 @@ class Design(PicklesFields):
         # The inputs after the predictors are counted from the end, in the order of `inputs`.
         extra = iter(range(-len(self._cyclic_margins) - len(self.seasons), 0))
         margins = [
-            (each.shape, next(extra) if each.cycle else each.predictor, add(each.parameters), each.transform.shape[1])
+            (
+                each.shape,
+                next(extra) if each.cycle else each.predictor,
+                add(each.parameters),
+                each.transform.shape[1],
+            )
             for term in self.terms
             for each in (term.outer, term.inner)
         ]
         firsts = running_totals((len(each.harmonics) for each in self.seasons), initial=0)
         seasons = [
-            (next(extra), each.predictor, add(each.parameters), first, len(each.harmonics), each.drifting, each.cosines)
+            (
+                next(extra),
+                each.predictor,
+                add(each.parameters),
+                first,
+                len(each.harmonics),
+                each.drifting,
+                each.cosines,
+            )
             for each, first in zip(self.seasons, firsts, strict=False)
         ]
         dense = sum(each.size for each in self.seasons)
@@ -157,7 +183,9 @@ class Design(PicklesFields):
         result = np.empty((*sums.shape[:2], self.size))
         result[..., self.size - self.basis.dense :] = sums[..., : self.basis.dense]
         for own, columns, transform in self._transforms():
-            result[..., own] = sums[..., columns] @ (transform if len(transform) == 1 else transform[design_of])
+            result[..., own] = sums[..., columns] @ (
+                transform if len(transform) == 1 else transform[design_of]
+            )
         return result
 
     def cross_products(self, batch: Batch, is_leader: Flags, centres: Floats) -> CrossProducts:
@@ -173,7 +201,11 @@ class Design(PicklesFields):
         design_of, kinds, width = is_leader.cumsum() - 1, len(weights), basis.width
 
         def add_up(part: tuple[int, int]) -> CrossProducts:
-            shapes = (self.count, kinds, width, width), (batch.n_series, kinds, width), (batch.n_series, kinds)
+            shapes = (
+                (self.count, kinds, width, width),
+                (batch.n_series, kinds, width),
+                (batch.n_series, kinds),
+            )
             sums = CrossProducts(design_of, np.zeros(0), np.zeros((0, 0)), *map(np.zeros, shapes))
             rows = inputs, frozen(weights), leading.offsets, batch.y, batch.offsets, frozen(centres)
             accumulate(basis, leaders, *rows, part, sums)
@@ -191,7 +223,9 @@ class Design(PicklesFields):
         """Call `work` for up to `most` ranges of positions within each series, on threads."""
         longest = max(int(points.sizes.max()), 1)
         rows = TASK_WORK // (self.basis.dense + 4 * len(self.basis.run_lengths))
-        return parallel_map(work, [(part.start, part.stop) for part in spans(longest, max(rows, -(-longest // most)))])
+        return parallel_map(
+            work, [(part.start, part.stop) for part in spans(longest, max(rows, -(-longest // most)))]
+        )
 
     @property
     def _cyclic_margins(self) -> list[Margin]:
@@ -214,7 +248,10 @@ def _run_length(margin: Margin) -> int:
 
 
 def _in_time_order(batch: Batch, time: int) -> Batch:
-    """Sort each series by time. Where times repeat, as those of stacked sites do, sort by the factors first."""
+    """Sort each series by time.
+
+    Where times repeat, as those of stacked sites do, sort by the factors first.
+    """
     series, times = batch.per_row(np.arange(batch.n_series)), batch.x[:, time]
     is_same_series = series[1:] == series[:-1]
     if ((times[1:] > times[:-1]) | ~is_same_series).all():

@@ -40,13 +40,17 @@ def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
         widths, is_open = formula.widths(segments, seasons) * is_open, np.zeros(batch.n_series, bool)
         for chosen, leaders in groups_of(batch, sizes, widths):
             first, own = chosen.argmax(), batch.of_series(chosen)
-            design = formula.design([each.of_series(leaders) for each in outlines], segments[first], seasons[first])
+            design = formula.design(
+                [each.of_series(leaders) for each in outlines], segments[first], seasons[first]
+            )
             centres = own.total(own.given_w * own.y) / own.total(own.given_w)
-            regression = solve_additive(formula, design, design.cross_products(own, leaders[chosen], centres), centres, own)
+            regression = solve_additive(
+                formula, design, design.cross_products(own, leaders[chosen], centres), centres, own
+            )
             counts = np.column_stack([each.counts[chosen] for each in outlines])
             larger = larger_segments(formula, regression, segments[chosen], counts)
             larger = np.where(np.isnan(held[chosen]), larger, segments[chosen])
-            grows = (larger > segments[chosen]).any(axis=1)
+            grows = np.count_nonzero(larger > segments[chosen], axis=1) > 0
             is_open[chosen], segments[chosen] = grows, larger
             if not grows.all():
                 groups.append((chosen & ~is_open, regression.of_series(~grows)))
@@ -54,7 +58,9 @@ def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
     return AdditiveFit(batch, formula, tuple(groups), segments, counts)
 
 
-def solve_additive(formula: Formula, design: Design, sums: CrossProducts, centres: Floats, batch: Batch) -> Regression:
+def solve_additive(
+    formula: Formula, design: Design, sums: CrossProducts, centres: Floats, batch: Batch
+) -> Regression:
     """Of the batch, only the settings and the dispersion are read."""
     return Regression.solving(
         design,
@@ -69,10 +75,17 @@ def solve_additive(formula: Formula, design: Design, sums: CrossProducts, centre
 
 
 def larger_segments(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Ints:
-    """Double the segments of each crowded term, as far as the limits allow. `counts` are of distinct values."""
+    """Double the segments of each crowded term, as far as the limits allow.
+
+    `counts` are of distinct values.
+    """
     is_crowded = _share_used(formula, regression, segments, counts) > CROWDED
-    larger = np.where(is_crowded, np.maximum(np.minimum(2 * segments, formula.most_segments()), segments), segments)
-    return np.where(formula.term_widths(larger).sum(axis=1, keepdims=True) <= MAX_COEFFICIENTS, larger, segments)
+    larger = np.where(
+        is_crowded, np.maximum(np.minimum(2 * segments, formula.most_segments()), segments), segments
+    )
+    return np.where(
+        formula.term_widths(larger).sum(axis=1, keepdims=True) <= MAX_COEFFICIENTS, larger, segments
+    )
 
 
 def _share_used(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Floats:
@@ -120,7 +133,11 @@ class AdditiveFit(Fit):
     def smoothness(self) -> Table:
         unknown = np.full((len(self.segments), self.formula.n_variances), np.nan)
         phi = self._by_series([regression.solution.phi for _, regression in self.groups])
-        return {"segments": self.segments.astype(float), "variances": chosen_variances(self.groups, unknown), "phi": phi}
+        return {
+            "segments": self.segments.astype(float),
+            "variances": chosen_variances(self.groups, unknown),
+            "phi": phi,
+        }
 
     def report(self) -> Table:
         formula, count = self.formula, len(self.segments)
@@ -128,9 +145,13 @@ class AdditiveFit(Fit):
         for chosen, regression in self.groups:
             shares = _share_used(formula, regression, self.segments[chosen], self.counts[chosen])
             is_full[chosen] = (shares > FULL).any(axis=1)
-            taken[chosen] = [any(each.cycle == cycle for each in regression.design.seasons) for cycle in formula.cycles]
+            taken[chosen] = [
+                any(each.cycle == cycle for each in regression.design.seasons) for cycle in formula.cycles
+            ]
         status = remark(np.full(count, "ok", object), is_full, "segments limit the fit")
-        status = remark(status, ~taken.all(axis=1) & formula.lists_cycles, "too short for a season")
+        status = remark(
+            status, (taken.sum(axis=1) < len(formula.cycles)) & formula.lists_cycles, "too short for a season"
+        )
         converged = self._by_series([regression.solution.converged for _, regression in self.groups])
         report: dict[str, Any] = {"status": remark(status, ~converged, "REML did not converge")}
         report["seasons"] = season_labels(formula.cycles, taken)

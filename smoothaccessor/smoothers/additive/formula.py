@@ -53,7 +53,7 @@ class Formula:
     def n_variances(self) -> int:
         return self.first_variances[-1] + VARIANCES * len(self.cycles)
 
-    def first_segments(self, n: Floats) -> Ints:
+    def first_segments(self, n: Floats | Ints) -> Ints:
         """Return the segments to begin with, by (series, term), for series of n rows."""
         curve = np.array([10, 20, 40, 80])[np.searchsorted([60, 5_000, 200_000], n)]
         surface = np.where(n > 2_000, 8, 5)
@@ -71,7 +71,11 @@ class Formula:
         smooth = [[index for index in term if self.is_smooth(index)] for term in self.terms]
         return np.array(
             [
-                MAX_SURFACE_SEGMENTS if len(own) == 2 else self.segments.get(own[0], MAX_SEGMENTS) if own else 0
+                MAX_SURFACE_SEGMENTS
+                if len(own) == 2
+                else self.segments.get(own[0], MAX_SEGMENTS)
+                if own
+                else 0
                 for own in smooth
             ]
         )
@@ -95,9 +99,10 @@ class Formula:
         widths = self.term_widths(segments).max(axis=0)
         if widths.sum() > MAX_COEFFICIENTS:
             raise ValueError(
-                f"This additive model would have {widths.sum():,} coefficients, of which {widths.max():,} are for "
-                f"{self.names[widths.argmax()]!r}; the limit is {MAX_COEFFICIENTS:,}. Give a category with many "
-                "levels as by=, merge its rare levels, or use fewer segments, predictors or interactions."
+                f"This additive model would have {widths.sum():,} coefficients, of which {widths.max():,} "
+                f"are for {self.names[widths.argmax()]!r}; the limit is {MAX_COEFFICIENTS:,}. Give a "
+                "category with many levels as by=, merge its rare levels, or use fewer segments, predictors "
+                "or interactions."
             )
 
     def design(self, outlines: Sequence[Outline], segments: Ints, seasons: Ints) -> Design:

@@ -1,9 +1,10 @@
 """Tests of an additive model's terms and coefficients.
 
-A term's statistic is `b' C^-1 b`, for its coefficients b and their posterior covariance C. If the term is truly zero,
-that is a sum of chi-squared variables, weighted by the eigenvalues of its matrix of effective df. The sum is matched
-to an F distribution by two moments (Satterthwaite 1946), which is the exact F test for a line or a factor. A term with
-several variances had as many chances to fit the noise, so its p is corrected for that many tests (Sidak 1967).
+A term's statistic is `b' C^-1 b`, for its coefficients b and their posterior covariance C. If the term is
+truly zero, that is a sum of chi-squared variables, weighted by the eigenvalues of its matrix of effective df.
+The sum is matched to an F distribution by two moments (Satterthwaite 1946), which is the exact F test for a
+line or a factor. A term with several variances had as many chances to fit the noise, so its p is corrected
+for that many tests (Sidak 1967).
 """
 
 import numpy as np

@@ -1,8 +1,10 @@
-"""The functions of one predictor from which terms are made, in a basis whose coefficients are independent a priori.
+"""The functions of one predictor from which terms are made, in a basis whose coefficients are independent a
+priori.
 
-A penalty is a prior: its eigenvectors have variances in inverse proportion to its eigenvalues (Wood 2017, sections
-5.4 and 5.8). The line, which no penalty on curvature restrains, has a variance of its own, so that a term can vanish
-(Marra and Wood 2011). Arrays have a first axis for the designs, or one of length 1 if all designs agree.
+A penalty is a prior: its eigenvectors have variances in inverse proportion to its eigenvalues (Wood 2017,
+sections 5.4 and 5.8). The line, which no penalty on curvature restrains, has a variance of its own, so that a
+term can vanish (Marra and Wood 2011). Arrays have a first axis for the designs, or one of length 1 if all
+designs agree.
 """
 
 from dataclasses import dataclass, replace
@@ -67,7 +69,9 @@ def cyclic_spline(predictor: int, cycle: Cycle, segments: int) -> Margin:
     angles = 2 * np.pi / segments * np.outer(np.arange(segments + 3), harmonics) - index % 2 * np.pi / 2
     knots = np.arange(-3, segments + 4) * cycle.length / segments
     variances = (segments / np.pi * np.sin(np.pi * harmonics / segments)) ** -4.0
-    return Margin(Shape.SPLINE, predictor, knots[None], np.sqrt(2) * np.cos(angles)[None], (variances[None],), cycle)
+    return Margin(
+        Shape.SPLINE, predictor, knots[None], np.sqrt(2) * np.cos(angles)[None], (variances[None],), cycle
+    )
 
 
 def spline(predictor: int, outline: Outline, segments: int) -> Margin:
@@ -78,7 +82,8 @@ def spline(predictor: int, outline: Outline, segments: int) -> Margin:
     knots[~varies] = knots[~varies, :1] + np.maximum(np.abs(knots[~varies, :1]), 1) * shares
     knots = knots[:, np.arange(-3, segments + 4).clip(0, segments)]
     unit_knots = (knots - knots[:, :1]) / (knots[:, -1:] - knots[:, :1])
-    # Evenly sampled series all have the same basis, and an eigendecomposition is the main cost of a short one.
+    # Evenly sampled series all have the same basis, and an eigendecomposition is the main cost of a short
+    # one.
     is_new = np.append(True, np.abs(np.diff(unit_knots, axis=0)).max(axis=1) > 1e-14)
     transform, variances = (each[is_new.cumsum() - 1] for each in _eigenbasis(unit_knots[is_new]))
     of_line = np.outer(varies, np.arange(segments + 2) == 0).astype(float)
@@ -87,7 +92,8 @@ def spline(predictor: int, outline: Outline, segments: int) -> Margin:
 
 
 def _eigenbasis(knots: Floats) -> tuple[Floats, Floats]:
-    """Return the line and the penalty's eigenvectors, about orthonormal over the data, and the latter's variances."""
+    """Return the line and the penalty's eigenvectors, about orthonormal over the data, and the latter's
+    variances."""
     size = knots.shape[1] - 4
     ranks = np.arange(-3, size + 1).clip(0, size - 3)
     root_share = np.sqrt((ranks[4:] - ranks[:-4]) / (4 * (size - 3)))
@@ -113,8 +119,8 @@ def _eigenbasis(knots: Floats) -> tuple[Floats, Floats]:
 def _stiffness(widths: Floats) -> Floats:
     """Weigh the penalty at each knot by the cube of the trend in the segments' widths.
 
-    A skewed predictor can then bend as readily among its crowded values as in its tail, and a symmetric one keeps
-    the usual penalty. The outer segments, which one far value can stretch, are left out of the trend.
+    A skewed predictor can then bend as readily among its crowded values as in its tail, and a symmetric one
+    keeps the usual penalty. The outer segments, which one far value can stretch, are left out of the trend.
     """
     count = widths.shape[1]
     places = np.arange(1, count - 1) - (count - 1) / 2

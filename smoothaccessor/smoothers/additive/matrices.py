@@ -6,10 +6,17 @@ A matrix here has the shape (rows, blocks, `LANES`): its columns are padded with
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ..batch import Floats
-from ..compiled import subroutine
+from ..compiled import Function
 from ..lanes import LANES, formula, load, spread, store
+
+
+def in_place(function: Function) -> Function:
+    """Like `subroutine_sum`, for one that allocates nothing. Without reference counts it compiles sooner."""
+    options = {"fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True, "_nrt": False}
+    return register_jitable(error_model="numpy", **options)(function)
 
 
 @formula
@@ -17,7 +24,7 @@ def blocks_for(columns: int) -> int:
     return (columns + LANES - 1) // LANES
 
 
-@subroutine
+@in_place
 def add_product(
     target: Floats, left: Floats, right: Floats, row: int, block: int, start: int, stop: int, sign: float
 ) -> None:
@@ -32,7 +39,7 @@ def add_product(
     store(target, row + 1, block, load(target, row + 1, block) + sign * second)
 
 
-@subroutine
+@in_place
 def invert_factor(upper: Floats, inverse: Floats, size: int, shortfall: Floats) -> None:
     """Given the upper triangle of A, which is overwritten, find the inverse of L, where `L L' = I + A`.
 
@@ -59,10 +66,15 @@ def invert_factor(upper: Floats, inverse: Floats, size: int, shortfall: Floats) 
             if row == pair:
                 share = upper[row, own, row % LANES + 1]
                 for block in range(own, blocks):
-                    store(upper, row + 1, block, load(upper, row + 1, block) - share * load(upper, row, block))
+                    store(
+                        upper, row + 1, block, load(upper, row + 1, block) - share * load(upper, row, block)
+                    )
                 for block in range(own + 1):
                     store(
-                        inverse, row + 1, block, load(inverse, row + 1, block) - share * load(inverse, row, block)
+                        inverse,
+                        row + 1,
+                        block,
+                        load(inverse, row + 1, block) - share * load(inverse, row, block),
                     )
     flat = inverse.reshape(len(inverse), -1)
     for row in range(size):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen
-from ..order_statistics import select
 from ..compiled import compiled
+from ..order_statistics import select
 
 MAX_VALUES = 1 << 14
 """That an outline keeps when it is merged."""
@@ -15,7 +15,8 @@ MAX_VALUES = 1 << 14
 
 @dataclass(frozen=True, eq=False)
 class Outline(Points):
-    """Each series' distinct values, ascending; or, after a merge of very many, evenly spaced quantiles of them."""
+    """Each series' distinct values, ascending; or, after a merge of very many, evenly spaced quantiles of
+    them."""
 
     counts: Floats
     """Of the distinct values."""
@@ -39,11 +40,18 @@ class Outline(Points):
 
     @classmethod
     def merged(cls, parts: Sequence["Outline"]) -> "Outline":
-        """Join the outlines of parts of one series. The result is exact up to `MAX_VALUES` distinct values."""
-        union = cls.of(Points(values := np.concatenate([part.x for part in parts]), np.array([0, len(values)])))
+        """Join the outlines of parts of one series.
+
+        The result is exact up to `MAX_VALUES` distinct values.
+        """
+        union = cls.of(
+            Points(values := np.concatenate([part.x for part in parts]), np.array([0, len(values)]))
+        )
         counts, steps, ranks = union.counts, union.steps, np.arange(float(len(union.x)))
         if any(part.counts[0] > len(part.x) for part in parts):
-            ranks = sum(np.interp(union.x, part.x, np.linspace(0, part.counts[0], len(part.x))) for part in parts)
+            ranks = np.add.reduce(
+                [np.interp(union.x, part.x, np.linspace(0, part.counts[0], len(part.x))) for part in parts]
+            )
             counts, steps = ranks[-1:], np.fmin.reduce([part.steps for part in parts])
         values = union.x
         if len(values) > MAX_VALUES:

@@ -66,7 +66,9 @@ class Regression(PicklesFields):
     def mask(self, names: Collection[str] | None) -> Flags:
         """Mark the coefficients of the named terms, or of all."""
         blocks = self.design.blocks
-        return np.repeat([names is None or each.name in names for each in blocks], [each.size for each in blocks])
+        return np.repeat(
+            [names is None or each.name in names for each in blocks], [each.size for each in blocks]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,9 @@ class Curve(PicklesFields):
         leaders, results = np.append(np.flatnonzero(is_leader), points.n_series), np.empty(len(points.x))
         rows, coefficients = (design.inputs(points.x), points.offsets), self._coefficients
         design.map_parts(
-            lambda part: values_at(design.basis, design_of, leaders, *rows, part, derivative, coefficients, results),
+            lambda part: values_at(
+                design.basis, design_of, leaders, *rows, part, derivative, coefficients, results
+            ),
             points,
             len(results) + 1,
         )
@@ -133,9 +137,11 @@ class Curve(PicklesFields):
 
 
 def groups_of(batch: Batch, sizes: Ints, widths: Ints) -> Iterator[tuple[Flags, Flags]]:
-    """Yield some series that have the same row of `sizes`, and among all series the first of each of their designs.
+    """Yield some series that have the same row of `sizes`, and among all series the first of each of their
+    designs.
 
-    `widths` is about each series' number of coefficients. Those of a series without terms are 0, and it is left out.
+    `widths` is about each series' number of coefficients. Those of a series without terms are 0, and it is
+    left out.
     """
     changes = np.append(True, (sizes[1:] != sizes[:-1]).any(axis=1))
     is_leader = leaders_of(batch, batch.w, batch.given_w, among=~changes)
@@ -171,7 +177,9 @@ def chosen_variances(groups: Groups, held: Floats) -> Floats:
     """Fill in a table of all the variances that a smoother may have, by series."""
     variances = held.copy()
     for chosen, regression in groups:
-        variances[np.ix_(chosen, regression.design.variance_slots)] = regression.solution.theta
+        variances[np.flatnonzero(chosen)[:, None], regression.design.variance_slots] = (
+            regression.solution.theta
+        )
     return variances
 
 

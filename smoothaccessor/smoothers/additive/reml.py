@@ -8,9 +8,10 @@ After an exact solve, the likelihood as a function of any one `v[j]` is known (T
 
     -2 log L = log(1 + v s) - v q^2 / (1 + v s) / sigma^2 + constant
 
-The sum of these over j has the gradient of REML in theta, and nearly its curvature if the columns of X are nearly
-orthogonal. So that sum is minimised, by Fisher scoring, before the next solve. Its fixed point is exactly that of
-REML. A variance whose steps change direction, as happens among collinear terms, takes shorter ones.
+The sum of these over j has the gradient of REML in theta, and nearly its curvature if the columns of X are
+nearly orthogonal. So that sum is minimised, by Fisher scoring, before the next solve. Its fixed point is
+exactly that of REML. A variance whose steps change direction, as happens among collinear terms, takes shorter
+ones.
 
 phi takes a step of EM after each solve, in which the posterior covariance counts by its effective df.
 """
@@ -21,10 +22,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Flags, Floats, Ints
-from ..compiled import compiled_sum, subroutine, subroutine_sum
+from ..compiled import compiled_sum
 from ..lanes import LANES
 from .cross_products import ATANH_PHI_STEP, CrossProducts, mixture
-from .matrices import blocks_for, invert_factor
+from .matrices import blocks_for, in_place, invert_factor
 
 VAGUE = 1e11
 """The largest prior variance, over that which the data alone would leave. It also keeps pivots positive."""
@@ -138,7 +139,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search
             new_phi, growth = phi, 1.0
             if chooses_phi:
                 new_phi, growth = _step_phi(
-                    gram, moments, squares, sums.log_det[design], n, phi, noise, state, scratch
+                    gram, moments, squares, sums.log_det[design], n, phi, noise, state, vectors[6:]
                 )
             known = dispersion[series] * (1 - new_phi * new_phi)
             unit = search.gamma * (known if known > 0 else noise * growth)
@@ -179,7 +180,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search
                     solution.root[series, i, j] = inverse[i, j] * state.sd[j]
 
 
-@subroutine
+@in_place
 def _start(shapes: Floats, weight: float, theta: Floats, limits: Floats, steps: Floats) -> None:
     """Begin each open variance where about half of its coefficients are free. The others get the limits 0."""
     for k in range(len(theta)):
@@ -193,7 +194,7 @@ def _start(shapes: Floats, weight: float, theta: Floats, limits: Floats, steps: 
             theta[k] = 10 / (weight * lowest**0.7 * highest**0.3)
 
 
-@subroutine
+@in_place
 def _mix_variances(shapes: Floats, spans: Ints, theta: Floats, variance: Floats) -> None:
     for j in range(len(variance)):
         variance[j] = 0.0
@@ -203,9 +204,15 @@ def _mix_variances(shapes: Floats, spans: Ints, theta: Floats, variance: Floats)
                 variance[j] += theta[k] * shapes[k, j]
 
 
-@subroutine_sum
+@in_place
 def _condition(
-    gram: Floats, moments: Floats, squares: Floats, phi: float, is_fixed: Flags, state: Posterior, scratch: Floats
+    gram: Floats,
+    moments: Floats,
+    squares: Floats,
+    phi: float,
+    is_fixed: Flags,
+    state: Posterior,
+    scratch: Floats,
 ) -> float:
     """Find the posterior for `state.variance`, and return the least penalised sum of squares."""
     size, mix, sd = len(is_fixed), mixture(phi), state.sd
@@ -253,7 +260,7 @@ def _condition(
     return max(cost, ROUNDING * total, 1e-300)
 
 
-@subroutine_sum
+@in_place
 def _step_phi(
     gram: Floats,
     moments: Floats,
@@ -263,13 +270,14 @@ def _step_phi(
     phi: float,
     noise: float,
     state: Posterior,
-    coefficients: Floats,
+    scratch: Floats,
 ) -> tuple[float, float]:
-    """Return the phi that best fits the expected squares of the noise, and the factor that it puts on sigma^2."""
-    size = gram.shape[1]
+    """Return the phi that best fits the expected squares of the noise, and the factor that it puts on
+    sigma^2."""
+    size, coefficients = gram.shape[1], scratch[2]
     for j in range(size):
         coefficients[j] = state.sd[j] * state.scaled[j]
-    expected = np.empty(3)
+    expected, scores = scratch[0], scratch[1]
     for part in range(3):
         rss, trace = squares[part], 0.0
         for i in range(size):
@@ -282,27 +290,27 @@ def _step_phi(
     if not expected[0] > 1e4 * ROUNDING * squares[0]:
         return 0.0, 1.0
 
-    scores, best = np.empty(len(log_det)), 0
-    for index in range(len(scores)):
+    best = 0
+    for index in range(len(log_det)):
         atanh_phi = index * ATANH_PHI_STEP
         # The last term settles on 0 where no two rows are neighbours.
         scores[index] = n * math.log(_mixed(math.tanh(atanh_phi), expected)) - log_det[index] + atanh_phi / 2
         best = index if scores[index] < scores[best] else best
-    middle, place = min(max(best, 1), len(scores) - 2), float(best)
+    middle, place = min(max(best, 1), len(log_det) - 2), float(best)
     bend = scores[middle + 1] - 2 * scores[middle] + scores[middle - 1]
     if bend > 0:
         place = middle - (scores[middle + 1] - scores[middle - 1]) / (2 * bend)
-    new_phi = math.tanh(min(max(place, 0.0), len(scores) - 1.0) * ATANH_PHI_STEP)
+    new_phi = math.tanh(min(max(place, 0.0), len(log_det) - 1.0) * ATANH_PHI_STEP)
     return new_phi, _mixed(new_phi, expected) / _mixed(phi, expected)
 
 
-@subroutine
+@in_place
 def _mixed(phi: float, parts: Floats) -> float:
     mix = mixture(phi)
     return mix[0] * parts[0] + mix[1] * parts[1] + mix[2] * parts[2]
 
 
-@subroutine_sum
+@in_place
 def _score(
     shapes: Floats,
     spans: Ints,
@@ -341,9 +349,12 @@ def _score(
             break
 
 
-@subroutine
+@in_place
 def _damped(value: float, target: float, steps: Floats, k: int) -> float:
-    """Go part of the way to a target. `steps[k]` keeps the latest move and the part, which halves at each turn."""
+    """Go part of the way to a target.
+
+    `steps[k]` keeps the latest move and the part, which halves at each turn.
+    """
     move = target - value
     steps[k, 1] = steps[k, 1] / 2 if move * steps[k, 0] < 0 else min(1.25 * steps[k, 1], 1.0)
     steps[k, 0] = move

@@ -1,8 +1,9 @@
 """Which seasons a series can show, and their terms.
 
-A season is a sum of harmonics k of its period. Their variance is a mixture of `k^-4`, for a smooth shape, and `k^-1`,
-for a sharp one. To let it drift, the slowest harmonics also appear times the first few cosines d of the series' span,
-with that mixture times `d^-2`, as in a random walk. REML sizes the four variances, and any may vanish.
+A season is a sum of harmonics k of its period. Their variance is a mixture of `k^-4`, for a smooth shape, and
+`k^-1`, for a sharp one. To let it drift, the slowest harmonics also appear times the first few cosines d of
+the series' span, with that mixture times `d^-2`, as in a random walk. REML sizes the four variances, and any
+may vanish.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..batch import Flags, Floats, Ints, Predictor
+from ..batch import Batch, Flags, Floats, Ints, Predictor
 from ..cycles import Cycle
 from ..settings import Length, check_length
 from .outline import Outline
@@ -48,7 +49,9 @@ class Season:
         k = np.append(steady, np.tile(steady[: 2 * self.drifting], self.cosines))
         d = np.append(0 * steady, np.arange(1, self.cosines + 1).repeat(2 * self.drifting))
         return [
-            (k**power * share)[None] for share in (d == 0, (d > 0) / np.maximum(d, 1) ** 2) for power in (-4, -1)
+            (k**power * share)[None]
+            for share in (d == 0, (d > 0) / np.maximum(d, 1) ** 2)
+            for power in (-4, -1)
         ]
 
 
@@ -67,7 +70,11 @@ def as_seasons(seasons: Any) -> Any:
 
 def cycles_of(seasons: Any, time: Predictor) -> tuple[Cycle, ...]:
     """Return the cycles that the setting considers. Listed periods are none until their axis is known."""
-    return time.calendar if seasons == "auto" else tuple(each for each in seasons or () if isinstance(each, Cycle))
+    return (
+        time.calendar
+        if seasons == "auto"
+        else tuple(each for each in seasons or () if isinstance(each, Cycle))
+    )
 
 
 def season_name(cycle: Cycle) -> str:
@@ -75,9 +82,12 @@ def season_name(cycle: Cycle) -> str:
 
 
 def season_sizes(cycles: Sequence[Cycle], times: Outline, is_listed: bool, leaves_slow: bool = False) -> Ints:
-    """Return, by (series, cycle), the highest harmonic and the count of cosines. Both are 0 for a season not taken.
+    """Return, by (series, cycle), the highest harmonic and the count of cosines.
 
-    With `leaves_slow`, a season of few turns that is sampled finely enough to be followed is left to the trend.
+    Both are 0 for a season not taken.
+
+    With `leaves_slow`, a season of few turns that is sampled finely enough to be followed is left to the
+    trend.
     """
     lengths, steps = np.array([cycle.length for cycle in cycles]), times.steps[:, None]
     samples, turns = lengths / steps, ((times.last - times.first)[:, None] + steps) / lengths
@@ -106,9 +116,17 @@ def season_labels(cycles: Sequence[Cycle], taken: Flags) -> Any:
 
 
 def build_seasons(
-    cycles: Sequence[Cycle], sizes: Ints, predictor: int, times: Outline, first_variance: int, w: Floats | None = None
+    cycles: Sequence[Cycle],
+    sizes: Ints,
+    predictor: int,
+    times: Outline,
+    first_variance: int,
+    w: Floats | None = None,
 ) -> tuple[Season, ...]:
-    """Make the terms for one row of `season_sizes`. A frequency that two seasons share belongs to the shorter."""
+    """Make the terms for one row of `season_sizes`.
+
+    A frequency that two seasons share belongs to the shorter.
+    """
     seasons, frequencies = [], np.empty(0)
     for index in np.argsort([cycle.length for cycle in cycles]):
         cycle, (highest, cosines) = cycles[index], sizes[index]
@@ -118,9 +136,21 @@ def build_seasons(
             frequencies = np.append(frequencies, harmonics / cycle.length)
             frame = [times.first, times.last - times.first, np.full(times.n_series, cycle.length)]
             parameters = np.column_stack([*frame, _offsets(cycle, harmonics, times, w)])
-            drifting, variance = min(len(harmonics), DRIFTING_HARMONICS), first_variance + VARIANCES * int(index)
+            drifting, variance = (
+                min(len(harmonics), DRIFTING_HARMONICS),
+                first_variance + VARIANCES * int(index),
+            )
             seasons.append(
-                Season(season_name(cycle), cycle, predictor, harmonics, drifting, int(cosines), parameters, variance)
+                Season(
+                    season_name(cycle),
+                    cycle,
+                    predictor,
+                    harmonics,
+                    drifting,
+                    int(cosines),
+                    parameters,
+                    variance,
+                )
             )
     return tuple(seasons)
 
@@ -131,6 +161,27 @@ def phase_of(cycle: Cycle, x: Floats) -> Floats:
     return turns - np.floor(turns)
 
 
+def keep_what_recurs(batch: Batch, cycles: Sequence[Cycle], predictor: int) -> Batch:
+    """Give back the weight that a robust pass took from most of the rows at one phase: they are the
+    season."""
+    if batch.w is batch.given_w or not cycles:
+        return batch
+    time, starts = batch.x.reshape(len(batch.x), -1)[:, predictor], batch.offsets[:-1]
+    span = batch.per_row(np.maximum.reduceat(time, starts) - np.minimum.reduceat(time, starts))
+    series, w = batch.per_row(np.arange(batch.n_series)), batch.w
+    for cycle in cycles:
+        bins = series * PHASE_BINS + _phase_bins(phase_of(cycle, time))
+        rows, kept = (np.bincount(bins, each) for each in (batch.given_w > 0, batch.w > 0.2 * batch.given_w))
+        recurs = ((rows >= 3) & (kept < rows / 2))[bins] & (span > 2.5 * cycle.length)
+        w = np.where(recurs, batch.given_w, w)
+    return batch.reweighted(w)
+
+
+def _phase_bins(phases: Floats) -> Ints:
+    """Round, since whole hours would lie on the edges if the bins began at 0."""
+    return np.rint(phases * PHASE_BINS).astype(np.int64) % PHASE_BINS
+
+
 def _offsets(cycle: Cycle, harmonics: Ints, times: Outline, w: Floats | None) -> Floats:
     """Return what to subtract from each cosine and sine, so that a season has no level of its own.
 
@@ -139,7 +190,7 @@ def _offsets(cycle: Cycle, harmonics: Ints, times: Outline, w: Floats | None) ->
     """
     phases, designs = phase_of(cycle, times.x), np.arange(times.n_series)
     is_seen = np.zeros((times.n_series, PHASE_BINS), bool)
-    is_seen[times.per_row(designs), (phases * PHASE_BINS).astype(np.int64) % PHASE_BINS] = True
+    is_seen[times.per_row(designs), _phase_bins(phases)] = True
     bins = np.arange(2 * PHASE_BINS)
     longest = (bins - np.maximum.accumulate(np.tile(is_seen, 2) * bins, axis=1)).max(axis=1) / PHASE_BINS
     is_partial = longest > np.clip(1.5 * times.steps / cycle.length, 1 / 8, 3 / 4)

@@ -11,7 +11,10 @@ from ..order_statistics import select
 
 NEAR = 0.02
 LONG = 5.0
-"""In usual gaps. Rows nearer than the first count as one, and a longer gap than the second counts as that long."""
+"""In usual gaps.
+
+Rows nearer than the first count as one, and a longer gap than the second counts as that long.
+"""
 GAP_SAMPLE = 1024
 
 
@@ -65,7 +68,12 @@ def _merge(
                 own = int(position * per_width + 0.4999137) if per_width else number + 1
                 if own > number and gap > NEAR * usual:
                     at, number = at + 1, own
-                    merged[0, at], merged[1, at], merged[2, at], merged[3, at] = x[row], y[row], w[row], given_w[row]
+                    merged[0, at], merged[1, at], merged[2, at], merged[3, at] = (
+                        x[row],
+                        y[row],
+                        w[row],
+                        given_w[row],
+                    )
                     continue
                 merged[3, at] += given_w[row]
                 if w[row] > 0:

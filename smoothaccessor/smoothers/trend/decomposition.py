@@ -1,6 +1,7 @@
 """Take the seasons and the steps at known breaks out of a series, so that its trend is left.
 
-They are fitted as one mixed model, beside a coarse spline and AR(1) noise that stand in for the trend meanwhile.
+They are fitted as one mixed model, beside a coarse spline and AR(1) noise that stand in for the trend
+meanwhile.
 """
 
 from collections.abc import Collection
@@ -11,7 +12,15 @@ import numpy as np
 from ..additive import margins
 from ..additive.design import INTERCEPT, Design, Term
 from ..additive.outline import Outline
-from ..additive.regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
+from ..additive.regression import (
+    Curve,
+    Groups,
+    Regression,
+    at_points,
+    chosen_variances,
+    groups_of,
+    held_setting,
+)
 from ..additive.reml import Search
 from ..additive.seasons import VARIANCES, build_seasons, season_name, season_sizes, season_widths
 from ..base import Table
@@ -64,7 +73,11 @@ class Decomposition(PicklesFields):
         return at_points(curves, points, lambda curve, own: curve.values(own, derivative))
 
     def variances(self, names: Collection[str], points: Points, derivative: int, is_white: bool) -> Floats:
-        curves = [(chosen, Curve(regression, names)) for chosen, regression in self._groups_with_roots] if names else []
+        curves = (
+            [(chosen, Curve(regression, names)) for chosen, regression in self._groups_with_roots]
+            if names
+            else []
+        )
         return at_points(curves, points, lambda curve, own: curve.variances(own, derivative, is_white))
 
     def df(self, names: Collection[str]) -> Floats:
@@ -79,7 +92,10 @@ class Decomposition(PicklesFields):
         phi = np.zeros(self.batch.n_series)
         for chosen, regression in self._groups:
             phi[chosen] = regression.solution.phi
-        return {"variances": chosen_variances(self._groups, self._held_variances(self.batch)), "season_phi": phi}
+        return {
+            "variances": chosen_variances(self._groups, self._held_variances(self.batch)),
+            "season_phi": phi,
+        }
 
     @cached_property
     def _groups(self) -> Groups:
@@ -97,15 +113,24 @@ class Decomposition(PicklesFields):
         rows = merge(batch).means
         times = Outline.of(rows)
         seasons = season_sizes(self.cycles, times, self.lists_cycles, self.leaves_slow)
-        longest = (np.array([cycle.length for cycle in self.cycles]) * (seasons[:, :, 0] > 0)).max(axis=1, initial=0)
+        longest = (np.array([cycle.length for cycle in self.cycles]) * (seasons[:, :, 0] > 0)).max(
+            axis=1, initial=0
+        )
         # The spline is too coarse to imitate a season.
         span = times.last - times.first
         segments = np.where(span < 6.5 * longest, 4, np.where(span < 14.5 * longest, 8, 16))
-        widths = (segments + 3 + len(self.breaks) + season_widths(seasons)) * ((longest > 0) | bool(self.breaks))
+        widths = (segments + 3 + len(self.breaks) + season_widths(seasons)) * (
+            (longest > 0) | bool(self.breaks)
+        )
         groups = []
-        for chosen, leaders in groups_of(rows, np.column_stack([segments, seasons.reshape(len(span), -1)]), widths):
+        for chosen, leaders in groups_of(
+            rows, np.column_stack([segments, seasons.reshape(len(span), -1)]), widths
+        ):
             first, own, outline = chosen.argmax(), rows.of_series(chosen), times.of_series(leaders)
-            steps = (Term(name, margins.step(at, outline)) for name, at in zip(self.step_names, self.breaks, strict=True))
+            steps = (
+                Term(name, margins.step(at, outline))
+                for name, at in zip(self.step_names, self.breaks, strict=True)
+            )
             w = rows.given_w[rows.per_row(leaders)] if self.centres_by_weight else None
             design = Design(
                 (INTERCEPT, *steps, Term("trend", margins.spline(0, outline, int(segments[first])))),

@@ -16,7 +16,10 @@ from .posterior import Choice, Grid
 from .warp import Warp
 
 PILED_UP = 0.03
-"""The share of the rows, and at least three, that make their lowest or highest value a limit. Two zeros do too."""
+"""The share of the rows, and at least three, that make their lowest or highest value a limit.
+
+Two zeros do too.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +71,10 @@ class TrendFit(Fit):
     def report(self) -> Table:
         decomposition, taken = self.decomposition, self.decomposition.taken()
         status = np.full(self.batch.n_series, "ok", object)
-        remarks = {
-            "max_df reached": self._choice.is_at_limit & np.isclose(self.cutoff, self._choice.cutoff, rtol=0.05, atol=0),
-            "too short for a season": ~taken.all(axis=1) & decomposition.lists_cycles,
+        remarks: Table = {
+            "max_df reached": self._choice.is_at_limit
+            & np.isclose(self.cutoff, self._choice.cutoff, rtol=0.05, atol=0),
+            "too short for a season": (taken.sum(axis=1) < taken.shape[1]) & decomposition.lists_cycles,
             "REML did not converge": ~decomposition.converged(),
         }
         for text, series in remarks.items():
@@ -79,7 +83,12 @@ class TrendFit(Fit):
         with np.errstate(over="ignore"):
             lam = np.exp(self.spline.log_lam)
         phi = _lag_one_correlation(frozen(rows.y - self.spline.fitted()), rows.w, rows.offsets)
-        return {"lam": lam, "phi": phi, "seasons": season_labels(decomposition.cycles, taken), "status": status}
+        return {
+            "lam": lam,
+            "phi": phi,
+            "seasons": season_labels(decomposition.cycles, taken),
+            "status": status,
+        }
 
     @property
     def _terms(self) -> tuple[str, ...]:
@@ -91,7 +100,9 @@ class TrendFit(Fit):
 
     def _unlimited(self, points: Points, derivative: int) -> Floats:
         terms = self.decomposition.values(self._terms, points, derivative)
-        return terms + (self._along_x(self.spline, points, derivative) if self.has_trend else np.zeros(len(points.x)))
+        return terms + (
+            self._along_x(self.spline, points, derivative) if self.has_trend else np.zeros(len(points.x))
+        )
 
     def _along_x(self, spline: SplineFit, points: Points, derivative: int) -> Floats:
         if points.x is self.batch.x and not derivative:
@@ -118,9 +129,11 @@ class TrendFit(Fit):
         count = points.n_series
         for name, position in zip(decomposition.step_names, decomposition.breaks, strict=True):
             # An error in a step's size matters only as far as the spline does not make up for it.
-            step = SplineCandidates(replace(self.spline.batch, y=1.0 * (self.batch.x >= position)))
+            step = SplineCandidates(replace(self.spline.batch, y=(self.batch.x >= position).astype(float)))
             smoothed = self._along_x(step.fit(self.spline.log_lam), points, derivative)
-            of_size = decomposition.variances([name], Points(np.full(count, position), np.arange(count + 1)), 0, is_white)
+            of_size = decomposition.variances(
+                [name], Points(np.full(count, position), np.arange(count + 1)), 0, is_white
+            )
             variance += points.per_row(of_size) * ((points.x >= position) * (derivative == 0) - smoothed) ** 2
         return variance
 

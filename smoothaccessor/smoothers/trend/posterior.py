@@ -1,11 +1,13 @@
 """The smoothness of a trend under AR(1) noise, as a posterior mean.
 
-Wiggles can be put down to the curve or to correlated noise, so the restricted likelihood (Wang 1998) often has two
-basins, and its maximum jumps from one to the other as rows are added. A mean over both moves continuously.
+Wiggles can be put down to the curve or to correlated noise, so the restricted likelihood (Wang 1998) often
+has two basins, and its maximum jumps from one to the other as rows are added. A mean over both moves
+continuously.
 
-The likelihood is that of a few hundred bins, so that rows and their averages agree and a long series costs no more. It
-is found by the Kalman filter on a grid of `log(df - 2)` and `atanh(phi)`, and interpolated. Here df is that of the
-plain spline which halves the same frequency k as the generalised least-squares one. With k per step, the latter has
+The likelihood is that of a few hundred bins, so that rows and their averages agree and a long series costs no
+more. It is found by the Kalman filter on a grid of `log(df - 2)` and `atanh(phi)`, and interpolated. Here df
+is that of the plain spline which halves the same frequency k as the generalised least-squares one. With k per
+step, the latter has
 
     lam = density ((1 - phi)^2 + phi k^2) / k^4
 
@@ -30,15 +32,19 @@ BINS = 400
 USUAL_BENDS = 7.0
 """The prior's median of `df - 2`, for a long series."""
 PRIOR_SD = 0.7
-CORRELATION_COST = 8.0
+CORRELATION_COST = 13.0
 """Per unit of `atanh(phi)`, in -2 log-likelihood."""
+CORRELATION_COST_OF_BAND = 6.0
+"""A band must also allow for the chance that a wiggle of the curve was noise after all."""
+NEGLIGIBLE = 30.0
+"""A point of the grid with a score this far above the lowest has no weight."""
 MIN_BENDS = 0.25
 MAX_FREQUENCY = 5.0
 """Per step. The curve then all but interpolates."""
 FEW_BINS = 30
 """With no more bins than this, the scatter of replicates counts as evidence of the noise."""
 ATANH_PHI = np.linspace(0, 2.7, 7)
-FINER = 6
+FINER = 4
 """How many steps the interpolation puts into each of the grid's."""
 MAX_HALF_STEPS = 64
 
@@ -68,7 +74,8 @@ _ALONG_PHI, _ALONG_DF = _interpolation(len(ATANH_PHI)), _interpolation(LANES).T.
 class Choice(NamedTuple):
     cutoff: Floats
     noise: Floats
-    """The variance of independent noise, at weight 1, that would disturb the trend as much as the actual noise."""
+    """The variance of independent noise, at weight 1, that would disturb the trend as much as the actual
+    noise."""
     is_at_limit: Flags
 
 
@@ -91,7 +98,9 @@ class Grid(NamedTuple):
         system = state_space(means)
         units, n_steps = system.units, np.maximum(system.units.n - 1, 1)
         length, y_unit = np.where(bins.length > 0, bins.length, 1.0), units.w * units.y**2
-        top = np.minimum(math.log(max_df - 2), np.interp(np.log(MAX_FREQUENCY * n_steps), _LOG_PHASES, _LOG_BENDS))
+        top = np.minimum(
+            math.log(max_df - 2), np.interp(np.log(MAX_FREQUENCY * n_steps), _LOG_PHASES, _LOG_BENDS)
+        )
         bottom = np.minimum(math.log(MIN_BENDS), top - 1)
         log_bends = bottom[:, None] + np.multiply.outer(top - bottom, np.arange(LANES) / (LANES - 1))
         log_phase = np.interp(log_bends, _LOG_BENDS, _LOG_PHASES)
@@ -116,20 +125,30 @@ class Grid(NamedTuple):
             log_det[index] += of_noise[:, None]
         cost += known_cost
         variance = np.maximum(cost / residual_df, floor * (1 - phi**2))
-        scores = residual_df * np.log(variance) + cost / variance + log_det + CORRELATION_COST * ATANH_PHI[:, None, None]
+        scores = (
+            residual_df * np.log(variance)
+            + cost / variance
+            + log_det
+            + CORRELATION_COST * ATANH_PHI[:, None, None]
+        )
         usual = 1 / (1 / USUAL_BENDS + 2 / (residual_df + 2))
         scores += ((log_bends - np.log(usual)) / PRIOR_SD) ** 2
         # The spectrum of the noise, at a frequency in the middle of those that pass.
-        log_noise = np.log(variance * y_unit[:, None] / ((1 - phi) ** 2 + phi * np.minimum(frequency2 / 4, 2)))
-        spread = np.maximum.reduceat(means.y, means.offsets[:-1]) - np.minimum.reduceat(means.y, means.offsets[:-1])
-        by_series = (np.ascontiguousarray(each.swapaxes(0, 1)) for each in (scores, log_noise))
-        return cls(*by_series, log_bends, length, (spread / 4) ** 2 * units.w * units.n, max_df)  # type: ignore[call-arg]
+        log_noise = np.log(
+            variance * y_unit[:, None] / ((1 - phi) ** 2 + phi * np.minimum(frequency2 / 4, 2))
+        )
+        spread = np.maximum.reduceat(means.y, means.offsets[:-1]) - np.minimum.reduceat(
+            means.y, means.offsets[:-1]
+        )
+        scores, log_noise = (np.ascontiguousarray(each.swapaxes(0, 1)) for each in (scores, log_noise))
+        return cls(scores, log_noise, log_bends, length, (spread / 4) ** 2 * units.w * units.n, max_df)
 
     def choose(self) -> Choice:
         place, noise = _posterior_means(self.scores, self.log_noise, _ALONG_PHI, _ALONG_DF)
         log_bends = self.log_bends[:, 0] + place * (self.log_bends[:, -1] - self.log_bends[:, 0])
         phase = np.exp(np.interp(log_bends, _LOG_BENDS, _LOG_PHASES))
-        # Noise with a long memory is not allowed to make the band at the ends wider than the range of the data.
+        # Noise with a long memory is not allowed to make the band at the ends wider than the range of the
+        # data.
         white = np.exp(self.log_noise[np.arange(len(place)), 0, np.rint(place * (LANES - 1)).astype(int)])
         noise = np.minimum(noise, np.maximum(self.max_noise / (1 + math.sqrt(2) * phase), white))
         return Choice(math.tau * self.length / phase, noise, 2 + np.exp(log_bends) > 0.95 * self.max_df)
@@ -176,7 +195,7 @@ def _innovations(w: Floats, offsets: Ints, lags: Ints, phi: float) -> tuple[Floa
     for series in range(len(log_det)):
         product, previous = 1.0, 1.0
         for row in range(np.uint64(offsets[series]), np.uint64(offsets[series + 1])):
-            lag = np.uint64(lags[row])
+            lag = lags[row]
             share = gains[lag] * previous / (previous + carries[lag] ** 2 * w[row])
             weights[row], carry[row], previous = share * w[row], carries[lag], w[row]
             product *= share
@@ -187,7 +206,9 @@ def _innovations(w: Floats, offsets: Ints, lags: Ints, phi: float) -> tuple[Floa
 
 
 @compiled
-def _posterior_means(scores: Floats, log_noise: Floats, along_phi: Floats, along_df: Floats) -> tuple[Floats, Floats]:
+def _posterior_means(
+    scores: Floats, log_noise: Floats, along_phi: Floats, along_df: Floats
+) -> tuple[Floats, Floats]:
     """Return each series' mean place along df, from 0 to 1, and its mean noise."""
     places, noises = np.empty(len(scores)), np.empty(len(scores))
     n_phi, n_df = len(along_phi), along_df.shape[1]
@@ -212,14 +233,23 @@ def _posterior_means(scores: Floats, log_noise: Floats, along_phi: Floats, along
                         fine[i, j] += share * half[0, coarse, j]
             for j in range(n_df):
                 lowest = fine[i, j] if fine[i, j] < lowest else lowest
-        total = place = mean = 0.0
+        total = place = mean = band_total = 0.0
         for i in range(n_phi):
+            for_band = math.exp((CORRELATION_COST - CORRELATION_COST_OF_BAND) * ATANH_PHI[1] * i / FINER / 2)
             for j in range(n_df):
-                if fine[i, j] < lowest + 20:
+                if fine[i, j] < lowest + NEGLIGIBLE:
                     # The weight falls to zero at the threshold, so that crossing it changes nothing.
-                    weight = (math.exp((lowest - fine[i, j]) / 2) - math.exp(-10.0)) * (1.0 if i else 0.5)
+                    weight = (math.exp((lowest - fine[i, j]) / 2) - math.exp(-NEGLIGIBLE / 2)) * (
+                        1.0 if i else 0.5
+                    )
                     below, beyond = min(i // FINER, scores.shape[1] - 2), i / FINER
                     own = half[1, below, j] + (beyond - below) * (half[1, below + 1, j] - half[1, below, j])
-                    total, place, mean = total + weight, place + weight * j, mean + weight * math.exp(own)
-        places[series], noises[series] = (place / total / (n_df - 1), mean / total) if total > 0 else (0.0, np.nan)
+                    total, place = total + weight, place + weight * j
+                    band_total, mean = (
+                        band_total + for_band * weight,
+                        mean + for_band * weight * math.exp(own),
+                    )
+        places[series], noises[series] = (
+            (place / total / (n_df - 1), mean / band_total) if total > 0 else (0.0, np.nan)
+        )
     return places, noises

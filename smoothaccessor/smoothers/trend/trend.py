@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..additive.seasons import Seasons, as_seasons, cycles_of, season_name
+from ..additive.seasons import Seasons, as_seasons, cycles_of, keep_what_recurs, season_name
 from ..base import FamilyName, Fit, Kind, Selection
 from ..batch import Batch, Floats, Predictor
 from ..criteria import Candidates
@@ -49,7 +49,11 @@ class TimeSeriesSmoother(Tunable):
         check_at_most_one(pooled=self.pooled, cutoff=self.cutoff is not None)
         breaks: Any = self.breaks
         if breaks is not None:
-            breaks = tuple(dict.fromkeys(breaks)) if isinstance(breaks, Iterable) and not isinstance(breaks, str) else (breaks,)
+            breaks = (
+                tuple(dict.fromkeys(breaks))
+                if isinstance(breaks, Iterable) and not isinstance(breaks, str)
+                else (breaks,)
+            )
         vars(self).update(seasons=as_seasons(self.seasons), breaks=breaks or None)
 
     @property
@@ -81,13 +85,24 @@ class TrendCandidates(Candidates):
     """A level is the logarithm of the cutoff."""
 
     def __init__(self, smoother: TimeSeriesSmoother, batch: Batch) -> None:
-        cycles, is_listed = cycles_of(smoother.seasons, batch.predictors[0]), isinstance(smoother.seasons, tuple)
+        cycles, is_listed = (
+            cycles_of(smoother.seasons, batch.predictors[0]),
+            isinstance(smoother.seasons, tuple),
+        )
+        batch = keep_what_recurs(batch, cycles, 0)
         self.smoother, self.batch, self.warp = smoother, batch, Warp.of(batch)
         self.decomposition = Decomposition(
-            batch, cycles, is_listed, not smoother.includes_seasons, smoother.family == "gaussian", tuple(smoother.breaks or ())
+            batch,
+            cycles,
+            is_listed,
+            not smoother.includes_seasons,
+            smoother.family == "gaussian",
+            tuple(smoother.breaks or ()),
         )
         remainder = self.decomposition.remainder()
-        self.splines = SplineCandidates(remainder if self.warp is None else replace(remainder, x=self.warp.at(batch)[0].x))
+        self.splines = SplineCandidates(
+            remainder if self.warp is None else replace(remainder, x=self.warp.at(batch)[0].x)
+        )
         self.units = self.splines.units
 
     @cached_property
@@ -124,18 +139,20 @@ class TrendCandidates(Candidates):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Trend(TimeSeriesSmoother):
-    """The broad movement of a time series, with its seasons set aside and its smoothness chosen automatically.
+    """The broad movement of a time series, with its seasons set aside and its smoothness chosen
+    automatically.
 
-    The curve is a cubic smoothing spline. Its smoothness allows for AR(1) noise, so that correlated noise is not
-    taken for signal, and so do its bands. That choice moves little when rows are added or averaged. The curve does
-    not cross a lowest or highest value on which many rows sit, such as zero in counts. On log-spaced x it is fitted
-    along the logarithm. The cost is linear in the number of rows.
+    The curve is a cubic smoothing spline. Its smoothness allows for AR(1) noise, so that correlated noise is
+    not taken for signal, and so do its bands. That choice moves little when rows are added or averaged. The
+    curve does not cross a lowest or highest value on which many rows sit, such as zero in counts. On
+    log-spaced x it is fitted along the logarithm. The cost is linear in the number of rows.
 
     Parameters
     ----------
     seasons : list of lengths, "auto" or None, default "auto"
-        Periods to keep out of the trend, such as ``["7D", "1Y"]``. On a time axis, ``"auto"`` takes each of the day,
-        the week and the year that repeats more than five times, or at least twice with at most 12 rows a turn.
+        Periods to keep out of the trend, such as ``["7D", "1Y"]``. On a time axis, ``"auto"`` takes each of
+        the day, the week and the year that repeats more than five times, or at least twice with at most 12
+        rows a turn.
     breaks : list of positions, optional
         Where the level may jump. A row at a break belongs to the later side.
     cutoff : float, str or timedelta, or one for each series, optional
@@ -174,14 +191,15 @@ class Trend(TimeSeriesSmoother):
 class Seasonal(TimeSeriesSmoother):
     """A trend plus seasons: a filler of gaps and, with ``extrapolate=True``, a baseline for the coming days.
 
-    Each season is a sum of harmonics that may drift in size and shape, as fast as the data show. One that the data
-    do not show shrinks to nothing. The trend is that of `Trend`. Holes, ties, uneven times and weights are allowed.
+    Each season is a sum of harmonics that may drift in size and shape, as fast as the data show. One that the
+    data do not show shrinks to nothing. The trend is that of `Trend`. Holes, ties, uneven times and weights
+    are allowed.
 
     Parameters
     ----------
     seasons : list of lengths, "auto" or None, default "auto"
-        The periods, such as ``["7D", "1Y"]``; numbers on a numeric axis. On a time axis, ``"auto"`` takes each of
-        the day, the week and the year that is sampled and repeats at least twice.
+        The periods, such as ``["7D", "1Y"]``; numbers on a numeric axis. On a time axis, ``"auto"`` takes
+        each of the day, the week and the year that is sampled and repeats at least twice.
     breaks : list of positions, optional
         Where the level may jump. A row at a break belongs to the later side.
     cutoff : float, str or timedelta, or one for each series, optional
