@@ -1,15 +1,25 @@
 """A fit with its labels."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from . import dispatch
+from . import dispatch, new_data
+from .containers.coefficients import cube_coefficients
+from .containers.cube import Cube
+from .containers.dataset import Cubes
+from .containers.frame import Frame
+from .containers.peaks import cube_peaks, frame_peaks
 from .containers.source import Source
+from .containers.tree import Tree
 from .describing import describe, describe_in_html
 from .engine.execution import running
 from .engine.outside import warning_if_all_outside
-from .options import QueryOptions, check_names, read_query
+from .engine.query import Query
+from .options import QueryOptions, check_names, read_query, with_query_options
 from .smoothers.base import Smoother
+from .smoothers.mars.mars import Mars
+from .smoothers.settings import check_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,40 +45,286 @@ class Model:
     _threads: int | None = field(default=None, kw_only=True)
     _progress: bool = field(default=False, kw_only=True)
 
+    @with_query_options
     def predict(self, at: Any = None, **options: Unpack[QueryOptions]) -> Any:
-        """Evaluate the curves. `at` and the options are those of the `.smooth` methods."""
-        check_names(options, QueryOptions.__annotations__, "predict")
+        """Evaluate the curves.
+
+        Returns
+        -------
+        Series, DataFrame, DataArray, Dataset or dask frame
+            Labelled as the result of a `.smooth` method is.
+
+        See Also
+        --------
+        components, score
+
+        Examples
+        --------
+        >>> pd.Series([1.0, 3.0, 5.0]).smooth.fit(sa.Polynomial()).predict([0.5]).round(6).tolist()
+        [2.0]
+        """
+        check_names(options, QueryOptions.__annotations__, "predict", of_fit=True)
         with running(self._threads, self._progress), warning_if_all_outside():
             return dispatch.predict(self._source, at, *read_query(options))
 
-    def residuals(self) -> Any:
-        """Return y minus the fit, labelled as `predict()` is; NaN where y is missing."""
+    @with_query_options
+    def components(self, at: Any = None, **options: Unpack[QueryOptions]) -> Any:
+        """Split the fit of an `Additive` or `Seasonal` model into its parts.
+
+        Returns
+        -------
+        DataFrame, Dataset or dask frame
+            For `Additive`, the `intercept` and each term, which add up to the fit on the link's scale. A term
+            whose name a coordinate or a dask frame's column has already is called `<y>_<term>`. For
+            `Seasonal`, what `decompose` gives; with `at`, only the trend and seasons. With `interval`, each
+            curve has its `_se`, `_lower` and `_upper`.
+
+        See Also
+        --------
+        terms, plot
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"a": np.arange(40) % 8, "b": np.arange(40) // 8}).eval("y = a**2 + b")
+        >>> frame.smooth.fit(sa.Additive(), "y", x=["a", "b"]).components().columns.tolist()
+        ['intercept', 'a', 'b']
+        """
+        check_names(options, QueryOptions.__annotations__, "components", of_fit=True)
+        with running(self._threads, self._progress), warning_if_all_outside():
+            return dispatch.components(self._source, at, *read_query(options))
+
+    def residuals(self, data: Any = None) -> Any:
+        """Return y minus the fit.
+
+        Parameters
+        ----------
+        data
+            New rows, with the model's y, x and keys under the same names. The curves are continued to reach
+            them. By default, the rows that were fitted.
+
+        Returns
+        -------
+        Series, DataFrame, DataArray, Dataset or dask frame
+            Labelled as the rows are; NaN where y is missing, or the model has no such series.
+
+        See Also
+        --------
+        score
+
+        Examples
+        --------
+        >>> model = pd.Series([1.0, 3.0, 5.0]).smooth.fit(sa.Polynomial())
+        >>> model.residuals(pd.Series([10.0], index=[3])).round(6).tolist()
+        [3.0]
+        """
         with running(self._threads):
-            return self._source.residuals()
+            if data is None:
+                return self._source.residuals()
+            return new_data.compare(self._source, data, Query(kind="residuals", needs_y=True))
+
+    def score(self, data: Any, *, weights: Any = None, noise: Literal["auto", "white"] = "auto") -> Any:
+        """Say how unusual each new row is, given the whole uncertainty of its prediction.
+
+        Parameters
+        ----------
+        data
+            New rows, as for `residuals`.
+        weights
+            A name or aligned values. By default the model's own column of weights, or, if the data lack it
+            and the family is Gaussian, the mean weight.
+        noise
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame, Dataset or dask frame
+            `<y>_fit`, `<y>_residual`, the standardised residual `z`, and a two-sided `p`. For counts, `p` is
+            the mid-p of a count distribution. With several y, `z` and `p` have their names too.
+
+        See Also
+        --------
+        residuals, refit
+
+        Examples
+        --------
+        >>> model = pd.Series([1.0, 3.1, 4.9, 7.0, 9.1], name="y").smooth.fit(sa.Polynomial())
+        >>> (model.score(pd.Series([11.0, 20.0], index=[5, 6]))["p"] < 0.001).tolist()
+        [False, True]
+        """
+        with running(self._threads):
+            return new_data.compare(
+                self._source, data, Query(noise=noise, kind="score", needs_y=True), weights
+            )
+
+    def refit(self, data: Any, **roles: Any) -> Self:
+        """Fit other data in the same roles. Each series keeps its smoothness; a new one chooses its own.
+
+        Parameters
+        ----------
+        data
+            With the model's y, x, keys and weights under the same names.
+        **roles
+            `x`, `by` or `weights`, in place of the model's.
+
+        Returns
+        -------
+        Model
+
+        See Also
+        --------
+        score
+
+        Examples
+        --------
+        >>> y = pd.Series(np.sin(np.arange(90) / 9) + np.random.default_rng(0).normal(0, 0.1, 90))
+        >>> y.iloc[:60].smooth.fit(sa.Spline()).refit(y).summary()["n"].tolist()
+        [90]
+        """
+        check_names(roles, ("x", "by", "weights"), "refit")
+        with running(self._threads, self._progress):
+            return replace(self, _source=new_data.refit(self._source, self.smoother, data, roles).with_fits())
 
     def summary(self) -> Any:
-        """Return one row for each series; for xarray, a Dataset over the other dimensions.
+        """Say how each series was fitted.
 
-        The columns are `n`, `n_dropped`, `df`, `sigma`, `rss`, `gcv`, `r2`, `phi` and `status`, and then the
-        method's own, such as `lam` or `bandwidth`.
+        Returns
+        -------
+        DataFrame, Dataset or dask frame
+            For each series, `n`, `n_dropped`, `n_outliers`, `df`, `sigma`, `rss`, `gcv`, `r2`, `phi`, under a
+            family `deviance` and `dispersion`, and `status`; then the method's own, such as `lam`.
+
+        See Also
+        --------
+        terms, coefficients
+
+        Examples
+        --------
+        >>> pd.Series([1.0, 3.0, None, 8.0]).smooth.fit(sa.Polynomial()).summary()[["n", "status"]].values
+        array([[3, 'ok']], dtype=object)
         """
         with running(self._threads):
             return self._source.summary()
 
     def coefficients(self) -> Any:
-        """Return a table of `term` and `coef`, for a polynomial, basis, regression spline or MARS.
+        """List the coefficients of a polynomial, basis, regression spline, MARS or additive model.
 
-        The terms, evaluated as written with `h(v) = max(v, 0)`, give the fit. On a time axis a variable
-        counts the table's `time_unit` from its `origin`.
+        An additive model lists its lines and levels. The others' terms, evaluated as written with `h(v) =
+        max(v, 0)`, give the fit. On a time axis a variable counts `time_unit` from `origin`. The tests allow
+        for correlated noise as bands do, but not for knots or terms having been chosen on the same data.
+
+        Returns
+        -------
+        DataFrame, Dataset or dask frame
+            Each `term` with its `coef`, `se` and two-sided `p`. On xarray, except for MARS, maps over the
+            other dims and `term`. They are lazy if the model is, but a regression spline is fitted to find
+            its terms.
+
+        See Also
+        --------
+        terms, importance
+
+        Examples
+        --------
+        >>> line = pd.Series([1.0, 3.0, 5.0], index=pd.Index([0, 1, 2], name="t"))
+        >>> line.smooth.fit(sa.Polynomial()).coefficients()[["term", "coef"]].round(6).values.tolist()
+        [['1', 1.0], ['t', 2.0]]
         """
-        return self._source.table("coefficients")
+        with running(self._threads):
+            if isinstance(self._source, Cube | Cubes | Tree) and not isinstance(self.smoother, Mars):
+                return dispatch.per_series(self._source, Frame.summary, cube_coefficients)
+            return self._source.table("coefficients")
+
+    def terms(self) -> Any:
+        """Test each term of an `Additive` model.
+
+        Returns
+        -------
+        DataFrame or dask frame
+            Each `term` with its effective `df`, and the approximate `p` of its being zero.
+
+        See Also
+        --------
+        components, coefficients
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"a": np.arange(40) % 8, "b": np.arange(40) // 8}).eval("y = a**2 + b")
+        >>> frame.smooth.fit(sa.Additive(), "y", x=["a", "b"]).terms()["term"].tolist()
+        ['a', 'b']
+        """
+        with running(self._threads):
+            return self._source.table("terms")
+
+    def peaks(self, per: Any = None, level: float = 0.5) -> Any:
+        """Find the maximum of each curve, and where its rise starts and ends.
+
+        Parameters
+        ----------
+        per
+            Find one in each period: a frequency such as "YS" or "YS-JUL", or a length on a numeric axis.
+        level
+            The share of the way from the lowest point on each side up to the maximum.
+
+        Returns
+        -------
+        DataFrame, Dataset or dask frame
+            For each series and `period`, the `position` and `value` of the maximum, and the nearest `start`
+            and `end` at which the curve passes `level`. They are missing if the maximum lies at that end of
+            the period. On xarray, zoned times are given in UTC.
+
+        See Also
+        --------
+        predict
+
+        Examples
+        --------
+        >>> arch = pd.Series([0.0, 3.0, 4.0, 3.0, 0.0])
+        >>> arch.smooth.fit(sa.Polynomial(degree=2)).peaks(level=0.75).round(4).values.tolist()
+        [[2.0, 4.0, 1.0, 3.0]]
+        """
+        check_number("level", level, above=0, below=1)
+        of_frame, of_cube = (partial(read, per=per, level=level) for read in (frame_peaks, cube_peaks))
+        with running(self._threads, self._progress):
+            return dispatch.per_series(self._source, of_frame, of_cube)
 
     def importance(self) -> Any:
-        """Rank the predictors of a MARS model."""
+        """Rank the predictors of a MARS model.
+
+        Returns
+        -------
+        DataFrame or dask frame
+            Each `predictor`, the number of nested `subsets` that use it, and its worth by `gcv` and `rss`.
+
+        See Also
+        --------
+        path, coefficients
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"a": np.arange(40) % 8, "b": np.arange(40) // 8}).eval("y = a + 9 * b")
+        >>> frame.smooth.fit(sa.Mars(), "y", x=["a", "b"]).importance()["predictor"].tolist()
+        ['b', 'a']
+        """
         return self._source.table("importance")
 
     def path(self) -> Any:
-        """Return each forward and backward step of a MARS fit, with its RSS and GCV."""
+        """List the steps of a MARS fit.
+
+        Returns
+        -------
+        DataFrame or dask frame
+            Each `term` as a `pass` added or removed it, with the number of `terms`, `rss` and `gcv` after
+            that.
+
+        See Also
+        --------
+        importance, coefficients
+
+        Examples
+        --------
+        >>> pd.Series(np.abs(np.arange(-20.0, 20))).smooth.fit(sa.Mars()).path()["pass"].unique().tolist()
+        ['forward', 'backward']
+        """
         return self._source.table("path")
 
     def plot(

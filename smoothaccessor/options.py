@@ -1,9 +1,11 @@
 """The keyword options that every method shares."""
 
+import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypedDict
 
 from .engine.query import Extrapolation, Query
+from .smoothers.compiled import Function
 from .smoothers.settings import Length, check_integer, suggestion
 
 
@@ -90,10 +92,42 @@ scale
 """
 
 
+def with_options(method: Function, names: Collection[str], doc: str) -> Function:
+    """Give a method that takes `**options` a docstring, and a signature that lists them."""
+    signature = inspect.signature(method)
+    *own, rest = signature.parameters.values()
+    listed = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value)
+        for name, value in DEFAULTS.items()
+        if name in names
+    ]
+    method.__doc__ = doc
+    method.__signature__ = signature.replace(parameters=[*own, *listed, rest])  # type: ignore[attr-defined]
+    return method
+
+
+def with_query_options(method: Function) -> Function:
+    summary, heading, rest = inspect.cleandoc(method.__doc__ or "").partition("Returns\n-------\n")
+    return with_options(
+        method,
+        QueryOptions.__annotations__,
+        f"{summary}Parameters\n----------\n{QUERY_HELP}\n{heading}{rest}",
+    )
+
+
 def check_names(
-    given: Mapping[str, Any], known: Collection[str], context: str, related: Collection[str] = ()
+    given: Mapping[str, Any],
+    known: Collection[str],
+    context: str,
+    related: Collection[str] = (),
+    of_fit: bool = False,
 ) -> None:
+    """Refuse unknown options. A model's methods point out those that are options `of_fit`."""
     for name in given:
+        if of_fit and name in DataOptions.__annotations__:
+            raise TypeError(
+                f"{context} has no option {name!r}. Pass it to .smooth.fit, which makes the model."
+            )
         if name not in known:
             offered = [*related, *known]
             hint = suggestion(name, offered) or f" It takes: {', '.join(offered)}."
@@ -107,8 +141,9 @@ def read_query(options: Mapping[str, Any]) -> tuple[Query, int | None]:
             chunks := int(chunks) if isinstance(chunks, float) and chunks.is_integer() else chunks,
             1,
         )
-    given = {name: options[name] for name in options.keys() & vars(_USUAL)}
+    given = {name: options[name] for name in options.keys() & _OF_A_QUERY}
     return Query(**given) if given else _USUAL, chunks
 
 
 _USUAL = Query()
+_OF_A_QUERY = QueryOptions.__annotations__.keys() - {"chunks"}

@@ -10,9 +10,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from .accessors.methods import Smooth
+from .containers.groups import as_list
 from .options import check_names
 from .smoothers.base import Smoother
 from .smoothers.mars.mars import Mars
+from .smoothers.settings import suggestion
 
 _PREFIX = "smoother__"
 
@@ -27,6 +29,9 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     ----------
     smoother
         By default `Mars()`. Its settings are the parameters `smoother__<name>`.
+    by
+        A column of X, or a list of them, by name or position. Each group gets a fit of its own to the other
+        columns, and a group that `fit` did not see gives NaN.
 
     Attributes
     ----------
@@ -41,8 +46,9 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     [25.0]
     """
 
-    def __init__(self, smoother: Smoother | None = None) -> None:
+    def __init__(self, smoother: Smoother | None = None, by: Any = None) -> None:
         self.smoother = smoother
+        self.by = by
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
         """Fit the smoother. `weights` are precisions; a `sample_weight` would have to count repeated rows."""
@@ -54,8 +60,16 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(
                 f"X has {len(predictors)} rows, but y has {len(target)}. Give one y for each row."
             )
-        self.model_ = Smooth(pd.Series(target, name="y")).fit(
-            self._smoother, x=predictors, weights=None if weights is None else np.asarray(weights)
+        keys = [] if self.by is None else [self._column(predictors, key) for key in as_list(self.by)]
+        y_name = "y"
+        while y_name in predictors:
+            y_name += "_"
+        self.model_ = Smooth(predictors.assign(**{y_name: target})).fit(
+            self._smoother,
+            y_name,
+            x=[name for name in predictors if name not in keys],
+            by=keys or None,
+            weights=None if weights is None else np.asarray(weights),
         )
         return self
 
@@ -65,12 +79,13 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         settings = fields(self._smoother) if deep and isinstance(self._smoother, Smoother) else ()
-        return {"smoother": self.smoother} | {
+        return {"smoother": self.smoother, "by": self.by} | {
             _PREFIX + each.name: getattr(self._smoother, each.name) for each in settings
         }
 
     def set_params(self, **params: Any) -> Self:
         self.smoother = params.pop("smoother", self.smoother)
+        self.by = params.pop("by", self.by)
         current = self.get_params()
         check_names(params, current, "SmoothRegressor")
         if changes := {
@@ -82,6 +97,15 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     @property
     def _smoother(self) -> Smoother:
         return Mars() if self.smoother is None else self.smoother
+
+    @staticmethod
+    def _column(predictors: pd.DataFrame, key: Any) -> str:
+        names = list(predictors)
+        if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
+            return names[key]
+        if key not in names:
+            raise KeyError(f"by names {key!r}, but X has the columns {names}.{suggestion(key, names)}")
+        return key
 
     def _predictors(self, X: Any, reset: bool) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame):

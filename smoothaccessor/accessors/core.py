@@ -1,6 +1,6 @@
 """The three ways in, which all take one path."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, ClassVar, Unpack
@@ -15,7 +15,7 @@ from ..options import DataOptions, Options, check_names, read_query
 from ..smoothers.base import Smoother
 from ..smoothers.settings import check_choice, check_flag, check_integer
 
-_ROLES = frozenset(field.name for field in fields(Roles))
+_ROLES = DataOptions.__annotations__.keys() & {field.name for field in fields(Roles)}
 
 
 class Accessor:
@@ -37,13 +37,17 @@ class Accessor:
         >>> pd.Series([1.0, 3.0, None, 7.0]).smooth().round(6).tolist()
         [1.0, 3.0, 5.0, 7.0]
         """
-        given: dict[str, Any] = dict(options)
+        return self._answer(dispatch.predict, target, method, dict(options))
+
+    def _answer(
+        self, ask: Callable[..., Any], target: Any, method: Smoother | str, given: dict[str, Any]
+    ) -> Any:
         smoother = self._smoother(method, given)
         if not given.keys() <= Options.__annotations__.keys():
             self._refuse(given, Options.__annotations__, smoother, type(smoother).__name__)
         query, chunks = read_query(given)
         with running(*_execution(given)), warning_if_all_outside():
-            return dispatch.predict(self._open(smoother, target, given), given.get("at"), query, chunks)
+            return ask(self._open(smoother, target, given), given.get("at"), query, chunks)
 
     def fit(
         self, smoother: Smoother | str = "trend", target: Any = None, /, **options: Unpack[DataOptions]

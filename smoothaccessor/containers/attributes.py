@@ -32,12 +32,12 @@ def quantity_of(array: xr.DataArray) -> Any:
     return type(data)(1, data.units) if hasattr(data, "magnitude") else None
 
 
-def plain(array: xr.DataArray, like: xr.DataArray | None = None) -> xr.DataArray:
+def plain(array: xr.DataArray, like: Any = None) -> xr.DataArray:
     """Replace declared fill values by NaN, and a quantity by its magnitude in the unit of `like`."""
     if array.dtype.kind not in "fiu":
         return array
     if quantity_of(array) is not None:
-        unit = None if like is None else quantity_of(like)
+        unit = quantity_of(like) if isinstance(like, xr.DataArray) else like
         array = _holding(array, array.data.magnitude if unit is None else array.data.m_as(unit))
     fills = [fill for key in _FILLS for fill in np.ravel(array.attrs.get(key, ())) if pd.notna(fill)]
     if not fills:

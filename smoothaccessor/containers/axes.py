@@ -45,6 +45,10 @@ class Axis(ABC):
         """Return labels in x's own dtype and zone, where nothing is lost by that."""
         return values
 
+    def show_positions(self, x: Floats) -> Any:
+        """Return the floats as numbers or times, which are missing where they are NaN."""
+        return self.decode(x)
+
     def decode(self, x: Floats) -> Any:
         """Return about the labels that the floats stand for, for drawing."""
         return x

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.diagnostics import blank_column, summary_columns
 from ..engine.layout import side_by_side
+from ..engine.measures import blank_column, summary_columns
 from ..engine.query import Query
 from ..smoothers.base import Kind, Smoother, Table
 from ..smoothers.batch import Floats, Predictor

@@ -5,7 +5,7 @@ the smoothed dims, or the dims of the queries. An axis of length 1 is broadcast.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from ..smoothers.base import Table
 from ..smoothers.batch import Ints
 from .binding import Binding
 from .per_series import as_floats
+from .smoothness import smoothness_of, with_smoothness
 from .values import result_dtype
 
 Shape = tuple[int, ...]
@@ -90,6 +91,16 @@ class Block:
     def pooled(self) -> Self:
         return self.with_panel(self.panel.pooled())
 
+    def smoothness(self) -> Table:
+        """Return what each series would keep on other rows, in the `series_shape`."""
+        return self.per_series(lambda block: smoothness_of(block.panel))
+
+    def keeping(self, smoothness: Table, positions: Ints) -> Self:
+        """Give each series the smoothness at its position in a table. Groups run along the middle."""
+        before, middle, after = self.spec.split(positions.shape)
+        by_series = positions.reshape(math.prod(before), math.prod(middle), math.prod(after)).swapaxes(1, 2)
+        return self.with_panel(with_smoothness(self.panel, smoothness, by_series))
+
     def with_fits(self) -> Self:
         return self.with_panel(self.panel.with_fits())
 
@@ -100,13 +111,27 @@ class Block:
         """
         spec, dtype = self.spec, result_dtype(self.panel.y)
         if not x:
-            return self.panel.predict(None, query, dtype).reshape(len(query.outputs), *self.shape)
+            y = self.panel.y if query.needs_y else None
+            return self.panel.predict(None, query, dtype, y).reshape(len(query.outputs), *self.shape)
         before, _, after = spec.split(self.shape)
         points = spec.split(np.broadcast_shapes(*(column.shape for column in x)))[1]
         shape = (*before, spec.n_groups, *points, *after)
         codes = None if spec.codes is None else np.arange(spec.n_groups).repeat(math.prod(points))
         rows = spec.rows([np.expand_dims(column, spec.n_before) for column in x], shape, codes)
         return self.panel.predict(rows, query, dtype).reshape(len(query.outputs), *shape)
+
+    def compare(
+        self, query: Query, codes: Ints | None, y: NDArray[Any], w: NDArray[Any] | None, *x: NDArray[Any]
+    ) -> NDArray[Any]:
+        """Answer for new observations of the same layers. `codes` number their groups."""
+        spec, middle = self.spec, self.spec.split(y.shape)[1]
+        if codes is not None:
+            codes = np.broadcast_to(codes.reshape(spec.split(codes.shape)[1]), middle).ravel()
+        weights = None if w is None else spec.layers(w, y.shape)
+        rows, dtype = spec.rows(x, y.shape, codes), result_dtype(self.panel.y)
+        return self.panel.predict(rows, query, dtype, spec.layers(y, y.shape), weights).reshape(
+            len(query.outputs), *y.shape
+        )
 
     def residuals(self) -> NDArray[Any]:
         return self.panel.residuals(result_dtype(self.panel.y)).reshape(self.shape)
@@ -117,10 +142,13 @@ class Block:
         return *before, *after, self.spec.n_groups
 
     def summary(self) -> Table:
-        """Return each column with the `series_shape`."""
-        binding = self.spec.binding
-        summary = binding.show_summary(self.panel.summary())
-        return {name: column.reshape(self.series_shape) for name, column in summary.items()}
+        return self.spec.binding.show_summary(self.panel.summary())
+
+    def per_series(self, read: Callable[["Block"], Table], blank: Table | None = None) -> Table:
+        """Give the columns of a table with a row for each series the `series_shape`."""
+        return {
+            name: column.reshape(self.series_shape + column.shape[1:]) for name, column in read(self).items()
+        }
 
     def table(self, name: str) -> Table:
         """Return a table whose `series` holds positions in the `series_shape`."""

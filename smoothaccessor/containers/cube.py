@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from ..engine.query import Query
-from ..smoothers.base import Smoother
+from ..smoothers.base import Smoother, Table
 from . import attributes
 from .attributes import plain
 from .binding import Binding, bind
-from .blocks import BlockSpec
+from .blocks import Block, BlockSpec
 from .cube_queries import CubeQueries, QueryReader
 from .per_series import by_coordinate, given_per_series
-from .source import FittedSeries, Roles, output_name, title_of
+from .source import FittedSeries, Roles, output_names, title_of
 from .values import as_index, as_numbers
 from .variables import (
     Dims,
@@ -30,6 +30,12 @@ from .variables import (
     several,
     variable,
     without_dims,
+)
+
+_ON_THE_SCALE_OF_Y = (
+    {"adjusted"}
+    | {name + end for name in ("", "trend_", "intercept_") for end in ("lower", "upper")}
+    | {"fit", "trend", "intercept"}
 )
 
 
@@ -45,8 +51,11 @@ class Cube:
     after: Dims
     x: list[xr.DataArray]
     keys: pd.Index | None
+    roles: Roles
+    """By name, to find them in other data."""
     quantity: Any = None
     """1 in the pint unit of y, if it has one."""
+    is_only_y: bool = True
 
     @property
     def is_lazy(self) -> bool:
@@ -72,7 +81,7 @@ class Cube:
         bound = self.binding.query(query)
         if at is None:
             results = self.blocks.predict(bound)
-            return self._label(
+            return self.label(
                 results, self.before + self.dims + self.after, self.labels.dims, self.labels.coords, query
             )
         queries = at if isinstance(at, CubeQueries) else self.query_reader.read(at)
@@ -83,20 +92,29 @@ class Cube:
         middle = self._group_dim + queries.dims
         order = self.labels.dims if set(middle) == set(self.dims) else self.before + middle + self.after
         coords = xr.merge([self._series_coords(), queries.coords], compat="override", join="exact").coords
-        return self._label(results, self.before + middle + self.after, order, coords, query)
+        return self.label(results, self.before + middle + self.after, order, coords, query)
 
     def residuals(self) -> Gridded:
         dims = self.before + self.dims + self.after
-        return self._array(self.blocks.residuals(), dims, self.labels.dims, self.labels.coords, True, Query())
+        return self._array(
+            self.blocks.residuals(), dims, self.labels.dims, self.labels.coords, "residual", Query()
+        )
 
     def summary(self) -> xr.Dataset:
-        dims = self.before + self.after + self._group_dim
+        return self.per_series(Block.summary, self.binding.blank_summary())
+
+    def per_series(self, read: Callable[[Block], Table], blank: Table, **last: Any) -> xr.Dataset:
+        """Label columns like those of `blank`, read from each block. They may run along a `last` dim."""
+        dims = (*self.before, *self.after, *self._group_dim, *last)
+        place = len(self.before + self.after)
         columns = {
-            name: (dims, data if self._group_dim else data[..., 0])
-            for name, data in self.blocks.summary().items()
+            name: (dims, data if self._group_dim else data.squeeze(axis=place))
+            for name, data in self.blocks.per_series(read, blank).items()
         }
         coords = self._series_coords()
-        return xr.Dataset(columns, coords.drop_vars(columns.keys() & coords.coords.keys()).coords)
+        return xr.Dataset(
+            columns, coords.drop_vars({*columns, *last} & coords.coords.keys()).coords
+        ).assign_coords(last)
 
     def table(self, name: str) -> pd.DataFrame:
         table = self.blocks.table(name)
@@ -121,29 +139,37 @@ class Cube:
             return coords.assign_coords(xr.Coordinates.from_pandas_multiindex(self.keys, "group"))
         return coords if self.keys is None else coords.assign_coords({self.keys.name: self.keys.to_numpy()})
 
-    def _labels_at(self, positions: Any) -> dict[Hashable, Any]:
+    @property
+    def series_indexes(self) -> dict[Hashable, pd.Index | None]:
+        """The labels along each dim that tells the series apart."""
         indexes = {dim: index_along(self.labels, dim) for dim in self.before + self.after}
-        indexes |= dict.fromkeys(self._group_dim, self.keys)
+        return indexes | dict.fromkeys(self._group_dim, self.keys)
+
+    def _labels_at(self, positions: Any) -> dict[Hashable, Any]:
         return {
             dim: positions[:, axis] if index is None else index.take(positions[:, axis])
-            for axis, (dim, index) in enumerate(indexes.items())
+            for axis, (dim, index) in enumerate(self.series_indexes.items())
         }
 
-    def _label(self, results: Any, dims: Dims, order: Any, coords: Any, query: Query) -> Gridded:
+    def label(self, results: Any, dims: Dims, order: Any, coords: Any, query: Query) -> Gridded:
+        names = output_names(self.labels.name, query, self.is_only_y, {*coords, *dims})
         arrays = {
-            output_name(self.labels.name, output): self._array(
-                results[number], dims, order, coords, output == "se", query
-            )
-            for number, output in enumerate(query.outputs)
+            name: self._array(results[number], dims, order, coords, output, query)
+            for number, (name, output) in enumerate(zip(names, query.outputs, strict=True))
         }
-        return xr.Dataset(arrays) if len(arrays) > 1 else arrays.popitem()[1]
+        return xr.Dataset(arrays) if query.is_table else arrays.popitem()[1]
 
     def _array(
-        self, values: Any, dims: Dims, order: Any, coords: Any, is_difference: bool, query: Query
+        self, values: Any, dims: Dims, order: Any, coords: Any, output: str, query: Query
     ) -> xr.DataArray:
         """Label values of y, differences between such values, or a derivative."""
         labels, along = self.labels, (query.derivative, self.binding.axes[0], self.x[0])
-        is_link = query.scale == "link" and self.binding.smoother.family != "gaussian"
+        is_difference = output not in _ON_THE_SCALE_OF_Y
+        has_link = self.binding.smoother.family != "gaussian"
+        is_factor = query.kind == "components" and is_difference and output != "trend_se"
+        is_link = output in ("z", "p") or (
+            has_link and (query.scale == "link" or is_factor or output == "intercept")
+        )
         if is_link:
             attrs = attributes.of_link(labels.attrs)
         elif query.derivative:
@@ -214,6 +240,26 @@ def open_cube(
     )
     labels = array.copy(deep=False, data=None if array.chunks else np.broadcast_to(False, array.shape))
     labels.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}
+    keys_index = None if groups is None else groups.keys
     return Cube(
-        binding, blocks, labels, before, dims, after, x, None if groups is None else groups.keys, quantity
+        binding, blocks, labels, before, dims, after, x, keys_index, _by_name(roles, dims, holder), quantity
+    )
+
+
+def _by_name(roles: Roles, dims: Dims, holder: Gridded) -> Roles:
+    def name_of(value: Any) -> Hashable:
+        if isinstance(value, xr.DataArray):
+            own = holder.coords if isinstance(holder, xr.DataArray) else holder
+            return value.name if own.variables.get(value.name) is value.variable else None
+        return None if pd.api.types.is_list_like(value) else value
+
+    given = {role: getattr(roles, role) for role in ("x", "by", "weights")}
+    names = {role: [*map(name_of, several(value))] for role, value in given.items() if value is not None}
+    return Roles(
+        dim=list(dims),
+        x=names.get("x"),
+        by=names.get("by"),
+        weights=names.get("weights", [None])[0],
+        time_unit=roles.time_unit,
+        unnamed=tuple(role for role, each in names.items() if None in each),
     )

@@ -68,7 +68,10 @@ class Cubes:
         return merged
 
     def summary(self) -> xr.Dataset:
-        summaries = [cube.summary() for cube in self.cubes.values()]
+        return self.per_series(Cube.summary)
+
+    def per_series(self, read: Callable[[Cube], xr.Dataset]) -> xr.Dataset:
+        summaries = [read(cube) for cube in self.cubes.values()]
         variables = xr.DataArray(list(self.cubes), dims="variable", name="variable")
         return xr.concat(
             summaries, variables, data_vars="all", coords="minimal", compat="override", join="outer"
@@ -95,6 +98,8 @@ def open_dataset(
     if not names or not all(set(dims) <= set(dataset[name].dims) for name in names):
         raise ValueError(f"y must be numeric variables that run along {list(dims)}; found {names}.")
     cubes = {name: open_cube(dataset[name], dims, smoother, roles, make_blocks, dataset) for name in names}
+    if len(cubes) > 1:
+        cubes = {name: replace(cube, is_only_y=False) for name, cube in cubes.items()}
     return Cubes(cubes, dataset.drop_vars(names), tuple(dataset.data_vars), dims)
 
 

@@ -16,11 +16,12 @@ from ..engine.query import Query
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Ints
 from .binding import Binding, as_table, bind
-from .columns import Labelled, among, column, is_derived, is_name, predictor_columns
+from .columns import Labelled, among, column, is_derived, is_name, named_column, predictor_columns
 from .frame_queries import Locator
 from .grids import Mesh, is_rows
 from .groups import GroupBy, Groups, as_list, group, ungroup
 from .per_series import as_floats, by_key, given_per_series, series_index
+from .smoothness import Keyed, smoothness_of, with_smoothness
 from .source import FittedSeries, Roles, title_of
 from .targets import Targets, read_targets
 from .values import as_numbers
@@ -36,6 +37,8 @@ class Frame:
     panel: Panel
     used: list[Hashable]
     """The names by which y, x, the keys and the weights were found among the rows."""
+    roles: Roles
+    """By name, to find them in other rows."""
     is_lazy = False
 
     @property
@@ -59,6 +62,18 @@ class Frame:
     def pooled(self) -> Self:
         return self.with_panel(self.panel.pooled()) if self.panel.smoother.pooled else self
 
+    def smoothness(self) -> Keyed:
+        return self.series_index(), smoothness_of(self.panel)
+
+    def keeping(self, smoothness: Keyed) -> Self:
+        """Give each series the smoothness of the one with the same labels, if there is one."""
+        index, table = smoothness
+        positions = (
+            index.get_indexer(self.series_index()) if len(index) > 1 or self.groups else np.zeros(1, int)
+        )
+        shape = len(self.targets.names), 1, self.locator.n_groups
+        return self.with_panel(with_smoothness(self.panel, table, positions.reshape(shape)))
+
     def with_fits(self, keeps_columns: bool = False) -> Self:
         """Fit, and let go of the user's arrays. Columns that the fit did not use are dropped, unless kept."""
         if self.panel.fits is not None:
@@ -73,21 +88,33 @@ class Frame:
 
     def predict(self, at: Any, query: Query) -> Labelled:
         if at is None:
-            queries, index = None, self.rows.index
-        elif is_rows(at):
+            return self.targets.label(self.at_own_rows(query), self.rows.index, query)
+        if is_rows(at):
             at = pd.DataFrame(at)
-            queries, index = self.locator.of_frame(at), at.index
-        else:
-            mesh = self.mesh(at)
-            groups, labels = self.all_of(mesh, query)
-            queries, index = (
-                self.locator.of_labels(groups, labels),
-                self.locator.index_of(mesh, groups, labels),
-            )
-        return self.targets.label(self.evaluate(queries, query), index, query)
+            return self.targets.label(self.at_rows(at, query), at.index, query)
+        mesh = self.mesh(at)
+        groups, labels = self.all_of(mesh, query)
+        results = self.evaluate(self.locator.of_labels(groups, labels), query)
+        return self.targets.label(results, self.locator.index_of(mesh, groups, labels), query)
 
-    def evaluate(self, queries: SharedRows | None, query: Query) -> Layers:
-        return self.panel.predict(queries, self.locator.binding.query(query), self.targets.dtype)
+    def at_own_rows(self, query: Query, run: slice | None = None) -> Layers:
+        y = self.panel.y[:, run or slice(None)] if query.needs_y else None
+        return self.evaluate(run and self.locator.own(run), query, y)
+
+    def at_rows(self, rows: pd.DataFrame, query: Query) -> Layers:
+        queries = self.locator.of_frame(rows)
+        if not query.needs_y:
+            return self.evaluate(queries, query)
+        y, w = self.targets.read(rows), None
+        if query.weights is not None:
+            weights = named_column(rows, query.weights, "The new rows must have the weights column")
+            w = np.broadcast_to(as_numbers(weights, "weights")[:, None], y.shape)
+        return self.evaluate(queries, query, y, w)
+
+    def evaluate(
+        self, queries: SharedRows | None, query: Query, y: Layers | None = None, w: Layers | None = None
+    ) -> Layers:
+        return self.panel.predict(queries, self.locator.binding.query(query), self.targets.dtype, y, w)
 
     def mesh(self, at: Any, ends: pd.Index | None = None) -> Mesh:
         """Describe the points that `at` means. `ends` are those of the whole input, if this is a part."""
@@ -102,7 +129,7 @@ class Frame:
         return self.targets.label(self.panel.residuals(self.targets.dtype)[None], self.rows.index, Query())
 
     def summary(self) -> pd.DataFrame:
-        return as_table(self.binding.show_summary(self.panel.summary())).set_axis(self._series_index())
+        return as_table(self.binding.show_summary(self.panel.summary())).set_axis(self.series_index())
 
     def table(self, name: str) -> pd.DataFrame:
         table = self.panel.table(name, self.binding.table_kinds(name))
@@ -114,7 +141,7 @@ class Frame:
             frame["origin"] = origins.take(codes[series % len(codes)])
         if self.groups is None and self.targets.is_single:
             return frame
-        return frame.set_axis(self._series_index().take(series)).reset_index(allow_duplicates=True)
+        return frame.set_axis(self.series_index().take(series)).reset_index(allow_duplicates=True)
 
     def fitted_series(self) -> Iterator[FittedSeries]:
         keys = pd.Index([None]) if self.groups is None else self.groups.keys
@@ -123,7 +150,7 @@ class Frame:
             title = "" if self.groups is None else title_of(keys.names, key if keys.nlevels > 1 else [key])
             yield FittedSeries(title, y_name, self.locator.binding_of(number), fit, series)
 
-    def _series_index(self) -> pd.Index:
+    def series_index(self) -> pd.Index:
         keys = None if self.groups is None else self.groups.keys
         return keys if keys is not None and self.targets.is_single else series_index(self.targets.index, keys)
 
@@ -143,7 +170,8 @@ def open_frame(
         [] if roles.x is None else [each.name for each, is_new in zip(x, derived, strict=True) if not is_new]
     )
     used += by_names
-    if weights is not None and obj.ndim > 1 and (is_name(roles.weights) or not is_derived(obj, weights)):
+    are_weights_named = weights is not None and (is_name(roles.weights) or not is_derived(obj, weights))
+    if weights is not None and obj.ndim > 1 and are_weights_named:
         used.append(weights.name)
     targets, y = read_targets(obj, roles.y, selected, used)
     w = None if weights is None else np.broadcast_to(as_numbers(weights, "weights")[:, None], y.shape)
@@ -163,7 +191,29 @@ def open_frame(
         for name, value in given_per_series(smoother, binding.axes).items()
     }
     panel = Panel(binding.smoother, binding.predictors, rows, y, w, settings, keys)
-    return Frame(obj, targets, locator, panel, [*used, roles.y] if is_name(roles.y) else used)
+    weights_name = weights.name if weights is not None and are_weights_named else None
+    named = _by_name(roles, targets, locator, weights_name)
+    return Frame(obj, targets, locator, panel, [*used, roles.y] if is_name(roles.y) else used, named)
+
+
+def _by_name(roles: Roles, targets: Targets, locator: Locator, weights: Hashable) -> Roles:
+    groups, unnamed = locator.groups, []
+    x = None if roles.x is None else [values.name for values in locator.x]
+    if x is not None and (None in x or any(locator.x_is_derived)):
+        unnamed.append("x")
+    if groups is not None and any(rule is None for rule in groups.rules):
+        unnamed.append("by")
+    if roles.weights is not None and weights is None:
+        unnamed.append("weights")
+    return Roles(
+        y=targets.names[0] if targets.is_single else list(targets.names),
+        x=x,
+        by=None if groups is None else groups.rules,
+        weights=weights,
+        time_unit=roles.time_unit,
+        drops_missing_keys=groups is None or groups.drops_missing,
+        unnamed=tuple(unnamed),
+    )
 
 
 def _split(obj: Labelled | GroupBy, roles: Roles) -> tuple[Labelled, Labelled, Groups | None]:

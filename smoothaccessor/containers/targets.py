@@ -1,6 +1,6 @@
 """The y columns of a pandas object: which they are, and how results are labelled after them."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from ..engine.layout import Layers
 from ..engine.query import Query
 from .columns import Labelled, among, is_name, named_column
-from .source import output_name
+from .source import output_names
 from .values import as_numbers, result_dtype, unreadable
 
 
@@ -33,9 +33,22 @@ class Targets:
             return self.names
         return pd.Index(self.names, name="variable", tupleize_cols=False)
 
+    def read(self, rows: pd.DataFrame) -> Layers:
+        """Find the same columns in other rows."""
+        if self.is_single:
+            return _one(named_column(rows, self.column_name, "The new rows must have the y column"))[1]
+        if rows.columns.nlevels > self.index.nlevels:
+            raise ValueError("The new rows' columns have more levels than the model's y. Select them first.")
+        return read_targets(rows, list(self.names), rows, [])[1]
+
+    @property
+    def column_name(self) -> Hashable:
+        """The name of the only y, as the column of a frame."""
+        return "value" if self.names[0] is None else self.names[0]
+
     def label(self, results: Layers, index: pd.Index, query: Query) -> Labelled:
-        if query.interval is not None:
-            return self.frame(results, index, query.outputs)
+        if query.is_table:
+            return self.frame(results, index, query)
         if self.is_single:
             return pd.Series(results[0, 0, :, 0], index=index, name=self.names[0], copy=False)
         frame = pd.DataFrame(results[0, :, :, 0].T, index=index, copy=False)
@@ -44,19 +57,20 @@ class Targets:
         frame.columns = self.names
         return frame
 
-    def frame(self, results: Layers, index: pd.Index, outputs: tuple[str, ...]) -> pd.DataFrame:
+    def frame(self, results: Layers, index: pd.Index, query: Query) -> pd.DataFrame:
         """Give each y several outputs: as suffixes or, if its name has several levels, as a last level."""
         if not isinstance(self.names, pd.MultiIndex):
-            return pd.DataFrame(self.columns(results, outputs), index=index, copy=False)
-        labels = [(*name, output) for name in self.names for output in outputs]
+            return pd.DataFrame(self.columns(results, query), index=index, copy=False)
+        labels = [(*name, output) for name in self.names for output in query.outputs]
         frame = pd.DataFrame(dict(enumerate(self._arrays(results))), index=index, copy=False)
         frame.columns = pd.MultiIndex.from_tuples(labels, names=[*self.names.names, None])
         return frame
 
-    def columns(self, results: Layers, outputs: tuple[str, ...]) -> dict[str, Any]:
-        names = (output_name(name, output) for name in self.names for output in outputs)
+    def columns(self, results: Layers, query: Query, taken: Container[Hashable] = ()) -> dict[str, Any]:
+        is_only_y = len(self.names) == 1
+        names = (each for name in self.names for each in output_names(name, query, is_only_y, taken))
         columns = dict(zip(names, self._arrays(results), strict=True))
-        if len(columns) < len(self.names) * len(outputs):
+        if len(columns) < len(self.names) * len(results):
             raise ValueError(
                 f"The y columns {list(self.names)} repeat a name, so results would collide. Rename them."
             )

@@ -107,18 +107,18 @@ class TimeAxis(RuledAxis):
     def step(self, value: Any) -> np.timedelta64:
         return as_timedelta(max(round(seconds_in("step", value, self.year) * 1e9), 1))
 
-    def frequency(self, rule: Any, ends: pd.Index) -> pd.Index | tuple[Any, np.timedelta64]:
+    def frequency(self, rule: Any, ends: pd.Index, role: str = "at") -> pd.Index | tuple[Any, np.timedelta64]:
         """Return the labels of `resample` between two ends or, for steps under a day, anchor and step."""
         try:
             offset = pd.tseries.frequencies.to_offset(rule)
             offset.rule_code  # noqa: B018
         except (ValueError, NotImplementedError) as error:
             raise ValueError(
-                f"at={rule!r} is not a frequency such as '1h', '10D', 'MS', 'ME' or 'YS'. To ask for a "
-                "single time, put it in a list."
+                f"{role}={rule!r} is not a frequency such as '1h', '10D', 'MS', 'ME' or 'YS'."
+                + " To ask for a single time, put it in a list." * (role == "at")
             ) from error
         if offset.n <= 0:
-            raise ValueError(f"at={rule!r} must step forwards in time; give a frequency such as '1D'.")
+            raise ValueError(f"{role}={rule!r} must step forwards in time; give a frequency such as '1D'.")
         if isinstance(offset, pd.offsets.Tick) and not isinstance(offset, pd.offsets.Day):
             return self.marks(self._midnight(ends[:1]), "at"), as_timedelta(offset.nanos)
         return self._resampled(rule, ends) if len(ends) else ends
@@ -231,11 +231,11 @@ class DateAxis(DatetimeAxis):
     def labels(self, marks: NDArray[Any]) -> pd.Index:
         return pd.Index(self._plain(marks).date, dtype=self.dtype)
 
-    def frequency(self, rule: Any, ends: pd.Index) -> pd.Index | tuple[Any, np.timedelta64]:
-        found = super().frequency(rule, ends)
+    def frequency(self, rule: Any, ends: pd.Index, role: str = "at") -> pd.Index | tuple[Any, np.timedelta64]:
+        found = super().frequency(rule, ends, role)
         if isinstance(found, tuple) and found[1] % np.timedelta64(1, "D"):
             raise ValueError(
-                f"at={rule!r} falls between the dates of x. Convert x with pd.to_datetime first."
+                f"{role}={rule!r} falls between the dates of x. Convert x with pd.to_datetime first."
             )
         return found
 
@@ -247,11 +247,11 @@ class PeriodAxis(DatetimeAxis):
     def labels(self, marks: NDArray[Any]) -> pd.Index:
         return self._plain(marks).to_period(self.dtype.freq)
 
-    def frequency(self, rule: Any, ends: pd.Index) -> pd.Index | tuple[Any, np.timedelta64]:
+    def frequency(self, rule: Any, ends: pd.Index, role: str = "at") -> pd.Index | tuple[Any, np.timedelta64]:
         try:
             first, last = (pd.Period(end, rule) for end in ends.to_timestamp())
         except ValueError:  # Such as "MS", which names times and not periods.
-            return super().frequency(rule, ends)
+            return super().frequency(rule, ends, role)
         check_room((last.ordinal - first.ordinal) / first.freq.n, 64)
         return pd.period_range(first, last)
 
@@ -312,6 +312,12 @@ class CalendarAxis(TimeAxis):
 
     def decode(self, x: Floats) -> Floats:
         return 1970 + (x * self.unit + self.origin) / self.year
+
+    def show_positions(self, x: Floats) -> Any:
+        dates, is_known = np.full(len(x), np.nan, object), np.isfinite(x)
+        if is_known.any():
+            dates[is_known] = self._plain(self._since_origin(x[is_known]))
+        return dates
 
     def origin_note(self) -> dict[str, Any]:
         return super().origin_note() | {"origin": self._plain(self._since_origin(np.zeros(1)))[0]}

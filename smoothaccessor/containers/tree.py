@@ -57,12 +57,15 @@ class Tree:
         return xr.DataTree.from_dict({path: results[path] for path in self.order}, name=self.name)
 
     def summary(self) -> Any:
-        """A node's own summary is its child "summary" if others lie below it, since theirs need not align."""
+        return self.per_series(Cube.summary)
+
+    def per_series(self, read: Callable[[Cube], xr.Dataset]) -> Any:
+        """A node's own result is its child "summary" if others lie below it, since theirs need not align."""
         summaries = {}
         for path, node in self.nodes.items():
             stem = path.rstrip("/") + "/"
             has_descendants = any(other != path and other.startswith(stem) for other in self.nodes)
-            summaries[stem + "summary" if has_descendants else path] = node.summary()
+            summaries[stem + "summary" if has_descendants else path] = node.per_series(read)
         return xr.DataTree.from_dict(summaries, name=self.name)
 
     def table(self, name: str) -> pd.DataFrame:
@@ -75,10 +78,12 @@ class Tree:
                 yield fitted._replace(title=", ".join(filter(None, [path, fitted.title])))
 
 
+def nodes_of(tree: Any) -> dict[str, xr.Dataset]:
+    return {"/" if node is tree else "/" + node.relative_to(tree): node.to_dataset() for node in tree.subtree}
+
+
 def open_tree(tree: Any, smoother: Smoother, roles: Roles, make_blocks: Callable[..., Any]) -> Tree:
-    datasets = {
-        "/" if node is tree else "/" + node.relative_to(tree): node.to_dataset() for node in tree.subtree
-    }
+    datasets = nodes_of(tree)
     dims = smoothed_dims([dim for each in datasets.values() for dim in each.dims], roles.dim)
     for name in [] if roles.y is None else as_list(roles.y):
         if not any(name in each.data_vars for each in datasets.values()):

@@ -7,15 +7,14 @@ import scipy
 
 from ..smoothers.base import Table
 from ..smoothers.batch import Floats, Points
+from ..smoothers.least_squares.polynomial import PolynomialFit
 from ..smoothers.records import PicklesFields, cached_property
 from .curves import Curves, Part
 from .extrapolation import cover
 from .families import Family
-from .measures import Measurement, blank_column, summary_columns
+from .measures import Measurement
 from .query import Query
 from .scale import LocalScale
-
-__all__ = ["Diagnostics", "blank_column", "summary_columns"]
 
 
 @dataclass(eq=False)
@@ -98,14 +97,29 @@ class Diagnostics(PicklesFields):
     def local_scale(self) -> LocalScale:
         return self._measurement.local_scale()
 
-    def tables(self, name: str) -> list[Table]:
-        """Return each part's table, its `series` numbered within the batch."""
-        parts = [part for part in self.curves.parts if name == "coefficients" or not part.is_fallback]
-        tables = [part.fit.table(name) for part in parts]
-        return [
-            table | {"series": np.flatnonzero(part.chosen)[table["series"]]}
-            for part, table in zip(parts, tables, strict=True)
-        ]
+    def tables(self, name: str, origin: float | None = None) -> list[Table]:
+        """Return each part's table, its `series` numbered within the batch. Polynomials take an origin."""
+        tables = []
+        for part in self.curves.parts:
+            if origin is not None and isinstance(part.fit, PolynomialFit):
+                table = part.fit.powers_about(np.full(part.batch.n_series, origin))
+            elif name == "coefficients" or not part.is_fallback:
+                table = part.fit.table(name)
+            else:
+                continue
+            series = table["series"] = np.flatnonzero(part.chosen)[table["series"]]
+            if "variance" in table:
+                with np.errstate(all="ignore"):
+                    se = table["se"] = np.sqrt(table.pop("variance") * self.measures["noise"][series])
+                    table["p"] = 2 * scipy.special.stdtr(
+                        self.student_df("auto")[series], -np.abs(table["coef"] / se)
+                    )
+            tables.append(table)
+        return tables
+
+    def student_df(self, noise: str) -> Floats:
+        """Return the degrees of freedom of Student's t. Below one, its quantiles soon overflow."""
+        return np.clip(self.measures["noise_df" if noise == "auto" else "residual_df"], 1, 1e12)
 
     @cached_property
     def _measurement(self) -> Measurement:
@@ -121,10 +135,10 @@ class Diagnostics(PicklesFields):
 
     def band(self, points: Points, query: Query, fit: Floats, variance: Floats) -> list[Floats]:
         assert query.interval is not None
-        df = self.measures["noise_df" if query.noise == "auto" else "residual_df"]
         se = np.where(np.isnan(fit), np.nan, np.sqrt(variance))
-        # Below one degree of freedom, Student's quantile soon overflows.
-        margin = points.per_row(scipy.special.stdtrit(np.clip(df, 1, 1e12), (1 + query.interval) / 2)) * se
+        margin = (
+            points.per_row(scipy.special.stdtrit(self.student_df(query.noise), (1 + query.interval) / 2)) * se
+        )
         return [fit, se, fit - margin, fit + margin]
 
     def _band_of_a_mean(

@@ -26,15 +26,19 @@ def answer(fit: Diagnostics, points: Points, query: Query) -> list[Floats]:
     mean = _forecast(fit, points)
     w = (
         np.where(points.w > 0, points.w, 1)
-        if query.has_weights
+        if query.weights is not None
         else points.per_row(fit.measures["mean_weight"])
     )
     of_curve, of_row = fit.variance(points, query.noise), fit.row_variance(points, query.noise, w)
     with np.errstate(all="ignore"):
         if (family := curves.family) is None:
             z = (y - mean) / np.sqrt(of_curve + of_row)
-            df = fit.measures["noise_df" if query.noise == "auto" else "residual_df"]
-            return [mean, y - mean, z, 2 * scipy.special.stdtr(points.per_row(np.maximum(df, 1)), -np.abs(z))]
+            return [
+                mean,
+                y - mean,
+                z,
+                2 * scipy.special.stdtr(points.per_row(fit.student_df(query.noise)), -np.abs(z)),
+            ]
         family.check(points)
         variance = family.slope(mean) ** 2 * of_curve + family.variance(mean) * of_row
         distribution, multiple = family.predictive(mean, variance, w)

@@ -18,9 +18,10 @@ from ..smoothers.selection import Tunable
 from ..smoothers.settings import InBatch
 from ..smoothers.threads import parallel_map
 from .curves import fit_curves
-from .diagnostics import Diagnostics, blank_column, summary_columns
+from .diagnostics import Diagnostics
 from .execution import check_room, tracked_map
 from .layout import Cut, Layers, Rows, Tile, tiles_of
+from .measures import blank_column, summary_columns
 from .observations import observe
 from .outputs import answer
 from .outside import lie_outside, note_outside
@@ -144,7 +145,7 @@ class Panel(PicklesFields):
         """Return the numbers of some series at a time, with the settings that they keep on other rows."""
         return [
             (first + np.flatnonzero(part.chosen), part.kept_smoothness())
-            for first, fit in self._numbered_fits()
+            for first, fit in self.numbered_fits()
             for part in fit.curves.parts
             if not part.is_fallback
         ]
@@ -170,7 +171,7 @@ class Panel(PicklesFields):
             {"series": np.empty(0, np.int64)}
             | {key: blank_column(kind, 0, 1) for key, kind in columns.items()}
         ]
-        for first, fit in self._numbered_fits():
+        for first, fit in self.numbered_fits():
             tables += [table | {"series": first + table["series"]} for table in fit.tables(name)]
         joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
         order = joined["series"].argsort(kind="stable")
@@ -178,7 +179,7 @@ class Panel(PicklesFields):
 
     def each_series(self) -> Iterator[tuple[Diagnostics, int]]:
         """Yield the fit that holds each series, and its number there."""
-        for _, fit in self._numbered_fits():
+        for _, fit in self.numbered_fits():
             for series in range(fit.curves.batch.n_series):
                 yield fit, series
 
@@ -216,7 +217,7 @@ class Panel(PicklesFields):
     def _working_rows(self, index: int) -> list[Batch]:
         return working_rows(self.smoother, self.batch(self.rows.cut(self.tiles[index])))
 
-    def _numbered_fits(self) -> Iterator[tuple[int, Diagnostics]]:
+    def numbered_fits(self) -> Iterator[tuple[int, Diagnostics]]:
         first = 0
         for fit in map(self._diagnostics, range(len(self.tiles))):
             yield first, fit

@@ -60,7 +60,7 @@ def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
     needs_whole = (
         is_reweighted(smoother) or is_per_series or smoother.period or smoother.pooled or smoother.lag
     )
-    if needs_whole or query.interval or query.extrapolate == "nearest":
+    if needs_whole or query.kind != "fit" or query.interval or query.extrapolate == "nearest":
         return False
     return _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0)) is not None
 

@@ -1,6 +1,6 @@
 """What is asked of a fit at its query points."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,8 +26,8 @@ class Query:
     components: tuple[str, ...] = ()
     needs_y: bool = False
     """Whether the points come with a y to compare with the fit."""
-    has_weights: bool = False
-    """Whether those points have weights of their own."""
+    weights: Hashable = None
+    """The name of those points' weights, if they have any."""
 
     def __post_init__(self) -> None:
         check_integer("derivative", self.derivative, 0, 2)
@@ -68,7 +68,7 @@ class Query:
         """The outputs whose names do without that of y, where there is only one y."""
         if self.kind == "components":
             return () if self.components[0] == "trend" else self.outputs
-        return ("z", "p")
+        return ("z", "p") if self.kind == "score" else ()
 
     @property
     def is_bare(self) -> bool:

@@ -14,6 +14,7 @@ from dask.core import flatten
 from dask.delayed import Delayed
 
 from ..containers.blocks import Block, BlockSpec, Shape
+from ..containers.smoothness import joined_smoothness
 from ..containers.values import result_dtype
 from ..engine.diagnostics import Diagnostics
 from ..engine.pooling import Pooling
@@ -34,6 +35,8 @@ class LazyBlocks:
     inputs: tuple[Any, ...]
     """y, the weights or None, and each x."""
     fitted: da.Array | None = None
+    kept: tuple[Delayed, Any] | None = None
+    """The arguments of `Block.keeping`."""
     is_lazy = True
 
     @classmethod
@@ -54,12 +57,23 @@ class LazyBlocks:
         return replace(self, inputs=inputs, fitted=fitted)
 
     def computed(self, **options: Any) -> Block:
-        return self.spec.block(*dask.compute(*self.inputs, **options)).pooled().with_fits()
+        inputs, kept = dask.compute(self.inputs, self.kept, **options)
+        block = self.spec.block(*inputs)
+        return (block.pooled() if kept is None else block.keeping(*kept)).with_fits()
+
+    def keeping(self, smoothness: Table | Delayed, positions: Any) -> Self:
+        return replace(
+            self, kept=(smoothness if isinstance(smoothness, Delayed) else shared(smoothness), positions)
+        )
 
     def predict(self, query: Query, *x: Any) -> da.Array:
         n_outputs = len(query.outputs)
         if not x:
-            if self.inputs and (local := predict_with_halos(self.spec, self.inputs, query)) is not None:
+            if (
+                self.inputs
+                and not self.kept
+                and (local := predict_with_halos(self.spec, self.inputs, query)) is not None
+            ):
                 return local
             blocks = self._blocks()
             axes = _axes_of(blocks)
@@ -105,16 +119,47 @@ class LazyBlocks:
     def residuals(self) -> da.Array:
         return _each(_residuals, self._blocks(), dtype=self.dtype)
 
-    def summary(self) -> dict[str, da.Array]:
+    def compare(self, query: Query, codes: Any, y: Any, w: Any, *x: Any) -> da.Array:
+        blocks, spec = self._blocks(), self.spec
+        before, _, after = spec.split(blocks.chunks)
+        first, own, last = spec.split(_axes_of(blocks))
+        chunks = before + spec.split(da.asarray(y).chunks)[1] + after
+        axes = first + tuple(f"point{axis}" for axis in range(len(own))) + last
+        if self.fitted is None and math.prod(map(len, spec.split(chunks)[1])) > 1:
+            blocks = _each(_fit, blocks)
+        arguments = [
+            each
+            for array in (codes, y, w, *x)
+            for each in ((None, None) if array is None else (chunked_like(array, chunks), axes))
+        ]
+        return _blockwise(
+            self.dtype,
+            _compare,
+            ("output", *axes),
+            *(blocks, first + own + last, query, None, *arguments),
+            new_axes={"output": len(query.outputs)},
+            adjust_chunks=dict(zip(axes, chunks, strict=True)),
+        )
+
+    def per_series(self, read: Callable[[Block], Table], blank: Table) -> dict[str, da.Array]:
         blocks, spec = self._blocks(), self.spec
         axes = _axes_of(blocks)
         first, _, last = spec.split(axes)
-        series = (*first, *last, "group")
-        summaries = _blockwise(object, _summary, series, blocks, axes, new_axes={"group": spec.n_groups})
+        sizes = dict(
+            zip(("group", "last"), (spec.n_groups, *next(iter(blank.values())).shape[1:]), strict=False)
+        )
+        series = (*first, *last, *sizes)
+        tables = _blockwise(object, _per_series, series, blocks, axes, read, None, new_axes=sizes)
         return {
-            name: da.map_blocks(getitem, summaries, name, meta=np.empty((0,) * len(series), column.dtype))
-            for name, column in spec.binding.blank_summary().items()
+            name: da.map_blocks(getitem, tables, name, meta=np.empty((0,) * len(series), column.dtype))
+            for name, column in blank.items()
         }
+
+    def smoothness(self) -> Delayed:
+        blocks = self._blocks()
+        shape = (*(size for part in self.spec.split(blocks.shape)[::2] for size in part), self.spec.n_groups)
+        parts = _gathered(Block.smoothness, blocks)
+        return task(joined_smoothness, "smooth-smoothness")(parts, shared(list(self._corners(blocks))), shape)
 
     def table(self, name: str) -> Table:
         """Compute a table, whose length is not known beforehand."""
@@ -155,6 +200,17 @@ class LazyBlocks:
             for each in ((None, None) if array is None else (chunked_like(array, y.chunks), axes))
         ]
         blocks = _blockwise(object, _open, axes, self.spec, None, y, axes, *arguments)
+        if self.kept is not None:
+            smoothness, positions = self.kept
+            before, middle, after = self.spec.split(y.chunks)
+            whole = tuple((size,) for size in self.spec.split(positions.shape)[1])
+            return _blockwise(
+                object,
+                _keep,
+                axes,
+                *(blocks, axes, da.from_array(positions, before + whole + after), axes, smoothness, None),
+                adjust_chunks=dict(zip(self.spec.split(axes)[1], middle, strict=True)),
+            )
         if not self.spec.binding.smoother.pooled:
             return blocks
 
@@ -249,8 +305,16 @@ def _residuals(block: Block) -> Any:
     return block.residuals()
 
 
-def _summary(block: Any) -> Table:
-    return _unwrapped(block).summary()
+def _compare(block: Any, query: Query, *arrays: Any) -> Any:
+    return _unwrapped(block).compare(query, *arrays)
+
+
+def _per_series(block: Any, read: Callable[[Block], Table]) -> Table:
+    return _unwrapped(block).per_series(read)
+
+
+def _keep(block: Block, positions: Any, smoothness: Table) -> Block:
+    return block.keeping(smoothness, positions)
 
 
 def _table(block: Block, name: str) -> Table:

@@ -73,6 +73,8 @@ class GroupedFrame(Sharded):
 
     def _opened(self, rows: dd.DataFrame) -> dd.Series:
         shards = mapped(smooth_open, rows, self.spec, meta=BOX, keeps_index=True)
+        if self.kept is not None:
+            return self.with_kept(shards)
         if not self.spec.smoother.pooled:
             return shards
         smoother = self.sample.binding.smoother

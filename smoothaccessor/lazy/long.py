@@ -17,12 +17,13 @@ from dask.dataframe.utils import make_meta
 from ..containers.frame import Frame
 from ..containers.grids import is_regular
 from ..engine.partitions import can_be_partitioned
-from ..engine.query import Query, lie_on_a_line
+from ..engine.query import Query
+from ..smoothers.batch import lie_on_a_line
 from . import whole_rows
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, from_tasks, mapped, unboxed
 from .partitioned import partitioned
-from .passes import Partition, each, fold, partitions_of, start
+from .passes import Partition, each, fold, once, partitions_of, start
 from .queries import broadcast_to_rows
 from .shards import Sharded, smooth_grid
 
@@ -30,9 +31,9 @@ from .shards import Sharded, smooth_grid
 @dataclass(frozen=True, eq=False)
 class LongSeries(Sharded):
     def unfitted(self) -> dd.Series:
-        return mapped(
-            smooth_gather, self.spec.used(self.data).repartition(npartitions=1), self.spec, meta=BOX
-        )
+        rows = self.spec.used(self.data).repartition(npartitions=1)
+        shard = mapped(smooth_gather, rows, self.spec, self.kept is None, meta=BOX)
+        return shard if self.kept is None else self.with_kept(shard)
 
     def ends(self, at: Any) -> None:
         return None
@@ -44,6 +45,8 @@ class LongSeries(Sharded):
         partitions, _ = partitions_of(self.data)
         if self.is_persisted:
             shard = self.shards
+        elif self.kept is not None:
+            shard = once(self.with_fits().shards)
         else:
             shard = fold("smooth-gather", _used, _gather, start(self.spec), partitions)
         return each("smooth-rows", partial(_with_fit, self.spec, query), shard, partitions, meta=meta)
@@ -67,7 +70,7 @@ class LongSeries(Sharded):
 
     def _can_be_partitioned(self, query: Query) -> bool:
         binding = self.sample.binding
-        is_worthwhile = self.data.npartitions > 1 and not self.is_persisted
+        is_worthwhile = self.data.npartitions > 1 and not self.is_persisted and self.kept is None
         return (
             is_worthwhile
             and lie_on_a_line(binding.predictors)
@@ -79,15 +82,16 @@ def smooth_sort(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_index()
 
 
-def smooth_gather(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
-    return boxed(spec.open(rows).pooled())
+def smooth_gather(rows: pd.DataFrame, spec: FrameSpec, pools: bool) -> pd.Series:
+    frame = spec.open(rows)
+    return boxed(frame.pooled() if pools else frame)
 
 
 def smooth_subtract(rows: pd.DataFrame, shard: pd.Series, spec: FrameSpec) -> pd.DataFrame:
     own, whole = spec.open(rows), unboxed(shard)
     residuals = own.panel.y - whole.evaluate(whole.locator.of_frame(rows), Query())
     residuals[~np.isfinite(residuals)] = np.nan
-    return spec.tidy(whole_rows.extended(rows, own, residuals, ("residual",)))
+    return spec.tidy(whole_rows.extended(rows, own, residuals, Query(kind="residuals")))
 
 
 def _used(spec: FrameSpec, partition: Partition) -> pd.DataFrame:

@@ -112,7 +112,7 @@ class _Passes:
         ):
             if len(cut.points.x) and len(batch.x):
                 cut.put(results[0], scan.evaluate(number, batch, message, cut.points, bound))
-        return whole_rows.extended(rows, frame, results, query.outputs)
+        return whole_rows.extended(rows, frame, results, query)
 
     def _fetch(self, layer: int, number: int) -> Batch:
         return self.opener.open(self.sources[number].read())[1][layer]

@@ -1,8 +1,9 @@
 """A dask frame's fits, as a dask Series. Each partition holds a shard: the eager fit of some whole series."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import dask
@@ -13,12 +14,15 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from ..containers.frame import Frame
-from ..containers.source import FittedSeries
+from ..containers.groups import as_list
+from ..containers.smoothness import Keyed, stacked_smoothness
+from ..containers.source import FittedSeries, Roles
 from ..engine.query import Query
 from . import whole_rows
 from .graphs import runs_of, task
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, from_tasks, mapped, unboxed
+from .passes import each, fold, start
 from .queries import as_query_blocks, as_query_frame
 
 
@@ -29,6 +33,8 @@ class Sharded(ABC):
     fitted: dd.Series | None = None
     """The shards of a model, with their fits kept."""
     is_persisted: bool = False
+    kept: dd.Series | None = None
+    """The argument of `Frame.keeping`, boxed."""
     is_lazy = True
     n_series = None
 
@@ -76,7 +82,29 @@ class Sharded(ABC):
         return replace(held, fitted=held.with_fits().shards.persist(**options), is_persisted=True)
 
     def computed(self, **options: Any) -> Frame:
-        return self.spec.open(self.spec.used(self.data).compute(**options)).pooled().with_fits()
+        rows, kept = dask.compute(self.spec.used(self.data), self.kept, **options)
+        frame = self.spec.open(rows)
+        return (frame.pooled() if kept is None else frame.keeping(unboxed(kept))).with_fits()
+
+    @property
+    def roles(self) -> Roles:
+        """Those that were given as dask Series have no name in other data."""
+        named, given = self.sample.roles, self.spec.roles
+        roles = ("x", "by", "weights")
+        added = [
+            role for role in roles if any(each in self.spec.added for each in as_list(getattr(given, role)))
+        ]
+        return replace(named, y=None if self.spec.is_unnamed else named.y, unnamed=(*named.unnamed, *added))
+
+    def smoothness(self) -> dd.Series:
+        return fold("smooth-smoothness", _smoothness, _stacked, start(None), self.shards)
+
+    def keeping(self, smoothness: Keyed | dd.Series) -> Self:
+        return replace(self, kept=smoothness if isinstance(smoothness, dd.Series) else start(smoothness))
+
+    def with_kept(self, shards: dd.Series) -> dd.Series:
+        assert self.kept is not None
+        return each("smooth-keep", _keeping, self.kept, shards, meta=BOX)
 
     def predict(self, at: Any, query: Query, chunks: int | None = None) -> dd.DataFrame:
         sample = self.sample
@@ -97,20 +125,21 @@ class Sharded(ABC):
         return self.at_mesh(at, query, meta)
 
     def summary(self) -> dd.DataFrame:
-        return self._in_order_of_series(None)
+        return self.per_series(Frame.summary)
 
     def table(self, name: str) -> dd.DataFrame:
-        return self._in_order_of_series(name)
+        return self.per_series(partial(Frame.table, name=name), is_indexed=False)
 
     def fitted_series(self) -> Iterator[FittedSeries]:
         for shard in self.shards.to_delayed():
             yield from unboxed(shard.compute()).fitted_series()
 
-    def _in_order_of_series(self, name: str | None) -> dd.DataFrame:
+    def per_series(self, read: Callable[[Frame], pd.DataFrame], is_indexed: bool = True) -> dd.DataFrame:
+        """Join the tables that are read from the shards. The series' labels are their index, or lead them."""
         sample = self.sample
-        meta = smooth_table(boxed(sample), name).iloc[:0]
-        joined = mapped(smooth_table, self.shards, name, meta=meta).repartition(npartitions=1)
-        return mapped(smooth_order, joined, Constant(sample), name, meta=meta)
+        meta = read(sample).iloc[:0]
+        joined = mapped(smooth_table, self.shards, Constant(read), meta=meta).repartition(npartitions=1)
+        return mapped(smooth_order, joined, Constant(sample), is_indexed, meta=meta)
 
     def only_shard(self) -> Delayed:
         (shard,) = self.with_fits().shards.to_delayed()
@@ -146,7 +175,7 @@ def smooth_grid(shard: pd.Series, at: Constant, ends: pd.Series | None, query: Q
     return whole_rows.at_points(unboxed(shard), at.value, query, None if ends is None else unboxed(ends))
 
 
-def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.DataFrame:
+def smooth_order(rows: pd.DataFrame, sample: Constant, is_indexed: bool) -> pd.DataFrame:
     """Sort by y, in the order given, and then by the keys, which index a summary and lead a table."""
     frame = sample.value
     if frame.groups is None:
@@ -154,7 +183,13 @@ def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.D
     n_variables = 0 if frame.targets.is_single else frame.targets.index.nlevels
     n_labels = n_variables + frame.groups.keys.nlevels
     labels = (
-        rows.index.to_frame(index=False) if name is None else rows.iloc[:, :n_labels].reset_index(drop=True)
+        (
+            rows.index.to_frame(name=list(range(rows.index.nlevels)) if rows.index.nlevels > 1 else 0)
+            if is_indexed
+            else rows
+        )
+        .iloc[:, :n_labels]
+        .reset_index(drop=True)
     )
     labels.columns = range(n_labels)
     if n_variables:
@@ -162,12 +197,23 @@ def smooth_order(rows: pd.DataFrame, sample: Constant, name: str | None) -> pd.D
         labels[0] = frame.targets.index.get_indexer(variables)
     ranks = [labels[level].factorize(sort=True, use_na_sentinel=False)[0] for level in labels]
     ordered = rows.iloc[np.lexsort(ranks[::-1])]
-    return ordered if name is None else ordered.reset_index(drop=True)
+    return ordered if is_indexed else ordered.reset_index(drop=True)
 
 
-def smooth_table(shard: pd.Series, name: str | None) -> pd.DataFrame:
-    """Return a table by its name, or else the summary."""
-    return unboxed(shard).summary() if name is None else unboxed(shard).table(name)
+def smooth_table(shard: pd.Series, read: Constant) -> pd.DataFrame:
+    return read.value(unboxed(shard))
+
+
+def _smoothness(_: None, shard: Frame) -> Keyed:
+    return shard.smoothness()
+
+
+def _stacked(_: None, shards: Sequence[Keyed]) -> Keyed:
+    return stacked_smoothness(shards)
+
+
+def _keeping(smoothness: Keyed, shard: Frame) -> pd.Series:
+    return boxed(shard.keeping(smoothness))
 
 
 def _mesh(shard: pd.Series, at: Any, ends: pd.Series | None) -> Any:

@@ -17,11 +17,11 @@ from ..smoothers.batch import Ints
 def at_own_rows(frame: Frame, query: Query, run: slice | None = None) -> pd.DataFrame:
     rows = frame.rows if run is None else frame.rows.iloc[run]
     rows = rows.to_frame("value" if rows.name is None else rows.name) if isinstance(rows, pd.Series) else rows
-    return extended(rows, frame, frame.evaluate(run and frame.locator.own(run), query), query.outputs)
+    return extended(rows, frame, frame.at_own_rows(query, run), query)
 
 
 def at_rows(frame: Frame, queries: pd.DataFrame, query: Query) -> pd.DataFrame:
-    return extended(queries, frame, frame.evaluate(frame.locator.of_frame(queries), query), query.outputs)
+    return extended(queries, frame, frame.at_rows(queries, query), query)
 
 
 def at_points(frame: Frame, at: Any, query: Query, ends: pd.Index | None = None) -> pd.DataFrame:
@@ -34,11 +34,13 @@ def at_stretch(frame: Frame, mesh: Mesh, run: slice, query: Query) -> pd.DataFra
 
 
 def with_residuals(frame: Frame) -> pd.DataFrame:
-    return extended(frame.rows, frame, frame.panel.residuals(frame.targets.dtype)[None], ("residual",))
+    return extended(
+        frame.rows, frame, frame.panel.residuals(frame.targets.dtype)[None], Query(kind="residuals")
+    )
 
 
-def extended(rows: pd.DataFrame, frame: Frame, results: Layers, outputs: tuple[str, ...]) -> pd.DataFrame:
-    added = frame.targets.columns(results, outputs)
+def extended(rows: pd.DataFrame, frame: Frame, results: Layers, query: Query) -> pd.DataFrame:
+    added = frame.targets.columns(results, query, rows.columns)
     if padding := ("",) * (rows.columns.nlevels - 1):
         added = {(name, *padding): values for name, values in added.items()}  # type: ignore[misc]
     for name in added.keys() & set(rows.columns):
@@ -70,4 +72,4 @@ def labelled(frame: Frame, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame
 
 def _at_labels(frame: Frame, groups: Ints, labels: list[pd.Index], query: Query) -> pd.DataFrame:
     results = frame.evaluate(frame.locator.of_labels(groups, labels), query)
-    return extended(labelled(frame, groups, labels), frame, results, query.outputs)
+    return extended(labelled(frame, groups, labels), frame, results, query)

@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..containers.source import FittedSeries, Source
-from ..engine.query import Query, lie_on_a_line
+from ..engine.query import Query
+from ..smoothers.batch import lie_on_a_line
 from ..smoothers.settings import check_integer
 from .curve import draw_curve
 from .effects import draw_dependence, draw_surface, effects_of

@@ -268,5 +268,9 @@ class Smoother(ABC):
         """Name the curves that a fit can be split into, if it is a sum of some."""
         return ()
 
+    def coefficient_terms(self, predictors: Sequence[Predictor]) -> tuple[str, ...] | None:
+        """Name the terms of the table of coefficients, if all series have the same whatever their data."""
+        return None
+
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:  # noqa: B027
         """Refuse predictors or a derivative that these settings cannot serve, before any data are read."""

@@ -2,6 +2,11 @@
 
 from keyword import iskeyword
 
+from .base import Kind
+
+COEFFICIENTS = {"term": Kind.TEXT, "coef": Kind.NUMBER, "se": Kind.NUMBER, "p": Kind.NUMBER}
+"""A fit may give the `variance` of each coefficient, as `Fit.variance` would, in place of `se` and `p`."""
+
 
 def variable(name: str) -> str:
     """Spell a predictor, in backticks if its name is no identifier."""

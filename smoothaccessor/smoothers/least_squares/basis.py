@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -85,6 +85,9 @@ class Basis(Smoother, Partitionable):
                 "functions. Differentiate the terms of coefficients(), or use polynomial or a spline."
             )
 
+    def coefficient_terms(self, predictors: Sequence[Predictor]) -> tuple[str, ...]:
+        return _terms(self.functions, predictors)
+
     def fit(self, batch: Batch) -> Fit:
         return self._solve(batch, reduce_rows(batch, GivenFunctions.of(batch, self.functions)))
 
@@ -155,12 +158,19 @@ class BasisFit(LeastSquaresFit):
         recipes[1:, :, 0] = -design.centres / design.scales
         for position, scales in enumerate(design.scales, 1):
             recipes[position, :, position] = 1 / scales
-        coefficients = self.combinations(recipes.reshape(design.width, -1))
-        coefficients[:: design.width] += self.scaling.level
-        variable = terms.variable(self.batch.predictors[0].name)
-        spelt = np.array(["1", *(f"{name}({variable})" for name in _names(design.functions))], object)
         series = np.arange(n_series).repeat(design.width)
-        return {"series": series, "term": np.tile(spelt, n_series), "coef": coefficients}
+
+        def combine(fit: Self) -> Floats:
+            coefficients = fit.combinations(recipes.reshape(design.width, -1))
+            coefficients[:: design.width] += fit.scaling.level
+            return coefficients
+
+        spelt = np.array(_terms(design.functions, self.batch.predictors), object)
+        return {"term": np.tile(spelt, n_series)} | self.with_variance(combine, series)
+
+
+def _terms(functions: Sequence[Function], predictors: Sequence[Predictor]) -> tuple[str, ...]:
+    return "1", *(f"{name}({terms.variable(predictors[0].name)})" for name in _names(functions))
 
 
 def _call(function: Function, position: int, x: Floats) -> Floats:

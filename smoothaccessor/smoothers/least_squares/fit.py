@@ -1,18 +1,20 @@
 """The fit that polynomials, given bases, regression splines and P-splines all return."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Self
 
 import numpy as np
 
-from ..base import Fit
+from ..base import Fit, Table
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..compiled import compiled
 from ..records import Record, cached_property
 from ..repeats import repeats
 from .banded import Equations, Factor
-from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
+from .design import LONGEST_RUN, Block, Design, map_blocks, positions_within, run_length
 from .reduction import Reduced, Scaling, reduce_rows
 from .uncertainty import LOOSE_VALUE, Covariance, Slack
 
@@ -108,27 +110,41 @@ class LeastSquaresFit(Record, Fit):
     def _slack(self) -> Slack:
         return Slack.of(self.factor, self.column_weight)
 
+    def with_variance(self, combine: Callable[[Self], Floats], series: Ints) -> Table:
+        """Return some linear combinations of the coefficients, each of one series, and their variance."""
+        place, scaling = positions_within(self.design.sizes), self.scaling
+        unit = replace(scaling, level=np.zeros(len(scaling.level)), magnitude=scaling.total_weight**-0.5)
+        coef = combine(self)
+        variance = np.zeros(len(coef))
+        for (multiple, factor), source in product(self._factors, range(place.max() + 1)):
+            root = factor.solve((place == source) / np.sqrt(factor.pivot))
+            with np.errstate(over="ignore", invalid="ignore"):
+                variance += multiple * combine(replace(self, coefficients=root, scaling=unit)) ** 2
+        return {"series": series, "coef": coef, "variance": np.maximum(variance, 0)}
+
     @cached_property
     def _covariances(self) -> list[tuple[float, Covariance]]:
-        """Return the multiples of banded inverses that add up to the covariance of the coefficients.
+        return [(multiple, Covariance.of(factor, self.design)) for multiple, factor in self._factors]
+
+    @cached_property
+    def _factors(self) -> list[tuple[float, Factor]]:
+        """Return the multiples of factors whose inverses add up to the covariance of the coefficients.
 
         Under changed weights it is the sandwich inv(A) M inv(A), where A is made of `w` and M of
         `w**2 / given_w`, each with the penalty. That is the derivative of -inv(A + t M) at t = 0.
         """
         batch = self.batch
         if np.array_equal(batch.w, batch.given_w):
-            return [(1.0, Covariance.of(self.factor, self.design))]
+            return [(1.0, self.factor)]
         change = batch.w / batch.given_w
         step = DIFFERENCE_STEP / max(change.max(), 1)
-        return [(-0.5 / t, self._nudged_covariance(t, change)) for t in (-step, step)]
+        return [(-0.5 / t, self._nudged_factor(t, change)) for t in (-step, step)]
 
-    def _nudged_covariance(self, step: float, change: Floats) -> Covariance:
+    def _nudged_factor(self, step: float, change: Floats) -> Factor:
         nudged = self.batch.reweighted(self.batch.w * (1 + step * change))
         same_design = repeats(nudged.offsets, nudged.w, among=self.design.same_design)
         factor = reduce_rows(nudged, self.design.sharing(same_design), self.scaling).factor
-        if self.penalty is not None:
-            factor = factor.joined(self.penalty.reweighted(1 + step))
-        return Covariance.of(factor, self.design)
+        return factor if self.penalty is None else factor.joined(self.penalty.reweighted(1 + step))
 
     def _alike(self, points: Points) -> Flags:
         if points is self.batch:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from ..base import FamilyName, Fit, Smoother, Table
-from ..batch import Batch, Points
+from ..batch import Batch, Floats, Points
 from ..partitions import Extent, Partitionable, PartitionPlan
 from ..settings import check_integer
 from . import power_basis
@@ -88,12 +88,17 @@ class PolynomialFit(LeastSquaresFit):
         return {"status": np.where(is_lowered, "too few distinct x", "ok").astype(object)}
 
     def table(self, name: str) -> Table:
-        series, sizes = np.arange(self.batch.n_series + 1), self.design.sizes
-        origin = power_basis.origins(*ends_of(self.batch), sizes - 1)
-        taylor = power_basis.taylor(self, Points(origin, series), self.design.width - 1)
-        listed = np.arange(self.design.width) < sizes[:, None]
-        return power_basis.table_of(
-            power_basis.power_term, self.batch.predictors[0].name, series, origin, taylor, listed
+        return self.powers_about(power_basis.origins(*ends_of(self.batch), self.design.sizes - 1))
+
+    def powers_about(self, origin: Floats) -> Table:
+        """Return the table of coefficients, with each series' x counted from a given origin."""
+        points, degree = Points(origin, np.arange(len(origin) + 1)), self.design.width - 1
+        series, powers = np.nonzero(np.arange(degree + 1) < self.design.sizes[:, None])
+        spelt = power_basis.spelt(
+            power_basis.power_term, self.batch.predictors[0].name, origin[series], powers
+        )
+        return {"term": spelt} | self.with_variance(
+            lambda fit: power_basis.taylor(fit, points, degree)[series, powers], series
         )
 
 

@@ -1,16 +1,16 @@
 """Tables of coefficients: a curve restated in powers of x and truncated powers at its knots."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import terms
-from ..base import Fit, Kind, Table
+from ..base import Fit
 from ..batch import Floats, Ints, Points
 
-TABLES = {"coefficients": {"term": Kind.TEXT, "coef": Kind.NUMBER}}
+TABLES = {"coefficients": terms.COEFFICIENTS}
 MAX_CANCELLATION = 1e6
 """Raw powers of x are used unless their terms could be this many times as large as their sum."""
 
@@ -48,33 +48,19 @@ def power_term(name: str, origin: float, power: int) -> str:
     return _raised(base, power) if power else "1"
 
 
-def truncated_term(name: str, knot: float, power: int) -> str:
+def truncated_term(name: str, knot: float, power: int, sign: int = 1) -> str:
+    """Spell a power of the distance beyond a knot: to its right or, with a sign of -1, to its left."""
     if power == 0:
-        return f"({terms.variable(name)}>={terms.number(knot)})"
-    return _raised(terms.hinge(name, knot), power)
+        return f"({terms.variable(name)}{'>=' if sign > 0 else '<'}{terms.number(knot)})"
+    return _raised(terms.hinge(name, knot, sign), power)
 
 
-def table_of(
-    spell: Callable[[str, float, int], str],
-    name: str,
-    series: Ints,
-    positions: Floats,
-    coefficients: Floats,
-    listed: NDArray[np.bool_],
-) -> Table:
-    """List the terms of some positions. `coefficients` and `listed` have a column for each power."""
-    distinct, which = np.unique(positions, return_inverse=True)
-    every_power = range(coefficients.shape[1])
-    spelt = np.array([[spell(name, at, power) for power in every_power] for at in distinct], object)
-    rows, powers = np.nonzero(np.broadcast_to(listed, coefficients.shape))
-    spelt = spelt.reshape(len(distinct), len(every_power))
-    return {"series": series[rows], "term": spelt[which[rows], powers], "coef": coefficients[rows, powers]}
-
-
-def merged(tables: Sequence[Table]) -> Table:
-    """Bring each series' rows together, in the order of the tables."""
-    order = np.concatenate([table["series"] for table in tables]).argsort(kind="stable")
-    return {column: np.concatenate([table[column] for table in tables])[order] for column in tables[0]}
+def spelt(
+    spell: Callable[[str, float, int], str], name: str, positions: Floats, powers: Ints
+) -> NDArray[np.object_]:
+    """Spell many terms, each distinct one once."""
+    distinct, which = np.unique(positions + 1j * powers, return_inverse=True)
+    return np.array([spell(name, each.real, int(each.imag)) for each in distinct], object)[which]
 
 
 def _raised(base: str, power: int) -> str:

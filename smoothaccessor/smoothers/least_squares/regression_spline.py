@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -261,31 +262,61 @@ class RegressionSplineFit(LeastSquaresFit):
         return {"knots": self.design.breaks.sizes}
 
     def table(self, name: str) -> Table:
-        """Restate the spline as its first piece, plus at each knot the change from one piece to the next."""
-        design, variable = self.design, self.batch.predictors[0].name
-        breaks, series = design.breaks, np.arange(self.batch.n_series)
+        """Restate the spline as one piece, plus at each knot the change from one piece to the next.
+
+        That piece is the first, unless some are far narrower than the widest: continued across the others,
+        those would cancel one another's digits. It is then the widest, and hinges to its left face left.
+        """
+        design, variable, degree = self.design, self.batch.predictors[0].name, self.design.degree
+        breaks, n_series = design.breaks, self.batch.n_series
         starts = Points(np.insert(breaks.x, breaks.offsets[:-1], design.low), offsets_of(breaks.sizes + 1))
-        pieces = power_basis.taylor(self, starts, design.degree)
-        first, last = starts.offsets[:-1], starts.offsets[1:] - 1
+        first, last, owner = starts.offsets[:-1], starts.offsets[1:] - 1, starts.per_row(np.arange(n_series))
+        stops = np.insert(breaks.x, breaks.offsets[1:], design.high)
+        widths = stops - starts.x
+        narrowest = np.minimum.reduceat(np.where(widths > 0, widths, np.inf), first)
+        is_uneven = ((design.high - design.low) / narrowest) ** degree > 1e3 * power_basis.MAX_CANCELLATION
+        anchor = np.where(is_uneven, np.lexsort((-widths, owner))[first], first)
+        # A natural spline starts as a line, and its ends switch the cubic on and off.
+        starts_straight = design.is_straight_outside & ~is_uneven
+        n_powers = np.where(starts_straight, 2, degree + 1)
+        origin = power_basis.origins(starts.x[anchor], stops[anchor], n_powers - 1)
+        later = np.delete(np.arange(len(owner)), first)
+        ends = np.flatnonzero(np.full(n_series, design.is_straight_outside))
 
-        before = np.delete(np.arange(len(pieces)), last)
-        changes = pieces[before + 1] - power_basis.shifted(pieces[before], breaks.x - starts.x[before])
-        leading, hinges = pieces[first], [(breaks.per_row(series), breaks.x, changes)]
-        if design.is_straight_outside:  # The curve starts as a line; its ends switch the cubic on and off.
-            hinges = [(series, design.low, leading), *hinges, (series, design.high, -pieces[last])]
-            leading = leading[:, :2]
+        series = np.concatenate([np.arange(n_series), ends, owner[later], ends])
+        positions = np.concatenate([origin, design.low[ends], breaks.x, design.high[ends]])
+        faces = np.concatenate(
+            [
+                np.zeros(n_series),
+                np.where(is_uneven, -1, 1)[ends],
+                np.where(later > anchor[owner[later]], 1, -1),
+                np.ones(len(ends)),
+            ]
+        ).astype(np.int64)
+        powers = np.arange(degree + 1)
+        listed = np.where(
+            faces[:, None], powers > degree - self.multiplicity, powers < n_powers[series, None]
+        )
+        rows, powers = np.nonzero(listed)
+        order = series[rows].argsort(kind="stable")
+        rows, powers = rows[order], powers[order]
 
-        first_end = np.where(last > first, starts.x[np.minimum(first + 1, last)], design.high)
-        origin = power_basis.origins(design.low, first_end, leading.shape[1] - 1)
-        leading = power_basis.shifted(leading, origin - design.low)
-        may_change = np.arange(design.degree + 1) > design.degree - self.multiplicity
-        tables = [
-            power_basis.table_of(power_basis.power_term, variable, series, origin, leading, np.array(True))
-        ]
-        tables += [
-            power_basis.table_of(power_basis.truncated_term, variable, *each, may_change) for each in hinges
-        ]
-        return power_basis.merged(tables)
+        def combine(fit: Self) -> Floats:
+            pieces = power_basis.taylor(fit, starts, degree)
+            changes = pieces[later] - power_basis.shifted(pieces[later - 1], widths[later - 1])
+            leading = pieces[anchor] * (np.arange(degree + 1) < n_powers[:, None])
+            leading = power_basis.shifted(leading, origin - starts.x[anchor])
+            values = np.concatenate([leading, pieces[first[ends]], changes, -pieces[last[ends]]])[
+                rows, powers
+            ]
+            return np.where(faces[rows] < 0, -((-1.0) ** powers), 1) * values
+
+        spelt = np.empty(len(rows), object)
+        for face in -1, 0, 1:
+            spell = partial(power_basis.truncated_term, sign=face) if face else power_basis.power_term
+            own = faces[rows] == face
+            spelt[own] = power_basis.spelt(spell, variable, positions[rows[own]], powers[own])
+        return {"term": spelt} | self.with_variance(combine, series[rows])
 
 
 def _counts_at(levels: Floats) -> Ints:

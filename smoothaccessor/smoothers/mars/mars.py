@@ -9,6 +9,7 @@ import numpy as np
 from ..base import FamilyName, Fit, Kind, Smoother, Table
 from ..batch import Batch, Ints, Predictor, frozen
 from ..settings import check_flag, check_integer, check_number, suggestion
+from ..terms import COEFFICIENTS
 from .backward import backward_pass
 from .candidates import usual_endspan, usual_minspan
 from .fit import HingeSum, standard_units
@@ -85,7 +86,7 @@ class Mars(Smoother):
 
     reports: ClassVar[Mapping[str, Kind]] = {"gcv": Kind.NUMBER, "terms": Kind.COUNT, "stopped": Kind.TEXT}
     tables: ClassVar[Mapping[str, Mapping[str, Kind]]] = {
-        "coefficients": {"term": Kind.TEXT, "coef": Kind.NUMBER},
+        "coefficients": COEFFICIENTS,
         "importance": {"predictor": Kind.TEXT, "subsets": Kind.COUNT, "gcv": Kind.NUMBER, "rss": Kind.NUMBER},
         "path": {
             "pass": Kind.TEXT,

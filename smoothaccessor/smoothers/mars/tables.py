@@ -19,14 +19,22 @@ def coefficients(fit: HingeSum) -> Table:
     """List the kept terms, in the order in which they were found."""
     series, places = _places_below(fit.pruned.size)
     places = places[np.lexsort((fit.ranked[series, places], series))]
-    terms, coef = fit.ranked[series, places], fit.coef()[series, places]
-    with np.errstate(over="ignore", under="ignore"):
+    terms, root = fit.ranked[series, places], fit.pruned.root / np.sqrt(fit.w_unit)[:, None, None]
+    # The columns of the covariance's root are restated just as the coefficients are.
+    values = np.column_stack([fit.coef()[series, places], root[series, places]])
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         for links, ancestors in _ancestors(fit, series, terms):
             slopes = np.abs(fit.terms.slope[series[links], ancestors])
-            coef[links] *= np.where(slopes > 0, slopes, 1)  # A subset has no slope.
-    origins = np.where(_is_plain_line(fit, series, terms), fit.terms.knot[series, terms], 0)
-    coef[terms == 0] -= np.bincount(series, coef * origins)
-    return {"series": series, "term": _spell_all(fit, series, terms), "coef": coef}
+            values[links] *= np.where(slopes > 0, slopes, 1)[:, None]  # A subset has no slope.
+        origins = np.where(_is_plain_line(fit, series, terms), fit.terms.knot[series, terms], 0)
+        values[terms == 0] -= np.add.reduceat(values * origins[:, None], np.flatnonzero(terms == 0))
+        variance = (values[:, 1:] ** 2).sum(axis=1)
+    return {
+        "series": series,
+        "term": _spell_all(fit, series, terms),
+        "coef": values[:, 0],
+        "variance": variance,
+    }
 
 
 def importance(fit: HingeSum) -> Table:
