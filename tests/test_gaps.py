@@ -142,3 +142,13 @@ def test_robust_fits_of_small_groups_have_no_wild_or_missing_value(smoother):
         {"g": np.arange(200).repeat(8), "x": rng.integers(0, 365, 1600), "y": rng.normal(size=1600)}
     )
     assert frame.smooth("y", x="x", by="g", method=smoother).abs().max(skipna=False) < 6
+
+
+def test_a_default_basis_grows_in_partitions_as_it_does_in_memory():
+    x = np.arange(9000.0)
+    frame = pd.DataFrame({"x": x, "y": np.sin(x / 5) + np.random.default_rng(0).normal(0, 0.2, len(x))})
+    eager = frame.smooth.pspline("y", x="x")
+    assert np.std(eager - np.sin(x / 5)) < 0.1
+    assert_allclose(
+        partitioned(frame, 0, cuts=4).smooth.pspline("y", x="x").compute()["y_fit"], eager, atol=1e-5
+    )

@@ -44,7 +44,7 @@ class Part(PicklesFields):
     def gaps(self) -> Gaps:
         smoother = self.smoother
         family, is_robust = FAMILIES.get(smoother.family), smoother.robust_passes > 0
-        return FittedGaps(self.batch, self.fit, family, period_of(smoother), is_robust)
+        return FittedGaps(self.batch, self.fit, family, period_of(smoother), is_robust, smoother.nearest_rows)
 
     def kept_smoothness(self) -> Table:
         """Return the settings to keep on other rows: if it can, a cutoff, which density does not alter."""

@@ -72,7 +72,7 @@ def _far_from_data(smoother: Smoother, batch: Batch, points: Points, max_gap: fl
     if points.x is batch.x and not max_gap and find_grid(batch):  # No two cells share a place.
         return is_far
     if len(rows := np.flatnonzero(is_far)):
-        is_far[rows] = smoother.distance_to_data(batch, points.subset(rows)) > max_gap * (1 + 1e-9)
+        is_far[rows] = smoother.nearest_rows(batch, points.subset(rows))[0] > max_gap * (1 + 1e-9)
     return is_far
 
 

@@ -9,6 +9,7 @@ which points are asked for.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -103,6 +104,7 @@ class FittedGaps(Gaps):
     family: Family | None
     period: float | None
     is_robust: bool
+    nearest_rows: Callable[[Batch, Points, Floats], tuple[Floats, Ints]] = nearest_rows
 
     def __post_init__(self) -> None:
         batch = self.batch
@@ -138,9 +140,9 @@ class FittedGaps(Gaps):
         if not ((curve < low) | (curve > high)).any():
             return values
         held = np.clip(curve, *points.per_row(self.limits).T)
-        strays, starts = np.flatnonzero(np.abs(held - curve) > 0), self.batch.offsets[:-1]
-        extents = np.maximum.reduceat(self.batch.x, starts) - np.minimum.reduceat(self.batch.x, starts)
-        nearest = nearest_rows(self.batch, points.subset(strays), np.where(extents > 0, extents, 1))[1]
+        strays, batch = np.flatnonzero(np.abs(held - curve) > 0), self.batch
+        extents = np.hstack([np.diff(extremes(column, batch.given_w, batch.offsets)) for column in batch.x.T])
+        nearest = self.nearest_rows(batch, points.subset(strays), np.where(extents > 0, extents, 1))[1]
         near = np.clip(self.fit.fitted()[nearest], *points.per_row(self.limits)[strays].T)
         # At the limit this is the formula, and the further that strays the nearer it comes to the data.
         held[strays] = near + (held[strays] - near) ** 2 / (curve[strays] - near)

@@ -6,7 +6,7 @@ series is too short for its method, the plan is to gather it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,12 +16,15 @@ from ..smoothers.base import Fit, Smoother
 from ..smoothers.batch import Batch, Floats, Points
 from ..smoothers.partitions import Extent, Partitionable, PartitionPlan
 from ..smoothers.settings import InBatch
+from ..smoothers.ties import noise_variance
 from .curves import fit_curves
 from .diagnostics import Diagnostics
 from .extrapolation import cover
+from .gaps import extremes, joined_extremes, min_wide_gap, restrain_forecasts
 from .layout import arrange
 from .observations import without_holes
 from .pooling import is_reweighted
+from .probes import ProbedGaps, Probes, probe
 from .query import Query
 
 
@@ -38,6 +41,10 @@ class Survey(NamedTuple):
     weighted_sum: float
     long_gaps: Floats
     """As in `Extent`."""
+    noise_variance: float
+    of_y: Floats
+    """The extremes of its observations."""
+    has_holes: bool
 
 
 def survey(smoother: Smoother, partition: Batch) -> Survey:
@@ -52,6 +59,9 @@ def survey(smoother: Smoother, partition: Batch) -> Survey:
         partition.w.sum(),
         float(partition.w @ partition.y),
         long_gaps,
+        noise_variance(observed)[0],
+        extremes(partition.y, partition.w, partition.offsets),
+        len(observed.x) < len(partition.x),
     )
 
 
@@ -62,7 +72,16 @@ def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
     )
     if needs_whole or query.kind != "fit" or query.interval or query.extrapolate == "nearest":
         return False
-    return _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0)) is not None
+    return usual_plan(smoother) is not None
+
+
+def usual_plan(smoother: Smoother) -> PartitionPlan | None:
+    """Return the kind of plan that a smoother has, before any data are seen."""
+    return _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0))
+
+
+def may_stray(smoother: Smoother, query: Query) -> bool:
+    return not (query.is_bare or smoother.is_sum_of_terms or smoother.stays_in_range)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +91,7 @@ class Scan:
     smoother: Smoother
     surveys: Sequence[Survey]
     plan: PartitionPlan | None
+    gaps: ProbedGaps | None = None
 
     @classmethod
     def of(cls, smoother: Smoother, surveys: Sequence[Survey]) -> "Scan":
@@ -86,8 +106,18 @@ class Scan:
         long_gaps = np.hstack(
             [*(each.long_gaps for each in surveys), [cuts, cuts > (smoother.cutoff or np.inf)]]
         )
-        extent = Extent(observed[0][0], observed[-1][1], n, weight, mean, distinct, long_gaps)
+        noise = np.nansum([each.n / n * each.noise_variance for each in surveys])
+        extent = Extent(observed[0][0], observed[-1][1], n, weight, mean, distinct, long_gaps, noise)
         return cls(smoother, surveys, _plan_for(smoother, extent))
+
+    @property
+    def is_on_trial(self) -> bool:
+        return self.plan is not None and self.plan.trials > 0
+
+    def revised(self, reduced: Sequence[Any]) -> "Scan":
+        assert self.plan is not None
+        filled = [each for each, survey in zip(reduced, self.surveys, strict=True) if len(survey.rows)]
+        return replace(self, plan=self.plan.revised(filled))
 
     def reduce(self, partition: Batch) -> Any:
         return self.plan.reduce(partition) if self.plan is not None and len(partition.x) else partition
@@ -123,12 +153,51 @@ class Scan:
         reached[reached == reached[-1]] = np.inf
         return reached[number], reached[number + 1]
 
+    def needs_probes(self, query: Query, is_at_own_rows: bool) -> bool:
+        """Say whether the rule for gaps could change any value that is asked for."""
+        if self.plan is None or not may_stray(self.smoother, query):
+            return False
+        return not is_at_own_rows or any(each.has_holes for each in self.surveys)
+
+    def probe(self, number: int, partition: Batch, message: Any) -> Probes:
+        assert self.plan is not None
+        fit = self.plan.fit(partition, message) if len(partition.x) else None
+        filled = [each for each in self.surveys if each.n]
+        before, after = (
+            [each.observed for each in side if each.n]
+            for side in (self.surveys[:number], self.surveys[number + 1 :])
+        )
+        x = np.concatenate(
+            [
+                *(each[1:] for each in before[-1:]),
+                partition.x[partition.w > 0],
+                *(each[:1] for each in after[:1]),
+            ]
+        )
+        min_gap = min_wide_gap(filled[-1].observed[1] - filled[0].observed[0], sum(each.n for each in filled))
+        of_y = joined_extremes(*(each.of_y for each in filled))
+        return probe(
+            fit, partition, x, np.inf if self.smoother.causal else min_gap, self.territory(number), of_y
+        )
+
+    def with_probes(self, probes: Sequence[Probes]) -> "Scan":
+        observed = np.concatenate([each.observed for each in self.surveys])
+        return replace(self, gaps=ProbedGaps(probes, observed[None, [0, -1]]))
+
     def evaluate(self, number: int, partition: Batch, message: Any, points: Points, query: Query) -> Floats:
         if self.plan is None:
             return message.predict(points, query)[0]
-        values = self.plan.fit(partition, message).evaluate(points, query.derivative)
+        fit, derivative = self.plan.fit(partition, message), query.derivative
+        values = fit.evaluate(points, derivative)
+        if self.gaps is not None:
+            curve = fit.evaluate(points) if derivative else values
+            if self.smoother.causal:
+                earlier, fitted = self.gaps.before(number), fit.evaluate(partition)
+                values = restrain_forecasts(partition, fitted, earlier, points, curve, values, derivative)
+            else:
+                values = self.gaps.restrain(points, curve, values, derivative)
         return cover(self.smoother, self._among_neighbours(number, partition), points, query).apply(
-            values, query.derivative
+            values, derivative
         )
 
     def _among_neighbours(self, number: int, partition: Batch) -> Batch:

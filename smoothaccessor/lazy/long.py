@@ -41,7 +41,7 @@ class LongSeries(Sharded):
     def at_own_rows(self, query: Query) -> dd.DataFrame:
         meta = self.spec.tidy(whole_rows.at_own_rows(self.sample, query))
         if self._can_be_partitioned(query):
-            return partitioned(self.data, self.spec, None, query, meta)
+            return partitioned(self.data, self.spec, self.sample.binding.smoother, None, query, meta)
         partitions, _ = partitions_of(self.data)
         if self.is_persisted:
             shard = self.shards
@@ -63,8 +63,9 @@ class LongSeries(Sharded):
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
         if not self._can_be_partitioned(query):
             return mapped(smooth_grid, self.shards, Constant(at), None, query, meta=meta)
-        result = partitioned(self.spec.used(self.data).clear_divisions(), self.spec, at, query, meta)
-        if is_regular(at, self.sample.binding.axes[0]):
+        rows, binding = self.spec.used(self.data).clear_divisions(), self.sample.binding
+        result = partitioned(rows, self.spec, binding.smoother, at, query, meta)
+        if is_regular(at, binding.axes[0]):
             return result
         return mapped(smooth_sort, result.repartition(npartitions=1), meta=meta)
 

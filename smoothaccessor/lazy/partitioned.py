@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,23 +15,31 @@ from ..containers.frame import Frame
 from ..containers.grids import is_regular
 from ..engine.execution import check_room
 from ..engine.layout import Cut, SharedRows, Tile, arrange
-from ..engine.partitions import Scan, Survey, survey
+from ..engine.partitions import Scan, Survey, may_stray, survey, usual_plan
+from ..engine.probes import Probes
 from ..engine.query import Query
+from ..smoothers.base import Smoother
 from ..smoothers.batch import Batch
+from ..smoothers.partitions import Solved
 from . import whole_rows
 from .inputs import FrameSpec
 from .passes import Partition, each, fold, partitions_of, scattered, start
 
 
 def partitioned(
-    data: dd.DataFrame, spec: FrameSpec, at: Any, query: Query, meta: pd.DataFrame
+    data: dd.DataFrame, spec: FrameSpec, smoother: Smoother, at: Any, query: Query, meta: pd.DataFrame
 ) -> dd.DataFrame:
     """Have each partition evaluate its own rows, or its share of the points `at`."""
     partitions, _ = partitions_of(data)
     opener = fold("smooth-axis", _first_binding, _Opener.of, start(spec), partitions)
     passes = fold("smooth-survey", _Opener.survey, _Passes.of, opener, partitions)
+    for _ in range(getattr(usual_plan(smoother), "trials", 0)):
+        passes = fold("smooth-trial", _Passes.try_out, _Passes.revised, passes, partitions)
     exchanged = fold("smooth-reduce", _Passes.reduce, _Passes.combine, passes, partitions)
     messages = scattered(exchanged, partitions.npartitions)
+    if may_stray(smoother, query):
+        probe = partial(_Passes.probe, query=query, is_at_own_rows=at is None)
+        passes = fold("smooth-probe", probe, _Passes.with_probes, passes, partitions, messages)
     evaluate = partial(_Passes.evaluate, at=at, query=query)
     return each("smooth-partition", evaluate, passes, partitions, messages, meta=meta)
 
@@ -82,9 +90,19 @@ class _Passes:
         reads_halos = sources[0] is not None and all(scan.has_wide_halos for scan in scans)
         return cls(opener, pd.concat(outlines), scans, sources if reads_halos else ())
 
+    def try_out(self, partition: Partition) -> list[Any]:
+        return self.reduce(partition) if any(scan.is_on_trial for scan in self.scans) else []
+
+    def revised(self, reduced: Sequence[list[Any]]) -> "_Passes":
+        scans = [
+            scan.revised([each[layer] for each in reduced]) if scan.is_on_trial else scan
+            for layer, scan in enumerate(self.scans)
+        ]
+        return replace(self, scans=scans)
+
     def reduce(self, partition: Partition) -> list[Any]:
-        if self.sources:
-            return []
+        if self.sources or all(isinstance(scan.plan, Solved) for scan in self.scans):
+            return [None] * len(self.scans)
         _, batches = self.opener.open(partition.read())
         return [scan.reduce(batch) for scan, batch in zip(self.scans, batches, strict=True)]
 
@@ -94,6 +112,23 @@ class _Passes:
         by_column = zip(self.scans, zip(*reduced, strict=True), strict=True)
         return list(zip(*(scan.combine(of_column) for scan, of_column in by_column), strict=True))
 
+    def probe(
+        self, partition: Partition, messages: Any, query: Query, is_at_own_rows: bool
+    ) -> dict[int, Probes]:
+        layers = [layer for layer, scan in enumerate(self.scans) if scan.needs_probes(query, is_at_own_rows)]
+        if not layers:
+            return {}
+        number, (_, batches) = partition.number, self.opener.open(partition.read())
+        messages = self._messages(number, messages)
+        return {layer: self.scans[layer].probe(number, batches[layer], messages[layer]) for layer in layers}
+
+    def with_probes(self, probes: Sequence[dict[int, Probes]]) -> "_Passes":
+        scans = [
+            scan.with_probes([each[layer] for each in probes]) if layer in probes[0] else scan
+            for layer, scan in enumerate(self.scans)
+        ]
+        return replace(self, scans=scans)
+
     def evaluate(self, partition: Partition, messages: Any, at: Any, query: Query) -> pd.DataFrame:
         number, rows = partition.number, partition.read()
         frame, batches = self.opener.open(rows)
@@ -101,10 +136,7 @@ class _Passes:
             rows, queries = self.opener.spec.tidy(rows), frame.panel.rows
         else:
             rows, queries = self._points_of(number, at)
-        if self.sources:
-            messages = [
-                scan.halo(number, partial(self._fetch, layer)) for layer, scan in enumerate(self.scans)
-            ]
+        messages = self._messages(number, messages)
         results = np.full((1, len(batches), len(rows), 1), np.nan)
         bound = frame.binding.query(query)
         for scan, batch, message, cut in zip(
@@ -113,6 +145,11 @@ class _Passes:
             if len(cut.points.x) and len(batch.x):
                 cut.put(results[0], scan.evaluate(number, batch, message, cut.points, bound))
         return whole_rows.extended(rows, frame, results, query)
+
+    def _messages(self, number: int, sent: Any) -> Any:
+        if not self.sources:
+            return sent
+        return [scan.halo(number, partial(self._fetch, layer)) for layer, scan in enumerate(self.scans)]
 
     def _fetch(self, layer: int, number: int) -> Batch:
         return self.opener.open(self.sources[number].read())[1][layer]

@@ -56,13 +56,14 @@ def start(value: Any) -> dd.Series:
 
 def fold(
     name: str,
-    step: Callable[[Any, Any], Any],
+    step: Callable[..., Any],
     combine: Callable[[Any, Sequence[Any]], Any],
     state: dd.Series,
     partitions: dd.Series,
+    *others: dd.Series,
 ) -> dd.Series:
-    """Return the state `combine(state, [step(state, each) for each in partitions])`."""
-    results = mapped(_step, partitions, state, Constant(step), meta=BOX, name=name)
+    """Return the state `combine(state, [step(state, *each) for each in zip(partitions, *others)])`."""
+    results = mapped(_step, partitions, state, Constant(step), *others, meta=BOX, name=name)
     joined = results.repartition(npartitions=1)
     return once(mapped(_combine, joined, Constant(combine), meta=BOX, name=f"{name}-combine"))
 
@@ -91,10 +92,12 @@ def smooth_scatter(state: pd.Series) -> pd.Series:
     return boxes(unboxed(state))
 
 
-def _step(partition: pd.Series, state: pd.Series, step: Constant, partition_info: Any = None) -> pd.Series:
+def _step(
+    partition: pd.Series, state: pd.Series, step: Constant, *others: pd.Series, partition_info: Any = None
+) -> pd.Series:
     # The state travels on with the first result. If the next state named it too, the expression would double
     # with each pass.
-    result = step.value(unboxed(state), unboxed(partition))
+    result = step.value(unboxed(state), unboxed(partition), *map(unboxed, others))
     return boxes([unboxed(state), result] if partition_info["number"] == 0 else [result])
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from .batch import Batch, Flags, Floats, Points, Predictor
+from .batch import Batch, Flags, Floats, Ints, Points, Predictor
 from .neighbours import nearest_rows
 from .records import PicklesFields
 from .settings import (
@@ -255,9 +255,9 @@ class Smoother(ABC):
         """Whether shifting x would change the curve. Times are then counted from 1970."""
         return False
 
-    def distance_to_data(self, batch: Batch, points: Points) -> Floats:
-        """Return how far each point lies from its series' nearest observation, among several predictors."""
-        return nearest_rows(batch, points)[0]
+    def nearest_rows(self, batch: Batch, points: Points, scales: Floats | None = None) -> tuple[Floats, Ints]:
+        """Return how far each point lies from its series' nearest observation, and that row."""
+        return nearest_rows(batch, points, scales)
 
     def check_setting(self, name: str, value: float) -> None:
         """Refuse one series' value of a setting, as if it had been given for all."""

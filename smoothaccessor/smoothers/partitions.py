@@ -1,5 +1,6 @@
 """What a smoother provides in order to fit one series that is too long for memory."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Extent:
     n_distinct: int = 0
     long_gaps: Floats = field(default_factory=lambda: np.empty((2, 0)))
     """The lengths of the gaps that exceed the smoother's `cutoff`, above how many there are of each."""
+    noise_variance: float = math.nan
 
 
 class PartitionPlan(ABC):
@@ -32,6 +34,12 @@ class PartitionPlan(ABC):
     Each partition is a batch of one series with at least one row. Partitions follow one another along x, and
     ties may cross a cut. They keep their holes, as rows of zero weight, and may consist of nothing else.
     """
+
+    trials: int = 0
+    """How many more times, at most, the partitions are to be reduced only in order to revise the plan."""
+
+    def revised(self, reduced: Sequence[Any]) -> "PartitionPlan":
+        raise NotImplementedError
 
     @abstractmethod
     def reduce(self, partition: Batch) -> Any:
@@ -47,6 +55,22 @@ class PartitionPlan(ABC):
 
         It must hold from the previous partition's last x to this one's, and beyond the ends of the series.
         """
+
+
+@dataclass(frozen=True)
+class Solved(PartitionPlan):
+    """What is left of a plan once a trial has found the fit of the whole series."""
+
+    whole: Fit
+
+    def reduce(self, partition: Batch) -> None:
+        return None
+
+    def combine(self, reduced: Sequence[None]) -> Sequence[None]:
+        return reduced
+
+    def fit(self, partition: Batch, message: None) -> Fit:
+        return self.whole
 
 
 class Partitionable(ABC):

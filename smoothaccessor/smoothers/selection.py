@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .base import Fit, Remarks, Selection, Smoother, Table, remark
-from .batch import Batch, Flags, Floats
+from .batch import Batch, Flags, Floats, Ints
 from .criteria import Candidates
 from .descent import minimise_in_box
 from .search import minimise, minimise_jagged, solve_decreasing
@@ -158,7 +158,11 @@ def _has_room_to_grow(fit: Fit) -> Flags:
     if batch.x.ndim > 1:
         return np.zeros(batch.n_series, bool)
     with np.errstate(all="ignore"):
-        return fit.mean_square() > (ROOM_TO_GROW + 3 / np.sqrt(batch.sizes)) * noise_variance(batch)
+        return misses_structure(fit.mean_square(), noise_variance(batch), batch.sizes)
+
+
+def misses_structure(mean_square: Floats, noise: Floats | float, n: Ints | int) -> Flags:
+    return mean_square > (ROOM_TO_GROW + 3 / np.sqrt(n)) * noise
 
 
 def _is_missing(values: Floats) -> Flags:

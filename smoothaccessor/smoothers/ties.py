@@ -15,8 +15,8 @@ from .units import observed_ends
 
 NEAR = 0.02
 """Rows within this share of the mean gap are replicates."""
-REPEATED = 1 / 16
-"""Replicates repeat one another if their variance is below this share of the noise between them."""
+REPEATED = 1 / 8
+"""Replicates repeat one another if their variance is below this share of the noise between their means."""
 MIN_POSITIONS = 8
 
 
@@ -97,13 +97,18 @@ def _replicate_width(x: Floats, w: Floats, start: int, stop: int) -> float:
 
 
 @compiled
-def _scatter(x: Floats, y: Floats, w: Floats, width: float) -> tuple[float, int, float, int]:
-    """Return the squares within sets of replicates and those of the sets' pseudo-residuals, with their df."""
+def _scatter(
+    x: Floats, y: Floats, w: Floats, width: float, are_repeats: bool
+) -> tuple[float, int, float, int]:
+    """Return the squares within sets of replicates and those of the sets' pseudo-residuals, with their df.
+
+    The mean of repeats is as noisy as one of them.
+    """
     within = between = 0.0
     n_within = n_sets = row = 0
     x0 = x1 = y0 = y1 = variance0 = variance1 = 0.0
     while row < len(x):
-        position, mean, total = x[row], y[row], w[row]
+        position, mean, total, before = x[row], y[row], w[row], n_within
         row += 1
         if total == 0:
             continue
@@ -113,7 +118,7 @@ def _scatter(x: Floats, y: Floats, w: Floats, width: float) -> tuple[float, int,
                 within, n_within = within + share * total * residual * residual, n_within + 1
                 mean, total = mean + share * residual, total + w[row]
             row += 1
-        variance = 1 / total
+        variance = (1 + are_repeats * (n_within - before)) / total
         if n_sets > 1:
             share = (x1 - x0) / (position - x0)
             residual = y1 - y0 - share * (mean - y0)
@@ -133,7 +138,7 @@ def _are_repeated(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Flags:
             n_near += x[row] - x[row - np.uint64(1)] <= width
         if n_near:
             within, n_within, between, n_between = _scatter(
-                x[start:stop], y[start:stop], w[start:stop], width
+                x[start:stop], y[start:stop], w[start:stop], width, True
             )
             is_quiet = within * n_between < REPEATED * between * n_within
             are_repeated[series] = is_quiet and n_between + 2 >= MIN_POSITIONS
@@ -160,7 +165,9 @@ def _noise_variance(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Floats:
         squares, df = 0.0, 0
         for first in range(start, stop, max((stop - start) // 16, 512)):
             last = min(first + 512, stop)
-            within, n_within, between, n_between = _scatter(x[first:last], y[first:last], w[first:last], 0.0)
+            within, n_within, between, n_between = _scatter(
+                x[first:last], y[first:last], w[first:last], 0.0, False
+            )
             squares, df = squares + within + between, df + n_within + n_between
         variances[series] = squares / df if df else math.nan
     return variances

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, cast
 import numpy as np
 
 from ..base import Fit, Kind
-from ..batch import Batch, Floats, Points, Predictor
+from ..batch import Batch, Floats, Ints, Points, Predictor
 from ..criteria import Candidates
 from ..selection import Tunable
 from ..settings import Length, PerSeries, check_choice, check_integer, check_length, is_per_series
@@ -170,8 +170,13 @@ class Kernel(Tunable):
         periods: Any = self.period or {}
         return Space(tuple(periods.get(predictor.name) for predictor in predictors))
 
-    def distance_to_data(self, batch: Batch, points: Points) -> Floats:
-        return self.space(batch.predictors).nearest_rows(batch, points)[0]
+    def nearest_rows(self, batch: Batch, points: Points, scales: Floats | None = None) -> tuple[Floats, Ints]:
+        space = self.space(batch.predictors)
+        return (
+            space.nearest_rows(batch, points)
+            if any(space.cycles)
+            else super().nearest_rows(batch, points, scales)
+        )
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         count = len(predictors)

@@ -1,6 +1,7 @@
 """P-splines: many evenly spaced B-splines, tamed by a penalty on their differences (Eilers and Marx 1996)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal
@@ -10,10 +11,10 @@ import numpy as np
 from ..base import FamilyName, Fit, Kind, Selection, Table
 from ..batch import Batch, Floats, Ints, Points
 from ..density import log_density
-from ..partitions import Extent, Partitionable, PartitionPlan
+from ..partitions import Extent, Partitionable, PartitionPlan, Solved
 from ..records import cached_property
 from ..repeats import repeats
-from ..selection import Tunable
+from ..selection import Tunable, misses_structure
 from ..settings import (
     Length,
     PerSeries,
@@ -182,14 +183,18 @@ class PSpline(Tunable, Partitionable):
         segments, (low, high) = self._segments(batch), ends_of(batch)
         span = high - low if self.period is None else float(self.period)  # type: ignore[arg-type]
         rows = span * np.exp(log_density(batch.x, np.ones(len(batch.x)), batch.offsets, 0.0))
-        larger = np.minimum(GROWTH * segments, np.minimum(rows // 2, MAX_GROWN_SEGMENTS))
-        return {"segments": np.where(larger > 1.5 * segments, larger, np.nan)}
+        return {"segments": _more_segments(segments, rows)}
 
     def partition_plan(self, extent: Extent) -> PartitionPlan | None:
         if self.lam == "cv":
             return None
         splines = partial(self._splines, n=np.array([extent.n]))
-        return SummedFactors(splines, partial(self._solve_whole, n=extent.n), extent)
+        solve = partial(self._solve_whole, n=extent.n)
+        return (
+            _GrowingSegments(splines, solve, extent, self)
+            if self.has_default_basis
+            else SummedFactors(splines, solve, extent)
+        )
 
     @property
     def _n_unpenalised(self) -> int:
@@ -227,6 +232,26 @@ class PSpline(Tunable, Partitionable):
 
     def _solve_whole(self, ends: Batch, data: Reduced, n: int) -> Fit:
         return self.select_among(PSplineCandidates(self, ends, data, np.array([float(n)]))).fit
+
+
+def _more_segments(segments: Ints, rows: Floats | int) -> Floats:
+    larger = np.minimum(GROWTH * segments, np.minimum(rows // 2, MAX_GROWN_SEGMENTS))
+    return np.where(larger > 1.5 * segments, larger, np.nan)
+
+
+@dataclass(frozen=True)
+class _GrowingSegments(SummedFactors):
+    spline: PSpline
+    trials: int = math.ceil(math.log(MAX_GROWN_SEGMENTS / MAX_FIRST_SEGMENTS, GROWTH))
+
+    def revised(self, reduced: Sequence[Reduced | None]) -> PartitionPlan:
+        fit, n = self.combine(reduced)[0], self.extent.n
+        assert isinstance(fit, PSplineFit)
+        (larger,), mean_square = _more_segments(fit.segments, n), fit.mean_square() * fit.batch.sizes / n
+        if np.isnan(larger) or not misses_structure(mean_square, self.extent.noise_variance, n):
+            return Solved(fit)
+        splines = replace(self.spline, segments=int(larger))._splines
+        return replace(self, design_of=splines, trials=self.trials - 1)
 
 
 class PSplineCandidates(PenalisedCandidates):
