@@ -39,8 +39,16 @@ def _account(smoother: Smoother, source: Source) -> tuple[str, pd.DataFrame | No
     if len(fitted_series) != source.n_series:
         heading += f"; the first {len(fitted_series)}:"
     table = pd.DataFrame(map(_row, fitted_series), index=[fitted.label for fitted in fitted_series])
-    has_equation = source.n_series == 1 and "coefficients" in smoother.tables
-    return heading, table, _equation(fitted_series[0], source.table("coefficients")) if has_equation else []
+    if source.n_series != 1 or "coefficients" not in smoother.tables:
+        return heading, table, []
+    if "terms" in smoother.tables:
+        terms = source.table("terms")[["term", "df", "p"]]
+        return (
+            heading,
+            table,
+            terms.to_string(index=False, float_format=_brief, max_rows=_MAX_TERMS).splitlines(),
+        )
+    return heading, table, _equation(fitted_series[0], source.table("coefficients"))
 
 
 def _row(fitted: FittedSeries) -> dict[str, str]:

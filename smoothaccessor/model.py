@@ -328,34 +328,97 @@ class Model:
         return self._source.table("path")
 
     def plot(
-        self, *, interval: float | None = 0.95, max_panels: int = 12, ax: "Axes | None" = None, **options: Any
+        self,
+        *,
+        interval: float | None = 0.95,
+        max_panels: int = 12,
+        ax: "Axes | None" = None,
+        components: bool = True,
+        **options: Any,
     ) -> "Figure":
         """Draw each series' points, curve and band; for several predictors, a surface or partial dependence.
+
+        An `Additive` model gets a panel and band for each term, and a `Seasonal` one for each component.
 
         Parameters
         ----------
         interval
             The level of the band, or None for no band.
         max_panels
-            Draw at most this many series, the first ones.
+            Draw at most this many panels or curves, the first ones.
         ax
             Draw every curve on these axes, and not in a panel each.
+        components
+            False draws an `Additive` or `Seasonal` model whole, as any other.
         **options
-            `derivative`, `interval_kind`, `noise`, `extrapolate` or `max_gap`, as for `predict`.
+            `derivative`, `interval_kind`, `noise`, `extrapolate`, `max_gap` or `scale`, as for `predict`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        See Also
+        --------
+        sel, components
+
+        Examples
+        --------
+        >>> len(pd.Series([1.0, 3.0, 4.0, 8.0]).smooth.fit(sa.Polynomial()).plot().axes)
+        1
         """
         from .plotting.figure import draw
 
         check_names(options, QueryOptions.__annotations__.keys() - {"chunks"}, "plot")
         query, _ = read_query(options | {"interval": None if self.smoother.causal else interval})
         with running(self._threads):
-            return draw(self._source, query, max_panels, ax)
+            return draw(self._source, query, max_panels, ax, components)
 
     def persist(self, **options: Any) -> Self:
-        """Fit a lazy model now, and keep the fits where dask keeps results. Options go to `dask.persist`."""
+        """Fit a lazy model now, and keep the fits where dask keeps results.
+
+        Parameters
+        ----------
+        **options
+            For `dask.persist`.
+
+        Returns
+        -------
+        Model
+
+        See Also
+        --------
+        compute, save
+
+        Examples
+        --------
+        >>> lazy = xr.DataArray(np.ones((2, 9)), dims=("pixel", "t")).chunk(pixel=1)
+        >>> lazy.smooth.fit(sa.Polynomial(), "t").persist().predict().chunks
+        ((1, 1), (9,))
+        """
         return replace(self, _source=dispatch.settle(self._source, lambda lazy: lazy.persisted(**options)))
 
     def compute(self, **options: Any) -> Self:
-        """Load the data of a lazy model, and return its model in memory. Options go to `dask.compute`."""
+        """Load the data of a lazy model, and return its model in memory.
+
+        Parameters
+        ----------
+        **options
+            For `dask.compute`.
+
+        Returns
+        -------
+        Model
+
+        See Also
+        --------
+        persist
+
+        Examples
+        --------
+        >>> lazy = xr.DataArray(np.ones((2, 9)), dims=("pixel", "t")).chunk(pixel=1)
+        >>> lazy.smooth.fit(sa.Polynomial(), "t").compute().predict().chunks is None
+        True
+        """
         with running(self._threads, self._progress):
             return replace(self, _source=dispatch.settle(self._source, lambda lazy: lazy.computed(**options)))
 

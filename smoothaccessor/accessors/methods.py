@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
+from .. import dispatch
 from ..options import Options
 from ..smoothers.additive.additive import Additive
 from ..smoothers.additive.seasons import Seasons
@@ -78,6 +79,57 @@ class Smooth(Accessor):
             pooled=pooled,
         )
         return self(target, method=smoother, **options)
+
+    @method_for(Seasonal)
+    def decompose(
+        self,
+        target: Any = None,
+        /,
+        *,
+        seasons: Seasons = Seasonal.seasons,
+        breaks: Sequence[Any] | None = Seasonal.breaks,
+        cutoff: Length | PerSeries | None = Seasonal.cutoff,
+        max_df: float = Seasonal.max_df,
+        family: FamilyName = Seasonal.family,
+        robust: bool | int = Seasonal.robust,
+        pooled: bool = Seasonal.pooled,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Split each series into a trend, seasons and a residual.
+
+        Parameters
+        ----------
+        seasons, breaks, cutoff, max_df, family, robust, pooled
+            As for `seasonal`.
+
+        Returns
+        -------
+        DataFrame, Dataset or dask frame
+            `<y>_trend`, `<y>_season` and `<y>_residual`, which add up to y, and `<y>_adjusted`, which is y
+            without its season. If several seasons are listed, each has a column too, such as `<y>_season_7D`.
+            With a log link, the seasons and the residual are factors. With `at`, there are only the curves.
+
+        See Also
+        --------
+        Seasonal : The model, which `fit` keeps.
+
+        Examples
+        --------
+        >>> days = pd.date_range("2024-01-01", periods=70)
+        >>> sales = pd.Series(np.where(days.day_of_week > 4, 12.0, 5.0), days)
+        >>> sales.smooth.decompose().round(2).iloc[5].to_dict()  # doctest: +ELLIPSIS
+        {'trend': 7.0, 'season': 5.0, 'residual': ...0.0, 'adjusted': 7.0}
+        """
+        smoother = Seasonal(
+            seasons=seasons,
+            breaks=breaks,
+            cutoff=cutoff,
+            max_df=max_df,
+            family=family,
+            robust=robust,
+            pooled=pooled,
+        )
+        return self._answer(dispatch.components, target, smoother, dict(options))
 
     @method_for(Additive)
     def additive(

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from ..containers.source import FittedSeries
 from ..engine.query import Query
 from ..smoothers.batch import Floats
-from .series import evaluate, label, label_axis, observations, positions, y_name
+from .series import evaluate, label, label_axis, label_levels, observations, positions, y_name
 
 _GRID = 80
 _ROWS_AVERAGED = 200
@@ -75,8 +75,7 @@ def draw_dependence(fitted: FittedSeries, effect: Effect, ax: Axes) -> None:
     axis = fitted.binding.axes[effect.predictor]
     if fitted.binding.predictors[effect.predictor].levels:
         ax.plot(effect.means, "o")
-        ax.set_xticks(range(len(effect.values)), axis.decode(effect.values), parse_math=False, usetex=False)
-        ax.set_xlim(-0.5, len(effect.values) - 0.5)
+        label_levels(ax, axis, effect.values)
     else:
         ax.plot(positions(axis, effect.values), effect.means, linewidth=1.8)
     ax.update_datalim([(0, limit) for limit in effect.limits], updatex=False)

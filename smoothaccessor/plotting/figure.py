@@ -1,9 +1,13 @@
 """Lay out a panel for each series, or for each effect of its predictors."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
+
+import numpy as np
 
 try:
     import matplotlib.pyplot as plt
@@ -14,66 +18,98 @@ from matplotlib.figure import Figure
 
 from ..containers.source import FittedSeries, Source
 from ..engine.query import Query
+from ..smoothers.additive.additive import Additive
 from ..smoothers.batch import lie_on_a_line
 from ..smoothers.settings import check_integer
+from ..smoothers.trend.trend import Seasonal
+from .components import decomposition_panels, term_panels
 from .curve import draw_curve
 from .effects import draw_dependence, draw_surface, effects_of
 from .series import label
 
-Painter = Callable[[Axes], None]
+Painter = Callable[[Axes], Any]
+_LETTERS_PER_INCH = 9
 
 
-def draw(source: Source, query: Query, max_panels: int, ax: Axes | None) -> Figure:
+def draw(source: Source, query: Query, max_panels: int, ax: Axes | None, components: bool) -> Figure:
     check_integer("max_panels", max_panels, 1)
-    painters = (painter for fitted in source.fitted_series() for painter in _painters(fitted, query))
-    shown = list(islice(painters, max_panels + 1))
+    with_data = (fitted for fitted in source.fitted_series() if fitted.fit.measures["n"][fitted.series])
+    splits = components and ax is None and not query.derivative
+    panels = ((fitted, paint) for fitted in with_data for paint in _painters(fitted, query, splits))
+    shown = list(islice(panels, max_panels + 1))
     if not shown:
         raise ValueError("The model has no series with data, so there is nothing to plot. See its summary().")
     if ax is not None:
-        return _overlay(shown[:max_panels], ax)
+        return _overlay(shown[:max_panels], query, ax)
 
-    count = min(len(shown), max_panels)
-    n_columns = (
-        1
-        if count <= 3 and lie_on_a_line(shown[0][0].binding.predictors)
-        else min(count, 2 if count == 4 else 3)
-    )
+    first, count = shown[0][0], min(len(shown), max_panels)
+    per_series = sum(fitted is first for fitted, _ in shown[:count])
+    is_stacked = splits and isinstance(first.binding.smoother, Seasonal)
+    if is_stacked:  # Each series has a column of its own.
+        n_columns = min(count // per_series, 3)
+        count = per_series * n_columns
+    elif count <= 3 and lie_on_a_line(first.binding.predictors):
+        n_columns = 1
+    else:
+        n_columns = min(count, 2 if count == 4 else 3)
     n_rows = math.ceil(count / n_columns)
-    size = (8, 1.6 + 2.2 * n_rows) if n_columns == 1 else (4 * n_columns, 0.4 + 2.8 * n_rows)
-    figure = plt.figure(figsize=size, layout="constrained")
-    for number, (fitted, paint) in enumerate(shown[:count], 1):
-        panel = figure.add_subplot(n_rows, n_columns, number)
+    width = 8 if n_columns == 1 else 4
+    height = (
+        0.8 + 1.8 * n_rows if is_stacked else 1.6 + 2.2 * n_rows if n_columns == 1 else 0.4 + 2.8 * n_rows
+    )
+    figure = plt.figure(figsize=(width * n_columns, height), layout="constrained")
+    for number, (fitted, paint) in enumerate(shown[:count]):
+        row, column = divmod(number, n_rows)[::-1] if is_stacked else divmod(number, n_columns)
+        above = figure.axes[-1] if is_stacked and row else None
+        panel = figure.add_subplot(n_rows, n_columns, 1 + row * n_columns + column, sharex=above)
         paint(panel)
-        label(panel.set_title, fitted.title, fontsize="medium")
+        if above is None:
+            title = textwrap.fill(fitted.title, _LETTERS_PER_INCH * width, max_lines=3, placeholder="...")
+            label(panel.set_title, title, fontsize="medium")
+        else:
+            above.tick_params(labelbottom=False)
+            above.xaxis.get_offset_text().set_visible(False)
+            above.set_xlabel("")
     if len(shown) > count:
         total = "" if source.n_series is None else f" ({source.n_series:,} series in all)"
         figure.suptitle(f"Only the first panels{total}; max_panels shows more", fontsize="medium")
     return figure
 
 
-def _painters(fitted: FittedSeries, query: Query) -> Iterator[tuple[FittedSeries, Painter]]:
-    if not fitted.fit.measures["n"][fitted.series]:
-        return
+def _painters(fitted: FittedSeries, query: Query, splits: bool) -> Iterator[Painter]:
     binding = fitted.binding
-    query = binding.query(query)
-    if lie_on_a_line(binding.predictors):
-        yield fitted, partial(draw_curve, fitted, query)
+    if splits and isinstance(binding.smoother, Seasonal):
+        yield from decomposition_panels(fitted, query)
+    elif splits and isinstance(binding.smoother, Additive):
+        yield from term_panels(fitted, binding.query(query))
+    elif lie_on_a_line(binding.predictors):
+        yield partial(draw_curve, fitted, binding.query(query))
     elif len(binding.predictors) == 2 and not binding.smoother.takes_factors:
-        yield fitted, partial(draw_surface, fitted, query)
+        yield partial(draw_surface, fitted, binding.query(query))
     else:
         for effect in effects_of(fitted):
-            yield fitted, partial(draw_dependence, fitted, effect)
+            yield partial(draw_dependence, fitted, effect)
 
 
-def _overlay(shown: list[tuple[FittedSeries, Painter]], ax: Axes) -> Figure:
-    if len(shown) > 1 and not lie_on_a_line(shown[0][0].binding.predictors):
+def _overlay(shown: list[tuple[FittedSeries, Painter]], query: Query, ax: Axes) -> Figure:
+    if lie_on_a_line(shown[0][0].binding.predictors):
+        # Beyond matplotlib's own cycle, colours would repeat.
+        has_own = len(shown) > len(plt.rcParams["axes.prop_cycle"])
+        colors = (
+            plt.colormaps["turbo"](np.linspace(0.05, 0.95, len(shown))) if has_own else [None] * len(shown)
+        )
+        curves = [
+            draw_curve(
+                fitted, fitted.binding.query(query), ax, color, shares_axes=len(shown) > 1 or ax.has_data()
+            )
+            for (fitted, _), color in zip(shown, colors, strict=True)
+        ]
+        if len(shown) > 1:
+            for text in ax.legend(curves, [fitted.label for fitted, _ in shown]).get_texts():
+                text.set_parse_math(False)
+    elif len(shown) > 1:
         raise ValueError("This model needs a panel for each surface or predictor. Leave out ax.")
-    curves = []
-    for _, paint in shown:
-        paint(ax)
-        curves += ax.get_lines()[-1:]
-    if len(shown) > 1:
-        for text in ax.legend(curves, [fitted.label for fitted, _ in shown]).get_texts():
-            text.set_parse_math(False)
+    else:
+        shown[0][1](ax)
     assert isinstance(ax.figure.figure, Figure)
     return ax.figure.figure

@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import dates
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis as Spine
+from matplotlib.lines import Line2D
 
 from ..containers.axes import Axis
 from ..containers.source import FittedSeries
 from ..engine.layout import arrange
+from ..engine.outputs import answer
 from ..engine.query import Query
 from ..smoothers.batch import Floats
+
+_MIN_POINTS, _MAX_POINTS = 1000, 20_000
 
 
 def observations(fitted: FittedSeries) -> tuple[Floats, Floats]:
@@ -26,8 +31,46 @@ def evaluate(fitted: FittedSeries, x: Floats, query: Query) -> Floats:
     """Return a row for each of the query's outputs."""
     rows = arrange(x, np.full(len(x), fitted.series, np.int64), fitted.fit.curves.batch.n_series)
     outputs = np.empty((len(query.outputs), len(x)))
-    outputs[:, rows.positions] = fitted.fit.predict(rows.points, query)
+    outputs[:, rows.positions] = answer(fitted.fit, rows.points, query)
     return outputs
+
+
+def dense_grid(fitted: FittedSeries, x: Floats, stop: float) -> Floats:
+    """Return enough points for every wiggle, and observed x too, since max_gap may leave little else."""
+    count = np.clip(np.nan_to_num(8 * fitted.fit.measures["df"][fitted.series]), _MIN_POINTS, _MAX_POINTS)
+    return np.union1d(np.linspace(x[0], stop, int(count)), x[:: 1 + len(x) // _MIN_POINTS])
+
+
+def draw_points(ax: Axes, along: Any, y: Floats, color: Any = "0.45") -> None:
+    size = np.interp(np.log10(len(y)), [2, 4, 6], [4.5, 2, 1])
+    opacity = np.interp(np.log10(len(y)), [2, 6], [0.7, 0.1])
+    style: dict[str, Any] = {
+        "markersize": size,
+        "markeredgewidth": 0,
+        "alpha": opacity,
+        "rasterized": len(y) > 5000,
+    }
+    ax.plot(along, y, ".", color=color, zorder=1, **style)
+
+
+def draw_line(ax: Axes, along: Any, outputs: Floats, color: Any = None, width: float = 1.8) -> Line2D:
+    """Draw a curve, and its band if the outputs have one."""
+    fit, *band = outputs
+    (line,) = ax.plot(
+        along, fit, linewidth=width, zorder=3, color=color, marker="_" if len(fit) == 1 else None
+    )
+    if band:
+        ax.fill_between(along, band[1], band[2], color=line.get_color(), alpha=0.25, linewidth=0, zorder=2)
+    return line
+
+
+def label_levels(ax: Axes, axis: Axis, codes: Floats) -> None:
+    levels = [str(level) for level in axis.decode(codes)]
+    is_crowded = sum(map(len, levels)) > 30
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    step = 1 + len(levels) // 20
+    ax.set_xticks(range(0, len(levels), step), levels[::step], parse_math=False, usetex=False, **turned)
+    ax.set_xlim(-0.5, len(levels) - 0.5)
 
 
 def positions(axis: Axis, x: Floats) -> Any:

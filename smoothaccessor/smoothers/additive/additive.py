@@ -112,6 +112,18 @@ class Additive(Smoother):
     def components(self, predictors: Sequence[Predictor]) -> tuple[str, ...]:
         return "intercept", *self.formula(predictors).names
 
+    def coefficient_terms(self, predictors: Sequence[Predictor]) -> tuple[str, ...]:
+        linear = self.formula(predictors).linear
+        return tuple(
+            term
+            for index, each in enumerate(predictors)
+            for term in (
+                [each.name]
+                if index in linear
+                else [f"{each.name}[{level}]" for level in (each.levels or ())[1:]]
+            )
+        )
+
     def fit(self, batch: Batch) -> Fit:
         formula = self.formula(batch.predictors)
         return fit_additive(formula, keep_what_recurs(batch, formula.cycles, formula.time or 0))
