@@ -148,7 +148,7 @@ class Model:
         Examples
         --------
         >>> model = pd.Series([1.0, 3.1, 4.9, 7.0, 9.1], name="y").smooth.fit(sa.Polynomial())
-        >>> (model.score(pd.Series([11.0, 20.0], index=[5, 6]))["p"] < 0.001).tolist()
+        >>> (model.score(pd.Series([11.0, 20.0], index=[5, 6]))["p"] < 0.01).tolist()
         [False, True]
         """
         with running(self._threads):

@@ -35,7 +35,7 @@ def table():
 def test_a_panel_shows_the_points_the_curve_and_a_band(smoother):
     frame = sites()
     model = frame.smooth.fit(smoother, "y", x="x", by="site")
-    panels = model.plot().axes
+    panels = model.plot(components=False).axes
     assert [panel.get_title() for panel in panels] == ["site = s00", "site = s01", "site = s02"]
     points, curve = panels[1].get_lines()
     assert_allclose(points.get_xydata(), frame.query("site == 's01'").dropna().sort_values("x")[["x", "y"]])
@@ -83,3 +83,54 @@ def test_users_text_stays_text():
     figure = model.plot()
     figure.savefig(io.BytesIO())  # Read as a formula, the text would raise here.
     assert figure.axes[0].get_ylabel() == HOSTILE
+
+
+def test_each_term_has_a_panel_and_a_band():
+    model = (
+        table()
+        .assign(y=lambda rows: rows["y"] + np.cos(np.arange(300)) / 9)
+        .smooth.fit(sa.Additive(interactions=[("a", "kind"), ("a", "b")]), "y", x=["a", "b", "kind"])
+    )
+    figure = model.plot()
+    figure.savefig(io.BytesIO(), format="png")
+    assert [panel.get_xlabel() for panel in figure.axes[:5]] == ["a", "b", "kind", "a", "a"]
+    x, effect = figure.axes[0].get_lines()[0].get_data()
+    assert_allclose(effect, model.components(pd.DataFrame({"a": x, "b": 0.5, "kind": "u"}))["a"], atol=1e-12)
+    assert len(figure.axes[0].collections) == 1 and len(figure.axes[3].collections) == 2
+    assert "a:kind" in repr(model)
+
+
+def test_a_seasonal_model_has_a_column_of_components_for_each_series():
+    days = pd.date_range("2024", periods=70)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(70, 2)), days, ["u", "v"])
+    model = frame.add(3.0 * (days.day_of_week > 4), axis=0).smooth.fit(sa.Seasonal())
+    panels = model.plot().axes
+    assert [panel.get_ylabel() for panel in panels] == [
+        "u and trend",
+        "season",
+        "residual",
+        "v and trend",
+        "season",
+        "residual",
+    ]
+    assert_allclose(panels[5].get_lines()[0].get_ydata(), model.components()["v_residual"], atol=1e-12)
+
+
+def test_groups_on_shared_axes_have_their_own_colours():
+    frame = pd.DataFrame({"g": np.arange(12).repeat(3), "y": np.arange(36.0)})
+    ax = plt.figure().add_subplot()
+    frame.smooth.fit(sa.Polynomial(), "y", by="g").plot(ax=ax)
+    colours = [mpl.colors.to_hex(line.get_color()) for line in ax.get_lines()]
+    assert colours[::2] == colours[1::2] and len(set(colours)) == 12
+
+
+def test_long_titles_do_not_overlap():
+    keys = np.repeat(
+        [f"a station with a very long name indeed, by the river, number {n}" for n in range(6)], 3
+    )
+    figure = (
+        pd.DataFrame({"station": keys, "y": np.arange(18.0)}).smooth.fit(sa.Polynomial(), by="station").plot()
+    )
+    figure.canvas.draw()
+    boxes = [panel.title.get_window_extent() for panel in figure.axes]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

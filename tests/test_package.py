@@ -28,12 +28,14 @@ LAYERS = [
     "lazy",
     "plotting",
     "dispatch",
+    "new_data",
     "options",
     "describing",
     "model",
     "accessors",
     "dask",
     "sklearn",
+    "extending",
     "__init__",
 ]
 
@@ -133,3 +135,43 @@ def test_the_typed_accessor_is_the_registered_one():
     assert_array_equal(sa.smooth(wave()).spline(), wave().smooth.spline())
     with pytest.raises(TypeError, match=r"Wrap it in pd\.Series"):
         sa.smooth([1, 2])
+
+
+PUBLIC = [getattr(sa, name) for name in sa.__all__ if name not in ("Smooth", "Smoother", "Grid", "Model")]
+PUBLIC += [
+    each
+    for kind in (sa.Model, sa.Smooth)
+    for name, each in inspect.getmembers(kind, inspect.isfunction)
+    if name[0] != "_"
+]
+
+
+@pytest.mark.parametrize("public", PUBLIC, ids=lambda each: each.__qualname__)
+def test_a_public_docstring_has_its_sections(public):
+    wanted = {"See Also", "Examples"}
+    wanted |= {"Parameters"} if inspect.signature(public).parameters.keys() - {"self"} else set()
+    wanted |= (
+        {"Returns"} if inspect.isfunction(public) and inspect.signature(public).return_annotation else set()
+    )
+    assert wanted <= set(re.findall(r"^(.+)\n-{4,}$", inspect.getdoc(public), re.MULTILINE))
+
+
+def test_predict_lists_its_options():
+    assert {"interval", "extrapolate", "max_gap"} <= inspect.signature(sa.Model.predict).parameters.keys()
+    assert "\nmax_gap\n" in sa.Model.predict.__doc__
+
+
+@pytest.mark.parametrize(
+    ("slip", "cure"),
+    [
+        (lambda: sa.Spline().fit(wave()), r"data\.smooth\.fit\(sa\.Spline\(\)\)"),
+        (lambda: sa.Mars().fit([[0]], [1]), "SmoothRegressor"),
+        (lambda: wave().smooth.spline("30D"), "cutoff='30D'"),
+        (lambda: sites().smooth.kernel("3h", x="x"), "bandwidth='3h'"),
+        (lambda: sites().smooth.fit("y"), r"fit\(sa\.Trend\(\), 'y'\)"),
+        (lambda: wave().smooth.fit(sa.Polynomial()).predict(time_unit="h"), r"Pass it to \.smooth\.fit"),
+    ],
+)
+def test_a_likely_slip_is_told_its_cure(slip, cure):
+    with pytest.raises(TypeError, match=cure):
+        slip()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
@@ -42,3 +43,14 @@ def test_frames_keep_their_times_and_factors():
     X = pd.DataFrame({"day": pd.date_range("2020", periods=60), "kind": list("ab") * 30}, index=[7] * 60)
     y = np.arange(60) + 5.0 * (X["kind"] == "b")
     assert_allclose(clone(SmoothRegressor()).fit(X[:50], y[:50]).predict(X), y, atol=1e-8)
+
+
+@pytest.mark.parametrize("smoother", [sa.Spline(), sa.Additive(), sa.Seasonal()], ids=repr)
+def test_by_gives_each_group_its_own_fit(smoother):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"site": np.tile([1, 2], 60), "y": np.arange(120.0)})
+    target = np.where(X["site"] == 1, 1, -1) * X["y"] / 10 + rng.normal(size=120)
+    want = X.assign(target=target).smooth("target", x="y", by="site", method=smoother)
+    assert_allclose(SmoothRegressor(smoother, by="site").fit(X, target).predict(X), want, atol=1e-9)
+    by_position = SmoothRegressor(smoother).set_params(by=0).fit(X.to_numpy(), target)
+    assert_allclose(by_position.predict(X.to_numpy()), want, atol=1e-9)

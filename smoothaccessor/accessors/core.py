@@ -1,9 +1,11 @@
 """The three ways in, which all take one path."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
+from datetime import timedelta
 from functools import cache
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, Generic, TypeVar, Unpack, overload
 
 from .. import dispatch
 from ..containers.source import Roles, Source
@@ -16,28 +18,57 @@ from ..smoothers.base import Smoother
 from ..smoothers.settings import check_choice, check_flag, check_integer
 
 _ROLES = DataOptions.__annotations__.keys() & {field.name for field in fields(Roles)}
+_LENGTH = re.compile(r"[\d.]+ ?[A-Za-z]+( [\d:.]+)?")
+
+Result = TypeVar("Result")
+Table = TypeVar("Table")
 
 
-class Accessor:
+class Accessor(Generic[Result, Table]):
+    """`Result` is the type of a fit, and `Table` that of a fit with its band."""
+
     methods: ClassVar[dict[str, type[Smoother]]] = {}
     """The smoother behind each method's name."""
 
     def __init__(self, obj: Any) -> None:
         self._obj = obj
 
+    @overload
+    def __call__(self, target: Any = None, /, *, chunks: int, **options: Any) -> Any: ...
+
+    @overload
+    def __call__(self, target: Any = None, /, *, interval: float, **options: Any) -> Table: ...
+
+    @overload
     def __call__(
-        self, target: Any = None, /, *, method: Smoother | str = "trend", **options: Unpack[Options]
-    ) -> Any:
+        self, target: Any = None, /, *, method: Smoother | str = "trend", **options: Any
+    ) -> Result: ...
+
+    def __call__(self, target: Any = None, /, *, method: Smoother | str = "trend", **options: Any) -> Any:
         """Smooth with a smoother object or a method's name; by default, draw the broad trend.
 
-        The target and the options are those of any method, such as `spline`.
+        Parameters
+        ----------
+        target, **options
+            As for any method, such as `spline`. With a name, that method's settings too.
+        method
+            A smoother such as `sa.Spline(df=8)`, or the name of a method.
+
+        Returns
+        -------
+        Series, DataFrame, DataArray, Dataset or dask frame
+            The fit, labelled as the input or `at` is.
+
+        See Also
+        --------
+        fit : Keep the fit, to ask more of it.
 
         Examples
         --------
         >>> pd.Series([1.0, 3.0, None, 7.0]).smooth().round(6).tolist()
         [1.0, 3.0, 5.0, 7.0]
         """
-        return self._answer(dispatch.predict, target, method, dict(options))
+        return self._answer(dispatch.predict, target, method, options)
 
     def _answer(
         self, ask: Callable[..., Any], target: Any, method: Smoother | str, given: dict[str, Any]
@@ -54,8 +85,26 @@ class Accessor:
     ) -> Model:
         """Fit a smoother, by default `Trend()`, to every series, and keep the result as a `Model`.
 
-        The target and the options `x`, `by`, `weights`, `time_unit`, `threads` and `progress` are those of
-        any method. The others go to `Model.predict`.
+        Parameters
+        ----------
+        smoother
+            A smoother such as `sa.Spline(df=8)`, or the name of a method.
+        target, **options
+            `x`, `by`, `weights`, `time_unit`, `threads` and `progress`, as for any method. The other options
+            go to `Model.predict`.
+
+        Returns
+        -------
+        Model
+
+        See Also
+        --------
+        load : Open a model that was saved.
+
+        Examples
+        --------
+        >>> pd.Series([1.0, 3.0, 5.0]).smooth.fit(sa.Polynomial()).predict(derivative=1).round(6).tolist()
+        [2.0, 2.0, 2.0]
         """
         given: dict[str, Any] = dict(options)
         smoother = self._smoother(smoother, given)
@@ -87,10 +136,13 @@ class Accessor:
         kind = self.methods[method]
         return kind(**{name: options.pop(name) for name in options.keys() & _settings(kind)})
 
-    def _has_column(self, name: str) -> bool:
-        return name in (
-            self._obj.dims if isinstance(self._obj, Gridded) else getattr(self._obj, "columns", ())
+    def _has_column(self, name: Any) -> bool:
+        obj = (
+            getattr(self._obj, "obj", self._obj)
+            if type(self._obj).__name__.endswith("GroupBy")
+            else self._obj
         )
+        return name in (obj.dims if isinstance(obj, Gridded) else getattr(obj, "columns", ()))
 
     def _refuse(
         self, given: Mapping[str, Any], known: Collection[str], smoother: Smoother, context: str
@@ -110,8 +162,22 @@ class Accessor:
             role = "dim" if isinstance(self._obj, Gridded) else "y"
             if role in roles:
                 raise TypeError(f"{role} was given twice: as {target!r} and by keyword. Give it once.")
+            if (
+                isinstance(target, str | timedelta)
+                and _LENGTH.fullmatch(str(target))
+                and not self._has_column(target)
+            ):
+                _refuse_length(smoother, target)
             roles[role] = target
         return dispatch.open_source(self._obj, smoother, Roles(**roles))
+
+
+def _refuse_length(smoother: Smoother, length: Any) -> None:
+    cures = [f"{name}={length!r} for its smoothness" for name in smoother.lengths[:1]]
+    raise TypeError(
+        f"The first argument names what to smooth, but is the length {length!r}. Give it by keyword: "
+        + ", or ".join([*cures, f"at={length!r} for the step of the result."])
+    )
 
 
 @cache

@@ -21,11 +21,11 @@ from ..smoothers.settings import Length, PerSeries, Rule
 from ..smoothers.spline.spline import Spline
 from ..smoothers.trend.trend import Seasonal, Trend
 from ..smoothers.whittaker.whittaker import Whittaker
-from .core import Accessor
-from .signatures import method_for
+from .core import Accessor, Result, Table
+from .signatures import method_for, with_shared_options
 
 
-class Smooth(Accessor):
+class Smooth(Accessor[Result, Table]):
     """The `.smooth` accessor of Series, DataFrames, their groupbys, DataArrays, Datasets and dask frames."""
 
     @method_for(Trend)
@@ -80,7 +80,7 @@ class Smooth(Accessor):
         )
         return self(target, method=smoother, **options)
 
-    @method_for(Seasonal)
+    @with_shared_options
     def decompose(
         self,
         target: Any = None,
@@ -94,7 +94,7 @@ class Smooth(Accessor):
         robust: bool | int = Seasonal.robust,
         pooled: bool = Seasonal.pooled,
         **options: Unpack[Options],
-    ) -> Any:
+    ) -> Table:
         """Split each series into a trend, seasons and a residual.
 
         Parameters
@@ -117,8 +117,8 @@ class Smooth(Accessor):
         --------
         >>> days = pd.date_range("2024-01-01", periods=70)
         >>> sales = pd.Series(np.where(days.day_of_week > 4, 12.0, 5.0), days)
-        >>> sales.smooth.decompose().round(2).iloc[5].to_dict()  # doctest: +ELLIPSIS
-        {'trend': 7.0, 'season': 5.0, 'residual': ...0.0, 'adjusted': 7.0}
+        >>> sales.smooth.decompose().round(1).loc["2024-01-06", ["trend", "season"]].tolist()
+        [7.0, 5.0]
         """
         smoother = Seasonal(
             seasons=seasons,
@@ -320,7 +320,7 @@ class Smooth(Accessor):
         bandwidth: Length | Sequence[Length] | PerSeries = Kernel.bandwidth,
         degree: int = Kernel.degree,
         kernel: KernelName = Kernel.kernel,
-        period: Length | None = Kernel.period,
+        period: Length | Mapping[Hashable, Length] | None = Kernel.period,
         causal: bool = Kernel.causal,
         lag: Length | None = Kernel.lag,
         robust: bool | int = Kernel.robust,

@@ -1,7 +1,7 @@
 """Attach `.smooth` to the containers."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 import pandas as pd
 import xarray as xr
@@ -19,7 +19,7 @@ from .methods import Smooth
 _XARRAY_GROUPBYS = DataArrayGroupBy, DatasetGroupBy, DataArrayResample, DatasetResample
 
 
-class SmoothTree(Smooth):
+class SmoothTree(Smooth[Any, Any]):
     """The `.smooth` accessor of a DataTree. Each node is smoothed as a Dataset is."""
 
     def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:
@@ -45,8 +45,38 @@ class SmoothGroups(SmoothTree):
         return super()._open(smoother, target, {**options, "by": keys or None})
 
 
-def smooth(obj: Any) -> Smooth:
+@overload
+def smooth(obj: xr.DataArray) -> Smooth[xr.DataArray, xr.Dataset]: ...
+
+
+@overload
+def smooth(obj: xr.Dataset) -> Smooth[xr.Dataset, xr.Dataset]: ...
+
+
+@overload
+def smooth(obj: pd.Series) -> Smooth[pd.Series, pd.DataFrame]: ...
+
+
+@overload
+def smooth(obj: Any) -> Smooth[Any, Any]: ...  # type: ignore[overload-cannot-match]
+
+
+def smooth(obj: Any) -> Smooth[Any, Any]:
     """Return `obj.smooth`, in a form that type checkers and editors can follow.
+
+    Parameters
+    ----------
+    obj
+        Anything that has the accessor.
+
+    Returns
+    -------
+    Smooth
+        Its methods are typed by what they return for a Series, DataArray or Dataset.
+
+    See Also
+    --------
+    Smooth : The methods.
 
     Examples
     --------

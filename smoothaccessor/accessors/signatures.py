@@ -3,11 +3,12 @@
 import inspect
 import re
 from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from ..options import DATA_HELP, DEFAULTS, QUERY_HELP, with_options
 from ..smoothers.base import Smoother
 from ..smoothers.compiled import Function
-from .core import Accessor
+from .core import Accessor, Result, Table
 
 _SHARED = f"Other Parameters\n----------------\n{DATA_HELP}{QUERY_HELP}\n"
 _RETURNS = """\
@@ -19,15 +20,48 @@ Series, DataFrame, DataArray, Dataset or dask frame
 """
 
 
-def method_for(smoother: type[Smoother]) -> Callable[[Function], Function]:
-    """Register a smoother under the name of its method. A method's own docstring replaces the smoother's."""
+Settings = ParamSpec("Settings")
+Fit_co = TypeVar("Fit_co", covariant=True)
+Table_co = TypeVar("Table_co", covariant=True)
 
-    def register(method: Function) -> Function:
-        if method.__doc__ is None:
-            Accessor.methods[method.__name__] = smoother
-        doc = inspect.cleandoc(method.__doc__ or smoother.__doc__ or "")
-        head, *tail = re.split(r"(?m)^(?=(?:Returns|See Also|Notes|Examples)\n---)", doc, maxsplit=1)
-        returns = "" if method.__doc__ else _RETURNS
-        return with_options(method, DEFAULTS, f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}")
+
+class BoundMethod(Protocol[Settings, Fit_co, Table_co]):
+    """For type checkers: the type of a result depends on the accessor's object, `interval` and `chunks`."""
+
+    @overload
+    def __call__(self, target: Any = None, /, *, chunks: int, **options: Any) -> Any: ...
+
+    @overload
+    def __call__(self, target: Any = None, /, *, interval: float, **options: Any) -> Table_co: ...
+
+    @overload
+    def __call__(self, *arguments: Settings.args, **options: Settings.kwargs) -> Fit_co: ...
+
+
+class Method(Protocol[Settings]):
+    def __get__(
+        self, accessor: Accessor[Result, Table], owner: type
+    ) -> BoundMethod[Settings, Result, Table]: ...
+
+
+def method_for(
+    smoother: type[Smoother],
+) -> Callable[[Callable[Concatenate[Any, Settings], Any]], Method[Settings]]:
+    """Register a smoother under the name of its method."""
+
+    def register(method: Any) -> Any:
+        Accessor.methods[method.__name__] = smoother
+        return _documented(method, smoother.__doc__, _RETURNS)
 
     return register
+
+
+def with_shared_options(method: Function) -> Function:
+    return _documented(method, method.__doc__, "")
+
+
+def _documented(method: Function, doc: str | None, returns: str) -> Function:
+    head, *tail = re.split(
+        r"(?m)^(?=(?:Returns|See Also|Notes|Examples)\n---)", inspect.cleandoc(doc or ""), maxsplit=1
+    )
+    return with_options(method, DEFAULTS, f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}")

@@ -13,7 +13,7 @@ from ..smoothers.settings import suggestion
 from .attributes import is_flag
 from .cube import Cube, open_cube
 from .groups import as_list
-from .source import FittedSeries, Roles
+from .source import FittedSeries, Roles, output_name
 from .variables import Dims, without_dims
 
 
@@ -52,6 +52,13 @@ class Cubes:
             if name in self.cubes:
                 result = result_of(self.cubes[name])
                 added = dict(result.data_vars) if isinstance(result, xr.Dataset) else {name: result}
+                # A term, or a score's p, gives way to a variable of that name.
+                added = {
+                    output_name(name, str(key))
+                    if key in others and not str(key).startswith(f"{name}_")
+                    else key: array
+                    for key, array in added.items()
+                }
                 for taken in added.keys() & others.data_vars.keys():
                     raise ValueError(
                         f"The result's {taken!r} would overwrite a variable. Rename or drop that."

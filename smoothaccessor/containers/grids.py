@@ -47,6 +47,14 @@ def grid(n: int | None = None, *, step: Length | None = None, start: Any = None,
     start, stop
         Values of x. By default, the first and last x of each group.
 
+    Returns
+    -------
+    Grid
+
+    See Also
+    --------
+    Model.predict : Its `at` also takes a frequency, or values of x.
+
     Examples
     --------
     >>> line = pd.Series([0.0, 2.0, 4.0], index=[0.0, 1.0, 2.0])

@@ -29,9 +29,11 @@ def draw_curve(
     if folding := fitted.fit.curves.folding:  # Lay all turns over the first.
         x = x[0] + (x - x[0]) % folding.period
     grid = dense_grid(fitted, x, x[0] + folding.period if folding else x[-1])
+    shows_y = not query.derivative and query.scale == "response"
+    points = draw_points(ax, positions(axis, x), y) if shows_y else None
     line = draw_line(ax, positions(axis, grid), evaluate(fitted, grid, query), color)
-    if not query.derivative and query.scale == "response":
-        draw_points(ax, positions(axis, x), y, line.get_color() if shares_axes else "0.45")
+    if points is not None and shares_axes:
+        points.set_color(line.get_color())
     label_axis(ax.xaxis, axis)
     label(ax.set_ylabel, ("", "slope of ", "curvature of ")[query.derivative] + y_name(fitted))
     return line

@@ -41,7 +41,7 @@ def dense_grid(fitted: FittedSeries, x: Floats, stop: float) -> Floats:
     return np.union1d(np.linspace(x[0], stop, int(count)), x[:: 1 + len(x) // _MIN_POINTS])
 
 
-def draw_points(ax: Axes, along: Any, y: Floats, color: Any = "0.45") -> None:
+def draw_points(ax: Axes, along: Any, y: Floats) -> Line2D:
     size = np.interp(np.log10(len(y)), [2, 4, 6], [4.5, 2, 1])
     opacity = np.interp(np.log10(len(y)), [2, 6], [0.7, 0.1])
     style: dict[str, Any] = {
@@ -50,7 +50,7 @@ def draw_points(ax: Axes, along: Any, y: Floats, color: Any = "0.45") -> None:
         "alpha": opacity,
         "rasterized": len(y) > 5000,
     }
-    ax.plot(along, y, ".", color=color, zorder=1, **style)
+    return ax.plot(along, y, ".", color="0.45", zorder=1, **style)[0]
 
 
 def draw_line(ax: Axes, along: Any, outputs: Floats, color: Any = None, width: float = 1.8) -> Line2D:

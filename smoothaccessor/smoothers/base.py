@@ -1,9 +1,10 @@
 """What a smoother and its fit provide. Groups, holes, gaps, periods and bands are built on this, once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, fields, replace
 from enum import Enum, auto
+from functools import wraps
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -121,6 +122,21 @@ class Selection(NamedTuple):
     status: Remarks | None = None
 
 
+def _for_batches(fit: Callable[..., Fit]) -> Callable[..., Fit]:
+    """Users of scikit-learn and statsmodels will call `fit` on their own data."""
+
+    @wraps(fit)
+    def checked(self: "Smoother", batch: Any = None, *others: Any, **options: Any) -> Fit:
+        if not isinstance(batch, Batch):
+            raise TypeError(
+                f"A smoother holds only settings. Fit it with data.smooth.fit(sa.{self!r}). For "
+                "scikit-learn's X and y, wrap it in smoothaccessor.sklearn.SmoothRegressor."
+            )
+        return fit(self, batch, *others, **options)
+
+    return checked
+
+
 class Smoother(ABC):
     """The settings of a method. Subclasses are frozen, keyword-only dataclasses.
 
@@ -167,6 +183,10 @@ class Smoother(ABC):
     """Whether robust passes are those of R's loess: from a plain fit, with one scale for the series."""
     tile_rows: ClassVar[int] = 1 << 17
     """About how many rows a batch of short series should hold: a small fraction of a second's work."""
+
+    def __init_subclass__(cls) -> None:
+        if "fit" in vars(cls):
+            cls.fit = _for_batches(cls.fit)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         if not isinstance(self.robust, Flag):
