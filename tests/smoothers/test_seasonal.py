@@ -110,7 +110,7 @@ def test_the_day_follows_the_local_clock():
 def test_robust_passes_drop_outliers_and_keep_a_sharp_season(method):
     days = pd.date_range("2023", periods=350)
     truth = 10 - 8.0 * (days.day_of_week == 6)
-    s = pd.Series(truth + 0.2 * ar_noise(0, 350) + 30 * (np.arange(350) % 31 == 5), days)
+    s = pd.Series(truth + 0.2 * ar_noise(0, 350) + 300 * (np.arange(350) % 31 == 5), days)
     assert error(s.smooth(method=method, seasons="7D", robust=True), truth) < 0.06
 
 

@@ -117,8 +117,16 @@ def _margin(
 ) -> None:
     shape, source, own = margin[0], np.uint64(margin[1] % inputs.shape[1]), parameters[margin[2] :]
     if shape == Shape.SPLINE:
+        # All rows are bisected in step, so that none waits for another or for a branch.
+        starts[:] = 0
+        left = margin[3] - 3
+        while left > 1:
+            half = np.uint64(left >> 1)
+            for row in range(len(inputs)):
+                starts[row] += half * np.uint64(own[starts[row] + half + np.uint64(3)] <= inputs[row, source])
+            left -= left >> 1
         for row in range(len(inputs)):
-            segment = _segment_of(own, margin[3] - 3, inputs[row, source])
+            segment = starts[row]
             starts[row] = column + segment
             found = _bsplines(own, segment, inputs[row, source], derivative)
             values[row, 0], values[row, 1], values[row, 2], values[row, 3] = found
@@ -136,17 +144,6 @@ def _margin(
             value = own[start]
         starts[row] = column + start
         values[row, 0], values[row, 1], values[row, 2], values[row, 3] = value, 0.0, 0.0, 0.0
-
-
-@formula
-def _segment_of(knots: Floats, segments: int, x: float) -> int:
-    """Bisect, counting in place of branching."""
-    low, count = 0, segments
-    while count > 1:
-        half = count >> 1
-        low += half & -int(knots[np.uint64(low + half + 3)] <= x)
-        count -= half
-    return np.uint64(low)  # type: ignore[return-value]
 
 
 @formula

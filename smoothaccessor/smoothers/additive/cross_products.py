@@ -19,7 +19,7 @@ from ..batch import Floats, Ints
 from ..compiled import compiled, compiled_sum
 from ..lanes import LANES, formula
 from .basis import TILE, Basis, Tile, expand, new_tile
-from .matrices import add_product, in_place
+from .matrices import add_four, add_product, in_place
 
 ATANH_PHI_STEP = 0.18
 PHI_GRID = np.tanh(ATANH_PHI_STEP * np.arange(16))
@@ -124,9 +124,9 @@ def accumulate(
     )  # A literal would have each step compiled once more.
     tile, picked = new_tile(basis, n_runs), new_tile(basis, 2 * n_runs)
     blocks, parts = tile.dense.shape[1], len(weights)
-    dense, weighted = tile.dense.reshape(TILE + 1, blocks * LANES), np.zeros(tile.dense.shape)
+    weighted = np.zeros((TILE + 1, blocks, LANES))
     among_dense = np.empty((blocks * LANES, blocks, LANES))
-    picked_w, pull = np.empty(TILE + 1), np.zeros((3, TILE + 1))
+    picked_w, pull = np.empty(TILE + 1), np.zeros(TILE + 1)
     for design in range(len(leaders) - 1):
         size = min(offsets[design + 1] - offsets[design], part[1])
         for begin in range(part[0], size, TILE):
@@ -150,30 +150,40 @@ def accumulate(
                         basis, tile, len(basis.run_lengths), picked_w, own, count, sums.gram[design, 0]
                     )
 
-            for series in range(leaders[design], leaders[design + 1]):
-                values = y[y_offsets[series] + first :]
-                for kind in range(parts):
-                    w, total, moments = weights[kind, rows : rows + count], 0.0, sums.moments[series, kind]
-                    pull[kind, 0] = 0.0
-                    for row in range(own, count):
-                        base = values[max(row - 1, 0)] if kind == 1 else centres[series]
-                        pull[kind, row] = w[row] * (values[row] - base)
-                        total += pull[kind, row] * (values[row] - base)
-                    if kind == 1:
-                        for row in range(count - 1):
-                            pull[1, row] -= pull[1, row + 1]
-                    sums.squares[series, kind] += total
-                    for row in range(count):
-                        amount = pull[kind, row]
-                        if amount != 0:
-                            for j in range(np.uint64(basis.dense)):
-                                moments[j] += amount * dense[row, j]
-                            for run in range(len(basis.run_lengths)):
-                                column = tile.starts[run, row]
-                                moments[column] += amount * tile.values[run, row, 0]
-                                if basis.run_lengths[run] > 1:
-                                    for place in range(np.uint64(1), np.uint64(4)):
-                                        moments[column + place] += amount * tile.values[run, row, place]
+                for series in range(leaders[design], leaders[design + 1]):
+                    own_y = y[y_offsets[series] + first : y_offsets[series] + stop]
+                    sums.squares[series, kind] += _add_moments(
+                        basis, tile, own_y, centres[series], w, own, kind, pull, sums.moments[series]
+                    )
+
+
+@in_place
+def _add_moments(
+    basis: Basis,
+    tile: Tile,
+    y: Floats,
+    centre: float,
+    w: Floats,
+    own: int,
+    kind: int,
+    pull: Floats,
+    moments: Floats,
+) -> float:
+    """Add one kind of products of the columns with y, and return that of y with itself."""
+    dense, total, pull[0] = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES), 0.0, 0.0
+    for row in range(own, len(y)):
+        distance = y[row] - (y[max(row - 1, 0)] if kind == 1 else centre)
+        pull[row] = w[row] * distance
+        total += pull[row] * distance
+        if kind == 1 and row:
+            pull[row - 1] -= pull[row]
+    for row in range(len(y)):
+        if pull[row] != 0:
+            for j in range(np.uint64(basis.dense)):
+                moments[kind, j] += pull[row] * dense[row, j]
+            for run in range(len(basis.run_lengths)):
+                add_four(moments, kind, tile.starts[run, row], pull[row], tile.values[run], row)
+    return total
 
 
 @in_place
@@ -209,23 +219,22 @@ def _pick(
 
 @in_place
 def _add_sparse(basis: Basis, tile: Tile, runs: int, w: Floats, start: int, stop: int, gram: Floats) -> None:
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     for left in range(runs):
         length = np.uint64(basis.run_lengths[left % len(basis.run_lengths)])
         for right in range(left, runs):
             share = 0.5 if left == right else 1.0
-            starts, values = tile.starts[left], tile.values[left]
-            columns, others = tile.starts[right], tile.values[right]
+            starts, values, columns, others = (
+                tile.starts[left],
+                tile.values[left],
+                tile.starts[right],
+                tile.values[right],
+            )
             for row in range(np.uint64(start), np.uint64(stop)):
                 weight, i, j = share * w[row], starts[row], columns[row]
-                a, b, c, d = others[row, 0], others[row, 1], others[row, 2], others[row, 3]
-                for place in range(length):
-                    scale = weight * values[row, place]
-                    if scale != 0:
-                        gram[i + place, j] += scale * a
-                        gram[i + place, j + one] += scale * b
-                        gram[i + place, j + two] += scale * c
-                        gram[i + place, j + three] += scale * d
+                add_four(gram, i, j, weight * values[row, 0], others, row)
+                if length > 1:
+                    for place in range(np.uint64(1), np.uint64(4)):
+                        add_four(gram, i + place, j, weight * values[row, place], others, row)
 
 
 @in_place

@@ -20,6 +20,8 @@ from .reml import Search
 from .seasons import season_labels
 
 SEARCH = Search(tolerance=2e-3, gamma=1.0)
+MIN_SIGNAL = 3.0
+"""The mean square of estimates over their standard errors, which is 1 for noise."""
 CROWDED, FULL = 0.65, 0.85
 """A default basis doubles when a term's df are the first share of it. At the second, it limits the fit."""
 
@@ -79,7 +81,7 @@ def larger_segments(formula: Formula, regression: Regression, segments: Ints, co
 
     `counts` are of distinct values.
     """
-    is_crowded = _share_used(formula, regression, segments, counts) > CROWDED
+    is_crowded = _are_crowded(formula, regression, segments, counts, CROWDED)
     larger = np.where(
         is_crowded, np.maximum(np.minimum(2 * segments, formula.most_segments()), segments), segments
     )
@@ -88,14 +90,24 @@ def larger_segments(formula: Formula, regression: Regression, segments: Ints, co
     )
 
 
-def _share_used(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Floats:
-    """Return each term's df over its size; 0 if it has no knots, or one at each distinct value."""
-    shares = np.zeros(segments.shape)
+def _are_crowded(
+    formula: Formula, regression: Regression, segments: Ints, counts: Floats, share: float
+) -> Flags:
+    """Flag, by (series, term), those that use this share of their df, with signal in their roughest third.
+
+    With very many rows REML frees all coefficients, though the rough ones may hold nothing but noise.
+    """
+    solution, flags = regression.solution, np.zeros(segments.shape, bool)
+    with np.errstate(all="ignore"):
+        shrunk = solution.prior_variance * solution.edf * (1 - solution.edf) * solution.noise[:, None]
+        z2 = np.nan_to_num(solution.coefficients**2 / shrunk, posinf=1e300)
     for number, (term, own) in enumerate(zip(formula.terms, regression.design.slices[1:], strict=False)):
-        distinct = counts[:, [index for index in term if formula.is_smooth(index)]].max(axis=1, initial=0)
-        share = regression.solution.edf[:, own].sum(axis=1) / max(own.stop - own.start, 1)
-        shares[:, number] = share * (distinct > segments[:, number] + 1)
-    return shares
+        if smooth := [index for index in term if formula.is_smooth(index)]:
+            edf = solution.edf[:, own]
+            roughest = np.take_along_axis(z2[:, own], edf.argsort()[:, : edf.shape[1] // 3 + 1], axis=1)
+            has_room = counts[:, smooth].max(axis=1) > segments[:, number] + 1
+            flags[:, number] = has_room & (edf.mean(axis=1) > share) & (roughest.mean(axis=1) > MIN_SIGNAL)
+    return flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +155,8 @@ class AdditiveFit(Fit):
         formula, count = self.formula, len(self.segments)
         is_full, taken = np.zeros(count, bool), np.zeros((count, len(formula.cycles)), bool)
         for chosen, regression in self.groups:
-            shares = _share_used(formula, regression, self.segments[chosen], self.counts[chosen])
-            is_full[chosen] = (shares > FULL).any(axis=1)
+            crowded = _are_crowded(formula, regression, self.segments[chosen], self.counts[chosen], FULL)
+            is_full[chosen] = crowded.any(axis=1)
             taken[chosen] = [
                 any(each.cycle == cycle for each in regression.design.seasons) for cycle in formula.cycles
             ]

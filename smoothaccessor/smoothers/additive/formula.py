@@ -15,7 +15,7 @@ from .outline import Outline
 from .seasons import VARIANCES, build_seasons, season_name, season_sizes, season_widths
 
 MAX_COEFFICIENTS = 2000
-MAX_SEGMENTS = 160
+MAX_SEGMENTS = 200
 MAX_SURFACE_SEGMENTS = 20
 """The most that a default grows to: in a curve, and along each side of a surface."""
 
@@ -55,7 +55,7 @@ class Formula:
 
     def first_segments(self, n: Floats | Ints) -> Ints:
         """Return the segments to begin with, by (series, term), for series of n rows."""
-        curve = np.array([10, 20, 40, 80])[np.searchsorted([60, 5_000, 200_000], n)]
+        curve = np.array([10, 20, 40])[np.searchsorted([60, 5_000], n)]
         surface = np.where(n > 2_000, 8, 5)
         columns = []
         for term in self.terms:

@@ -162,7 +162,9 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search
             _mix_variances(shapes, prior.spans, proposal, trial)
             _mix_variances(shapes, prior.spans, theta, scratch)
             for j in range(size):
-                change = max(change, abs(1 / (1 + trial[j] * s[j]) - 1 / (1 + scratch[j] * s[j])))
+                moved = abs(1 / (1 + trial[j] * s[j]) - 1 / (1 + scratch[j] * s[j]))
+                # Where there is hardly any noise, even a slight shrinkage is a large part of the cost.
+                change = max(change, moved, moved * q2[j] / (n * s[j]) if s[j] > 0 else 0.0)
             solution.converged[series] = not change > search.tolerance
             if solution.converged[series] or solves == MAX_SOLVES - 1:
                 break

@@ -12,8 +12,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..batch import Batch, Flags, Floats, Ints, Predictor
+from ..batch import Batch, Flags, Floats, Ints, Predictor, offsets_of
 from ..cycles import Cycle
+from ..order_statistics import quantile_of
 from ..settings import Length, check_length
 from .outline import Outline
 
@@ -24,6 +25,8 @@ DRIFTING_HARMONICS = 6
 MAX_COSINES = 4
 TURNS_PER_COSINE = 3
 PHASE_BINS = 96
+OUTLYING = 6.0
+"""In median distances from the median of the rows at the same phase."""
 VARIANCES = 4
 """Of each season."""
 
@@ -168,12 +171,17 @@ def keep_what_recurs(batch: Batch, cycles: Sequence[Cycle], predictor: int) -> B
         return batch
     time, starts = batch.x.reshape(len(batch.x), -1)[:, predictor], batch.offsets[:-1]
     span = batch.per_row(np.maximum.reduceat(time, starts) - np.minimum.reduceat(time, starts))
-    series, w = batch.per_row(np.arange(batch.n_series)), batch.w
+    series, w = batch.per_row(np.arange(batch.n_series)), batch.w.copy()
     for cycle in cycles:
         bins = series * PHASE_BINS + _phase_bins(phase_of(cycle, time))
         rows, kept = (np.bincount(bins, each) for each in (batch.given_w > 0, batch.w > 0.2 * batch.given_w))
         recurs = ((rows >= 3) & (kept < rows / 2))[bins] & (span > 2.5 * cycle.length)
-        w = np.where(recurs, batch.given_w, w)
+        if len(doubted := np.flatnonzero(recurs & (batch.given_w > 0))):
+            doubted = doubted[bins[doubted].argsort(kind="stable")]
+            phases = batch.take(doubted, offsets_of(np.unique(bins[doubted], return_counts=True)[1]))
+            sizes = np.abs(phases.y - phases.per_row(quantile_of(phases, phases.y, 0.5)))
+            usual = doubted[sizes <= phases.per_row(OUTLYING * quantile_of(phases, sizes, 0.5))]
+            w[usual] = batch.given_w[usual]
     return batch.reweighted(w)
 
 
