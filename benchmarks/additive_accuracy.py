@@ -67,9 +67,10 @@ def main() -> None:
         ).sort_index()
         ours, theirs = error(rows[y], band[f"{y}_fit"], family), error(rows[y], rows["mgcv"], family)
         covered = rows[y].between(band[f"{y}_lower"], band[f"{y}_upper"]).mean()
+        shown = "" if family == "binomial" else f"{covered:.0%}"
         ratios.append(ours / theirs)
         print(
-            f"| {name} | {family} | {len(rows)} | {ours:.3g} | {theirs:.3g} | {ratios[-1]:.3f} | {covered:.0%} |",
+            f"| {name} | {family} | {len(rows)} | {ours:.3g} | {theirs:.3g} | {ratios[-1]:.3f} | {shown} |",
             flush=True,
         )
     print(f"\nGeometric mean of the ratios: {np.exp(np.log(ratios).mean()):.3f}")

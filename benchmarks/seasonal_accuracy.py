@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
-from statsmodels import datasets
+from statsmodels.datasets import co2, elec_equip, elnino
 from statsmodels.tsa.seasonal import MSTL
 
 import smoothaccessor  # noqa: F401
@@ -64,15 +64,14 @@ def main() -> None:
             flush=True,
         )
     real = {
-        "Mauna Loa CO2": datasets.co2.load_pandas().data["co2"].resample("MS").mean().loc["1965":],
-        "El Nino sea temperature": datasets.elnino.load_pandas().data.set_index("YEAR").stack(),
-        "Electrical equipment orders": datasets.elec_equip.load_pandas().data.iloc[:, 0],
+        "Mauna Loa CO2": co2.load_pandas().data["co2"].resample("MS").mean().loc["1965":],
+        "El Nino sea temperature": elnino.load_pandas().data.set_index("YEAR").stack(),
+        "Electrical equipment orders": elec_equip.load_pandas().data.iloc[:, 0],
     }
     print("\n| monthly series | error at hidden values |\n|---|--:|")
     for name, s in real.items():
-        print(
-            f"| {name} | {np.exp(np.log([hidden(s.to_numpy(), 12, seed) for seed in range(10)]).mean()):.2f} |"
-        )
+        ratio = np.exp(np.log([hidden(s.to_numpy(), 12, seed) for seed in range(10)]).mean())
+        print(f"| {name} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":

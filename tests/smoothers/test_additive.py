@@ -41,7 +41,9 @@ def dense_term(x, segments):
     splines = BSpline(knots, np.eye(segments + 3), 3)
     widths = np.diff(breaks)
     growth = np.polyfit(np.arange(segments - 2), np.log(widths[1:-1]), 1)[0]
-    mass = np.convolve(widths, [0.5, 0.5]) * np.exp(3 * growth * np.arange(segments + 1))
+    trend = np.exp(growth * (np.arange(segments + 1) - segments / 2))
+    local = np.convolve(np.pad(widths, 1, "edge"), [0.5, 0.5], "valid") / np.median(widths)
+    mass = np.convolve(widths, [0.5, 0.5]) * np.maximum(trend, local.clip(max=1)) ** 3
     root = np.sqrt(np.convolve(np.ones(segments), np.ones(4)))
     bends = splines(breaks, 2) / root
     columns = splines(x) / root

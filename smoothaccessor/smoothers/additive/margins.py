@@ -127,7 +127,10 @@ def _stiffness(widths: Floats) -> Floats:
     if len(places) < 2:
         return np.ones((1, count + 1))
     growth = (np.log(widths[:, 1:-1]) * places).sum(axis=1) / (places**2).sum()
-    return np.exp(3 * np.outer(growth, np.arange(count + 1) - count / 2))
+    trend = np.exp(np.outer(growth, np.arange(count + 1) - count / 2))
+    # A sparse tail on the crowded side must not become slacker than usual, or its slope would run wild.
+    beside = widths[:, np.arange(-1, count + 1).clip(0, count - 1)] / np.median(widths, axis=1, keepdims=True)
+    return np.maximum(trend, np.minimum((beside[:, 1:] + beside[:, :-1]) / 2, 1)) ** 3
 
 
 def _contrasts(count: int) -> Floats:
