@@ -7,7 +7,7 @@ import pandas as pd
 
 import smoothaccessor  # noqa: F401
 
-from ..harness import Contest, in_python, largest_gap, workload
+from ..harness import Contest, best_time, in_python, largest_gap, rms_gap, workload
 from .mars import excess_error, friedman_1
 
 ALPHAS = np.logspace(-4, 2, 13)
@@ -77,4 +77,36 @@ def many_groups() -> Contest:
         },
         largest_gap,
         1e-8,
+    )
+
+
+@workload("kernel_ridge, gamma and alpha chosen, 1,000 groups x 200 with their own weights")
+def weighted_groups() -> Contest:
+    rng = np.random.default_rng(0)
+    group, x = np.divmod(np.arange(200_000), 200)
+    truth, w = np.sin(x / 22 + group), rng.uniform(0.5, 2, len(x))
+    frame = pd.DataFrame({"group": group, "x": x, "y": truth + rng.normal(0, 0.3 / np.sqrt(w)), "w": w})
+    sample = 5  # The peer would take many minutes, so it fits this many groups, and its time is scaled up.
+
+    def search(rows: pd.DataFrame) -> np.ndarray:
+        from sklearn.kernel_ridge import KernelRidge
+        from sklearn.model_selection import GridSearchCV, KFold
+
+        grid = {"alpha": ALPHAS[::3], "gamma": np.logspace(-5, -2, 4)}
+        folds = KFold(shuffle=True, random_state=0)
+        model = GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=folds)
+        x, y, w = (rows[name].to_numpy() for name in (["x"], "y", "w"))
+        return model.fit(x, y, sample_weight=w).predict(x)
+
+    def in_a_loop() -> tuple[float, Any]:
+        seconds, fitted = best_time(
+            lambda: [search(rows) for _, rows in frame[group < sample].groupby("group")]
+        )
+        return seconds * 1000 / sample, fitted
+
+    return Contest(
+        lambda: frame.smooth.kernel_ridge("y", x="x", by="group", weights="w"),
+        {"scikit-learn GridSearchCV in a loop": in_a_loop},
+        lambda ours, _: rms_gap(ours, truth),
+        0.06,
     )

@@ -81,7 +81,7 @@ def kernel_cube() -> Contest:
     )
 
 
-@workload("lowess: span 0.1, 3 passes, 1e4, exact", target=50)
+@workload("lowess: span 0.1, 3 passes, 1e4, exact", target=80)
 def lowess() -> Contest:
     series = noisy_wave(10_000)
     x, y = series.index.to_numpy(), series.to_numpy()

@@ -42,7 +42,7 @@ def against_truth(ours: Any, peers: dict[str, Peer], truth: np.ndarray, toleranc
     return Contest(ours, peers, lambda fitted, _: rms_gap(fitted, truth), tolerance)
 
 
-@workload("spline, lam chosen, 10,000 groups x 365, against R", target=15)
+@workload("spline, lam chosen, 10,000 groups x 365, against R", target=25)
 def groups_against_r() -> Contest:
     frame, truth = daily_frame()
     peers = {"R smooth.spline in a loop": r_loop(frame)}
@@ -92,6 +92,38 @@ def short_series() -> Contest:
     series, truth = uneven_series(100)
     peers = {"pandas rolling(9).mean": in_python(lambda: series.rolling(9).mean())}
     return against_truth(lambda: series.smooth.spline(), peers, truth, 0.15)
+
+
+@workload("spline, Poisson, lam chosen, 10,000 groups x 365", target=100)
+def counts() -> Contest:
+    frame, season = daily_frame()
+    frame["y"] = np.random.default_rng(0).poisson(np.exp(1 + season))
+    sample = 100  # The peer would take minutes, so it fits this many groups, and its time is scaled up.
+    gam = in_r(
+        'apply(y, 1, function(row) fitted(gam(row ~ s(day, k = 20), family = poisson, method = "REML")))',
+        f"library(mgcv); y <- matrix(y, {sample}); day <- 1:{DAYS}",
+        y=frame["y"][frame["group"] < sample],
+    )
+
+    def in_a_loop() -> tuple[float, Any]:
+        seconds, fitted = gam()
+        return seconds * GROUPS / sample, fitted
+
+    return Contest(
+        lambda: frame.smooth.spline("y", x="time", by="group", family="poisson"),
+        {"mgcv gam in a loop": in_a_loop},
+        lambda ours, theirs: rms_gap(np.log(ours.to_numpy().reshape(DAYS, -1).T[:sample]), np.log(theirs)),
+        0.02,
+    )
+
+
+@workload("spline, adaptive, 2,000 rows", target=100)
+def adaptive() -> Contest:
+    x = np.linspace(0, 1, 2000)
+    doppler = np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.05))
+    series = pd.Series(doppler + np.random.default_rng(0).normal(0, 0.1, len(x)), index=x)
+    gam = in_r('fitted(gam(y ~ s(x, bs = "ad", k = 80), method = "REML"))', "library(mgcv)", x=x, y=series)
+    return against_truth(lambda: series.smooth.spline(adaptive=True), {'mgcv bs="ad"': gam}, doppler, 0.035)
 
 
 @workload("spline, given lam, 1e5 even x")

@@ -85,3 +85,16 @@ def chosen_lam() -> Contest:
     return Contest(
         lambda: series.smooth.whittaker(lam="cv"), peers, lambda ours, _: rms_gap(ours, truth), 0.02
     )
+
+
+@workload("whittaker, quantile 0.9, given lam, 2,000 x 422", target=1 / 15)
+def upper_envelope() -> Contest:
+    values = np.random.default_rng(0).normal(np.sin(np.arange(422) / 20), NOISE, (2000, 422))
+    array = xr.DataArray(values, dims=("pixel", "time"))
+    # A tenth of the rows should lie above the curve. Those that lie on it count half.
+    return Contest(
+        lambda: array.smooth.whittaker("time", lam=LAM, quantile=0.9),
+        {"our plain fit": in_python(lambda: array.smooth.whittaker("time", lam=LAM))},
+        lambda ours, _: abs(np.mean(np.clip(0.5 + (values - ours.values) / 0.02, 0, 1)) - 0.1),
+        0.02,
+    )
