@@ -124,3 +124,10 @@ def test_counts_have_seasonal_factors():
 def test_a_period_listed_twice_is_refused():
     with pytest.raises(ValueError, match="twice"):
         pd.Series(1.0, pd.date_range("2023", periods=30)).smooth.seasonal(seasons=["7D", "168h"])
+
+
+def test_long_runs_of_zero_counts_do_not_hide_the_noise_from_the_trend():
+    days = pd.date_range("2023", periods=365)
+    rate = 50 * np.exp(-(((np.arange(365) - 100) / 20) ** 2)) * (days.day_of_week < 6)
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(rate, (10, 365)).T, days)
+    assert (counts.smooth.fit(sa.Trend(family="poisson")).summary().df < 25).all()

@@ -18,7 +18,7 @@ from .margins import CONSTANT, Margin
 from .reml import Prior
 from .seasons import Season, phase_of
 
-TASK_WORK = 1 << 21
+TASK_WORK = 1 << 19
 """About how many rows times their nonzero columns one task of a thread takes from a long series."""
 
 

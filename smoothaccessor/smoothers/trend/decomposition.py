@@ -38,7 +38,8 @@ class Decomposition(PicklesFields):
     batch: Batch
     cycles: tuple[Cycle, ...]
     lists_cycles: bool
-    leaves_slow: bool
+    is_for_trend: bool
+    """Whether the curve is to be the trend alone, which keeps the slow seasons."""
     centres_by_weight: bool
     """Not so under a family, whose working weights follow the seasons themselves."""
     breaks: tuple[float, ...]
@@ -112,7 +113,7 @@ class Decomposition(PicklesFields):
     def _solve(self, batch: Batch, keeps_root: bool) -> Groups:
         rows = merge(batch).means
         times = Outline.of(rows)
-        seasons = season_sizes(self.cycles, times, self.lists_cycles, self.leaves_slow)
+        seasons = season_sizes(self.cycles, times, self.lists_cycles, self.is_for_trend)
         longest = (np.array([cycle.length for cycle in self.cycles]) * (seasons[:, :, 0] > 0)).max(
             axis=1, initial=0
         )
@@ -146,7 +147,7 @@ class Decomposition(PicklesFields):
                 centres,
                 variances=self._held_variances(own),
                 phi=held_setting(own, "season_phi"),
-                dispersion=None,
+                dispersion=None if self.is_for_trend else own.dispersion,
                 search=SEARCH,
                 keeps_root=keeps_root,
             )
@@ -159,6 +160,8 @@ class Decomposition(PicklesFields):
         if not self._groups:
             return batch
         y = np.where(batch.given_w > 0, batch.y - self.values(self.season_names + self.step_names, batch), 0)
-        # A dispersion that was measured about the trend alone includes the seasons.
-        known = batch.dispersion if batch.dispersion is None else batch.dispersion * ~self.taken().any(axis=1)
+        known = batch.dispersion
+        if known is not None and self.is_for_trend:
+            # Measured about the trend alone, it includes the seasons. Counts still have at least 1.
+            known = np.where(self.taken().any(axis=1), known >= 1, known)
         return replace(batch, y=y, dispersion=known)
