@@ -261,3 +261,13 @@ def test_groups_are_fitted_on_their_own_and_lack_the_levels_that_they_never_had(
 def test_refusals(settings, fault, words):
     with pytest.raises(fault, match=words):
         sample().smooth.additive("y", x=["a", "kind"], **settings)
+
+
+def test_a_predictor_whose_slow_changes_act_otherwise_still_gets_a_fit_of_the_data():
+    rng, n = np.random.default_rng(0), 4000
+    slow, fast = pd.Series(rng.normal(size=n)).rolling(60, min_periods=1).mean() * 16, rng.normal(0, 0.5, n)
+    rows = pd.DataFrame({"time": pd.date_range("2020", periods=n, freq="h"), "a": slow + fast})
+    rows["y"] = slow - 0.2 * fast + rng.normal(0, 0.05, n)
+    line = np.polyval(np.polyfit(rows["a"], rows["y"], 1), rows["a"])
+    fit = rows.smooth.additive("y", x=["time", "a"])
+    assert (rows["y"] - fit).std() < 1.05 * (rows["y"] - line).std()

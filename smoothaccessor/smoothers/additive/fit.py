@@ -14,6 +14,7 @@ from .cross_products import CrossProducts
 from .design import Design
 from .formula import MAX_COEFFICIENTS, Formula
 from .inference import coefficient_table, term_tests
+from .ordinary import towards_ordinary
 from .outline import Outline
 from .regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
 from .reml import Search
@@ -64,7 +65,7 @@ def solve_additive(
     formula: Formula, design: Design, sums: CrossProducts, centres: Floats, batch: Batch
 ) -> Regression:
     """Of the batch, only the settings and the dispersion are read."""
-    return Regression.solving(
+    regression = Regression.solving(
         design,
         sums,
         centres,
@@ -74,6 +75,9 @@ def solve_additive(
         search=SEARCH,
         keeps_root=True,
     )
+    if len(formula.predictors) == 1 or not regression.solution.phi.any():
+        return regression
+    return replace(regression, solution=towards_ordinary(sums, regression.solution))
 
 
 def larger_segments(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Ints:
