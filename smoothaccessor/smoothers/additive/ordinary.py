@@ -12,8 +12,8 @@ import numpy as np
 from .cross_products import CrossProducts
 from .reml import Solution
 
-HALFWAY = 0.06
-"""The relative excess in the residual sum of squares at which both estimates count alike."""
+EXCESS = (0.02, 0.12)
+"""The relative excess in the residual sum of squares at which the move begins and ends."""
 NEGLIGIBLE_PHI = 0.05
 
 
@@ -37,7 +37,8 @@ def towards_ordinary(sums: CrossProducts, solution: Solution) -> Solution:
         for each in (ordinary, generalised)
     )
     excess = np.maximum(reached - lowest, 0) / np.maximum(lowest, 1e-12 * sums.squares[series, 0] + 1e-300)
-    moves = (ordinary - generalised) * (1 - 1 / (1 + np.minimum(excess / HALFWAY, 1e9) ** 2))[:, None]
+    shares = np.interp(excess, EXCESS, (0, 1))
+    series, moves = series[shares > 0], ((ordinary - generalised) * shares[:, None])[shares > 0]
     coefficients, root = solution.coefficients.copy(), solution.root.copy()
     coefficients[series] += moves
     errors = moves / np.sqrt(np.maximum(solution.noise[series, None], 1e-300))
