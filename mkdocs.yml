@@ -24,12 +24,17 @@ nav:
   - Start: index.md
   - Guides:
       - guides/choosing.md
+      - guides/time-series.md
+      - guides/regression.md
+      - guides/climate.md
       - guides/data.md
       - guides/queries.md
       - guides/models.md
       - guides/large-data.md
   - Methods:
       - methods/trend.md
+      - methods/seasonal.md
+      - methods/additive.md
       - methods/spline.md
       - methods/whittaker.md
       - methods/pspline.md
@@ -39,6 +44,7 @@ nav:
       - methods/surfaces.md
       - methods/kernel-ridge.md
       - methods/mars.md
+      - methods/noise.md
   - equivalents.md
   - reference.md
   - performance.md
