@@ -6,7 +6,7 @@ import sys as _sys
 from .accessors.methods import Smooth
 from .accessors.registration import register_on_pandas_and_xarray, smooth
 from .containers.grids import Grid, grid
-from .model import Model
+from .model import Model, load
 from .smoothers.additive.additive import Additive
 from .smoothers.base import Smoother
 from .smoothers.kernel.kernel import Kernel
@@ -42,6 +42,7 @@ __all__ = [
     "Trend",
     "Whittaker",
     "grid",
+    "load",
     "smooth",
 ]
 

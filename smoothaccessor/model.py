@@ -1,10 +1,12 @@
 """A fit with its labels."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from . import dispatch, new_data
+from . import dispatch, indexing, new_data, saving
 from .containers.coefficients import cube_coefficients
 from .containers.cube import Cube
 from .containers.dataset import Cubes
@@ -373,6 +375,69 @@ class Model:
         with running(self._threads):
             return draw(self._source, query, max_panels, ax, components)
 
+    def sel(self, indexers: Mapping[Any, Any] | None = None, /, **labels: Any) -> Self:
+        """Return the model of some groups or pixels. Each keeps its curve, and nothing is chosen again.
+
+        Parameters
+        ----------
+        indexers
+            The same as `labels`, for names that are not identifiers.
+        **labels
+            A label, a list or a slice for any key of `by`, and for `variable` among several y. On xarray,
+            also for any dimension that was not smoothed, as in `DataArray.sel`: a scalar drops its
+            dimension, and `method` and `tolerance` find the nearest.
+
+        Returns
+        -------
+        Model
+            Lazy if this one is. A label that no series has is a `KeyError`; on a dask frame, once computed.
+
+        See Also
+        --------
+        summary
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"site": list("aaabbb"), "t": [0, 1, 2] * 2, "y": [1, 3, 5, 9, 8, 7]})
+        >>> model = frame.smooth.fit(sa.Polynomial(), "y", x="t", by="site")
+        >>> model.sel(site="b").predict().round(6).tolist()
+        [9.0, 8.0, 7.0]
+        """
+        with running(self._threads):
+            return replace(self, _source=indexing.select(self._source, {**(indexers or {}), **labels}))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a netCDF file, which `load` reads in this and every later release.
+
+        The file holds data and never code. For a polynomial, basis, regression spline, P-spline, MARS or
+        additive model it holds no rows, so the loaded model needs `at` to predict. A lazy model is fitted
+        and written block by block, which needs a folder that its workers can write to.
+
+        Parameters
+        ----------
+        path
+            An earlier file there is replaced, but only once the new one is whole.
+
+        Raises
+        ------
+        TypeError
+            For a custom smoother, or a function in `functions` or `by` that is no ufunc of NumPy or SciPy.
+
+        See Also
+        --------
+        load
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     pd.Series([1.0, 3.0, 5.0]).smooth.fit(sa.Polynomial()).save(f"{folder}/line.model")
+        ...     sa.load(f"{folder}/line.model").predict([0.5]).round(6).tolist()
+        [2.0]
+        """
+        with running(self._threads):
+            saving.save(self.smoother, self._source, path)
+
     def persist(self, **options: Any) -> Self:
         """Fit a lazy model now, and keep the fits where dask keeps results.
 
@@ -422,8 +487,52 @@ class Model:
         with running(self._threads, self._progress):
             return replace(self, _source=dispatch.settle(self._source, lambda lazy: lazy.computed(**options)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        with running(self._threads):
+            return vars(self) | {"_source": saving.pickled(self._source)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with running(state["_threads"]):
+            vars(self).update(state, _source=saving.unpickled(state["_source"]))
+
     def __repr__(self) -> str:
         return describe(self.smoother, self._source)
 
     def _repr_html_(self) -> str:
         return describe_in_html(self.smoother, self._source)
+
+
+def load(path: str | os.PathLike[str], chunks: int | Mapping[Any, int] | None = None) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path
+        The file.
+    chunks
+        Load lazily. For a cube, the size of the chunks along each dimension that was not smoothed, as a dict
+        or as one number; `{}` keeps the file's own. For a frame, the number of groups in each partition.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or has a newer format. The message says which.
+
+    See Also
+    --------
+    Model.save
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     pd.Series([1.0, 3.0, 2.0, 5.0]).smooth.fit(sa.Spline(lam=1)).save(f"{folder}/curve.model")
+    ...     sa.load(f"{folder}/curve.model").smoother
+    Spline(lam=1)
+    """
+    with running(None):
+        return Model(*saving.load(path, chunks))

@@ -25,12 +25,15 @@ LAYERS = [
     "smoothers",
     "engine",
     "containers",
+    "storage",
     "lazy",
     "plotting",
     "dispatch",
     "new_data",
     "options",
     "describing",
+    "indexing",
+    "saving",
     "model",
     "accessors",
     "dask",
@@ -84,7 +87,15 @@ def test_imports_point_down(path):
 
 
 def test_importing_leaves_the_slow_libraries_alone():
-    slow = ["dask.dataframe", "dask.array", "matplotlib", "sklearn", "scipy.linalg", "scipy.special"]
+    slow = [
+        "dask.dataframe",
+        "dask.array",
+        "matplotlib",
+        "sklearn",
+        "scipy.linalg",
+        "scipy.special",
+        "netCDF4",
+    ]
     assert (
         run_python(f"import sys, smoothaccessor; print([name for name in {slow} if name in sys.modules])")
         == "[]\n"

@@ -91,7 +91,7 @@ class Cube:
             results = results.squeeze(axis=1 + len(self.before))
         middle = self._group_dim + queries.dims
         order = self.labels.dims if set(middle) == set(self.dims) else self.before + middle + self.after
-        coords = xr.merge([self._series_coords(), queries.coords], compat="override", join="exact").coords
+        coords = xr.merge([self.series_coords(), queries.coords], compat="override", join="exact").coords
         return self.label(results, self.before + middle + self.after, order, coords, query)
 
     def residuals(self) -> Gridded:
@@ -111,7 +111,7 @@ class Cube:
             name: (dims, data if self._group_dim else data.squeeze(axis=place))
             for name, data in self.blocks.per_series(read, blank).items()
         }
-        coords = self._series_coords()
+        coords = self.series_coords()
         return xr.Dataset(
             columns, coords.drop_vars({*columns, *last} & coords.coords.keys()).coords
         ).assign_coords(last)
@@ -132,7 +132,7 @@ class Cube:
     def _group_dim(self) -> Dims:
         return () if self.keys is None else _group_dim(self.keys)
 
-    def _series_coords(self) -> xr.Dataset:
+    def series_coords(self) -> xr.Dataset:
         """Return the coordinates that tell the series apart."""
         coords = without_dims(self.labels.coords.to_dataset(), self.dims)
         if isinstance(self.keys, pd.MultiIndex):

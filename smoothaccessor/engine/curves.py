@@ -128,8 +128,12 @@ def assign(smoother: Smoother, batch: Batch) -> Iterator[tuple[Flags, Smoother, 
         return
     for chosen, method in (enough, smoother), (~enough & (distinct > 0), fallback_for(smoother)):
         if chosen.any():
-            own = batch.of_series(chosen)
-            yield chosen, method, own if method.takes_holes else without_holes(own)
+            yield chosen, method, rows_for(method, batch, chosen)
+
+
+def rows_for(method: Smoother, batch: Batch, chosen: Flags) -> Batch:
+    own = batch.of_series(chosen)
+    return own if method.takes_holes else without_holes(own)
 
 
 def fallback_for(smoother: Smoother) -> Smoother:

@@ -47,6 +47,12 @@ class Cut(NamedTuple):
     """The same for each layer, or with `per_layer` positions in the flattened `(layer, row)` block."""
     per_layer: bool = False
 
+    @property
+    def positions(self) -> Ints:
+        """The place of each point's row, by which the points of a series can be put in the data's order."""
+        rows = np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, slice) else self.rows
+        return rows if self.per_layer else np.tile(rows, self.tile.n_layers)
+
     def take(self, layers: Layers) -> Floats:
         block = layers[self.tile.outer, :, self.tile.inner]
         if self.per_layer:

@@ -6,7 +6,7 @@ A one-shot call fits and evaluates each tile and keeps nothing. `with_fits` stor
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,6 +29,16 @@ from .pooling import ROUNDS, Pooling, is_reweighted, working_rows
 from .query import Query
 
 _WORTH_THREADS = 1 << 12
+NO_ROWS = (
+    "{need} needs the rows that were fitted, which a saved model with a fixed basis does not hold. Use "
+    "predict(at=...), residuals(data) or score(data), or refit(data) for a model that has them."
+)
+
+
+class Fits(Protocol):
+    """The fit of each tile."""
+
+    def __getitem__(self, index: int, /) -> Diagnostics: ...
 
 
 @dataclass(eq=False)
@@ -42,12 +52,22 @@ class Panel(PicklesFields):
     """Each series' own value of some settings, by `(outer, inner, group)`."""
     keys: Any = None
     """The label of each group, for errors to name."""
-    fits: tuple[Diagnostics, ...] | None = None
+    fits: Fits | None = None
+    has_rows: bool = True
+    """If not, `rows` holds at most each group's ends and the count of its `members`, and `y` only a dtype."""
     tiles: tuple[Tile, ...] = field(init=False)
 
     def __post_init__(self) -> None:
         n_outer, _, n_inner = self.y.shape
-        self.tiles = tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, self.smoother.overhead)
+        # Without rows, a series' coefficients may still be about as many.
+        overhead = self.smoother.overhead + (
+            0 if self.has_rows else int(self.rows.members.sum()) // max(self.n_groups, 1)
+        )
+        self.tiles = tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, overhead)
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.rows.members)
 
     def __sizeof__(self) -> int:
         """Tell dask roughly how much memory this holds, so that it can spill in time."""
@@ -83,8 +103,8 @@ class Panel(PicklesFields):
         """Fit every tile, on a copy of the data that later changes to the user's arrays cannot reach."""
         if self.fits is not None:
             return self
-        own = replace(self, rows=copy.deepcopy(self.rows), y=self.y.copy(), w=copy.copy(self.w))
-        return replace(own, w=None, fits=tuple(tracked_map(own._diagnostics, range(len(own.tiles)), "fit")))
+        own = replace(self, rows=copy.deepcopy(self.rows), y=self.y.copy(), w=_copied(self.w))
+        return replace(own, fits=tuple(tracked_map(own._diagnostics, range(len(own.tiles)), "fit")))
 
     def predict(
         self,
@@ -98,6 +118,8 @@ class Panel(PicklesFields):
 
         Queries come with their own `y`, and perhaps weights, if the query `needs_y`.
         """
+        if not self.has_rows and (queries is None or query.max_gap is not None):
+            raise ValueError(NO_ROWS.format(need="Predicting without at=" if queries is None else "max_gap"))
         rows = self.rows if queries is None else queries
         shape = len(query.outputs), self.y.shape[0], rows.size, self.y.shape[2]
         if queries is not None:
@@ -134,7 +156,7 @@ class Panel(PicklesFields):
         if results.size and np.isnan(results.flat[0]) and np.isnan(results[0]).all():
             note_outside(
                 bool(tiles)
-                and np.isfinite(self.y).any().item()
+                and (not self.has_rows or np.isfinite(self.y).any().item())
                 and all(self._is_outside(index, queries, query) for index in tiles)
             )
         else:
@@ -151,6 +173,8 @@ class Panel(PicklesFields):
         ]
 
     def residuals(self, dtype: DTypeLike) -> Layers:
+        if not self.has_rows:
+            raise ValueError(NO_ROWS.format(need="residuals() without data"))
         residuals = self.y - self.predict(None, Query(), np.float64)[0]
         return np.where(np.isfinite(residuals), residuals, np.nan).astype(dtype, copy=False)
 
@@ -251,3 +275,11 @@ class Panel(PicklesFields):
         except ValueError:
             return True
         return False
+
+
+def _copied(layers: Layers | None) -> Layers | None:
+    """Copy an array without filling in the axes along which it is broadcast."""
+    if layers is None:
+        return None
+    distinct = tuple(slice(None) if stride else slice(1) for stride in layers.strides)
+    return np.broadcast_to(layers[distinct].copy(), layers.shape)

@@ -46,6 +46,7 @@ class SumFit(Fit):
     batch: Batch
     centre: Fit
     offset: Fit
+    offset_smoothness: Table
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return self.centre.evaluate(points, derivative) + self.offset.evaluate(points, derivative)
@@ -79,7 +80,7 @@ def fit_quantile_about(method: Smoother, batch: Batch, centre: Selection, quanti
         if offset.status is None
         else remark(centre.status, offset.status != "ok", offset.status)
     )
-    return Selection(SumFit(batch, centre.fit, offset.fit), centre.smoothness, status)
+    return Selection(SumFit(batch, centre.fit, offset.fit, offset.smoothness), centre.smoothness, status)
 
 
 def fit_quantile(

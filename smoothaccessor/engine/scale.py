@@ -68,7 +68,7 @@ class LocalScale(Record):
         all_counts = np.zeros(len(may_vary), np.int64)
         all_counts[may_vary], kept = counts, slice(counts.sum())
         return cls(
-            Points(x[kept].copy(), offsets_of(all_counts)), of_noise[kept].copy(), of_curve[kept].copy()
+            Points(x[kept].copy(), offsets_of(all_counts)), _rounded(of_noise[kept]), _rounded(of_curve[kept])
         )
 
     @classmethod
@@ -80,6 +80,12 @@ class LocalScale(Record):
         if not len(values):
             return 1.0
         return _interpolate(self.knots.x, self.knots.offsets, values, points.x, points.offsets)
+
+
+def _rounded(variances: Floats) -> Floats:
+    """Keep eight bits, which is far finer than their sampling error, so that a saved model can pack them."""
+    mantissas, exponents = np.frexp(variances)
+    return np.ldexp(np.rint(256 * mantissas) / 256, exponents)
 
 
 def mean_size(rows: Batch, sizes: Floats) -> Floats:

@@ -52,6 +52,9 @@ class LazyBlocks:
     def with_fits(self) -> Self:
         return self if self.fitted is not None else replace(self, fitted=_each(_fit, self._blocks()))
 
+    def unfitted(self) -> da.Array:
+        return replace(self, fitted=None)._blocks()
+
     def persisted(self, **options: Any) -> Self:
         inputs, fitted = dask.persist(self.inputs, self.with_fits().fitted, **options)
         return replace(self, inputs=inputs, fitted=fitted)
@@ -158,7 +161,7 @@ class LazyBlocks:
     def smoothness(self) -> Delayed:
         blocks = self._blocks()
         shape = (*(size for part in self.spec.split(blocks.shape)[::2] for size in part), self.spec.n_groups)
-        parts = _gathered(Block.smoothness, blocks)
+        parts = gathered(Block.smoothness, blocks)
         return task(joined_smoothness, "smooth-smoothness")(parts, shared(list(self._corners(blocks))), shape)
 
     def table(self, name: str) -> Table:
@@ -168,7 +171,7 @@ class LazyBlocks:
         tables = [
             table | {"series": table["series"] + corner}
             for table, corner in zip(
-                _gathered(_table, blocks, name).compute(), self._corners(blocks), strict=True
+                gathered(_table, blocks, name).compute(), self._corners(blocks), strict=True
             )
         ]
         joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
@@ -215,7 +218,7 @@ class LazyBlocks:
             return blocks
 
         def advance(state: Any) -> Any:
-            return task(Pooling.advance, "smooth-pool")(state, _gathered(_measure, blocks, state))
+            return task(Pooling.advance, "smooth-pool")(state, gathered(_measure, blocks, state))
 
         state = pool(self.spec.binding.smoother, advance, shared)
         return _each(_settle, blocks, state)
@@ -267,7 +270,7 @@ def _each(step: Callable[..., Any], blocks: da.Array, *constants: Any, dtype: An
     )
 
 
-def _gathered(step: Callable[..., Any], blocks: da.Array, *constants: Any) -> Delayed:
+def gathered(step: Callable[..., Any], blocks: da.Array, *constants: Any) -> Delayed:
     """List the result of a step for each block, in one layer of the graph however many blocks there are."""
     results = _each(_boxed, blocks, step, *constants)
     return _blockwise(object, _listed, (), results, _axes_of(results)).to_delayed(optimize_graph=False).item()

@@ -98,14 +98,14 @@ def smooth_residuals(shard: pd.Series, spec: FrameSpec) -> pd.DataFrame:
 
 
 def smooth_ends(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
-    return boxed(_ends(predictor_columns(rows, spec.roles.x, [])[0]))
+    return boxed(ends_of(predictor_columns(rows, spec.roles.x, [])[0]))
 
 
 def smooth_join_ends(extremes: pd.Series) -> pd.Series:
-    return boxed(_ends(extremes.iloc[0].append(list(extremes.iloc[1:]))))
+    return boxed(ends_of(extremes.iloc[0].append(list(extremes.iloc[1:]))))
 
 
-def _ends(values: pd.Index) -> pd.Index:
+def ends_of(values: pd.Index) -> pd.Index:
     known = values.dropna()
     return known[[known.argmin(), known.argmax()] if len(known) else []]
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..containers.source import FittedSeries
+from ..engine.panel import NO_ROWS
 from ..engine.query import Query
 from ..smoothers.batch import Floats
 from .series import evaluate, label, label_axis, label_levels, observations, positions, y_name
@@ -53,7 +54,9 @@ def draw_surface(fitted: FittedSeries, query: Query, ax: Axes) -> None:
 
 def effects_of(fitted: FittedSeries) -> Iterator[Effect]:
     """Yield the effects that are not flat, largest first, all with the same limits."""
-    x = observations(fitted)[0]
+    x, y = observations(fitted)
+    if np.isnan(y).any():
+        raise ValueError(NO_ROWS.format(need="Partial dependence"))
     x = x.reshape(len(x), -1)
     rows = x[np.random.default_rng(0).permutation(len(x))[:_ROWS_AVERAGED]]
     curves = []

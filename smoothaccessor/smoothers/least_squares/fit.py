@@ -116,7 +116,7 @@ class LeastSquaresFit(Record, Fit):
         unit = replace(scaling, level=np.zeros(len(scaling.level)), magnitude=scaling.total_weight**-0.5)
         coef = combine(self)
         variance = np.zeros(len(coef))
-        for (multiple, factor), source in product(self._factors, range(place.max() + 1)):
+        for (multiple, factor), source in product(self.factors, range(place.max() + 1)):
             root = factor.solve((place == source) / np.sqrt(factor.pivot))
             with np.errstate(over="ignore", invalid="ignore"):
                 variance += multiple * combine(replace(self, coefficients=root, scaling=unit)) ** 2
@@ -124,10 +124,10 @@ class LeastSquaresFit(Record, Fit):
 
     @cached_property
     def _covariances(self) -> list[tuple[float, Covariance]]:
-        return [(multiple, Covariance.of(factor, self.design)) for multiple, factor in self._factors]
+        return [(multiple, Covariance.of(factor, self.design)) for multiple, factor in self.factors]
 
     @cached_property
-    def _factors(self) -> list[tuple[float, Factor]]:
+    def factors(self) -> list[tuple[float, Factor]]:
         """Return the multiples of factors whose inverses add up to the covariance of the coefficients.
 
         Under changed weights it is the sandwich inv(A) M inv(A), where A is made of `w` and M of

@@ -23,6 +23,7 @@ class HingeSum(Fit):
     """The coefficients belong to `(y - y_origin) / y_unit`, with weights `w / w_unit`."""
 
     batch: Batch
+    n_rows: Ints
     levels: Levels
     terms: Terms
     n_columns: Ints
@@ -50,7 +51,7 @@ class HingeSum(Fit):
     def report(self) -> Table:
         sizes = self.pruned.size
         rss = self.in_units(self.pruned.rss)[np.arange(len(sizes)), sizes - 1]
-        score = gcv(rss, sizes, self.batch.sizes, self.penalty)
+        score = gcv(rss, sizes, self.n_rows, self.penalty)
         return {"gcv": score, "terms": sizes, "stopped": np.array(STOPS, object)[self.stopped]}
 
     def refit(self, batch: Batch) -> Self:

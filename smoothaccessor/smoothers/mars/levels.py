@@ -1,6 +1,6 @@
 """Number the levels that each series has seen, so that memory follows rows, not series times levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,14 +18,14 @@ class Levels:
     keys: Ints
 
     @classmethod
-    def seen_in(cls, batch: Batch) -> "Levels":
+    def none_in(cls, batch: Batch) -> "Levels":
         counts = {at: len(each.levels) for at, each in enumerate(batch.predictors) if each.levels is not None}
-        blank = cls(np.array([*counts], np.int64), batch.n_series, max(counts.values(), default=1), _NO_KEYS)
-        return (
-            cls(blank.factors, blank.n_series, blank.stride, np.unique(blank._keys(batch)))
-            if counts
-            else blank
-        )
+        return cls(np.array([*counts], np.int64), batch.n_series, max(counts.values(), default=1), _NO_KEYS)
+
+    @classmethod
+    def seen_in(cls, batch: Batch) -> "Levels":
+        blank = cls.none_in(batch)
+        return replace(blank, keys=np.unique(blank._keys(batch))) if len(blank.factors) else blank
 
     def encode(self, points: Points) -> tuple[Floats, Flags | None]:
         """Return x as columns, with level numbers for factors, and flags on the rows with an unseen level."""

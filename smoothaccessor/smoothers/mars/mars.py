@@ -150,7 +150,17 @@ class Mars(Smoother):
         with np.errstate(over="ignore"):
             units = y_origin, y_unit, w_unit, w_unit * y_unit * y_unit
         return MarsFit(
-            batch, levels, terms, span.n_columns, span.rss, stopped, pruned, ranked, rules.penalty, *units
+            batch,
+            batch.sizes,
+            levels,
+            terms,
+            span.n_columns,
+            span.rss,
+            stopped,
+            pruned,
+            ranked,
+            rules.penalty,
+            *units,
         )
 
     def _rules(self, batch: Batch) -> Rules:

@@ -58,7 +58,7 @@ def importance(fit: HingeSum) -> Table:
         return 100 * (roots / np.where(highest > 0, highest, 1))
 
     rss = fit.pruned.rss
-    scores = gcv(rss, np.arange(1, rss.shape[1] + 1), fit.batch.sizes[:, None], fit.penalty)
+    scores = gcv(rss, np.arange(1, rss.shape[1] + 1), fit.n_rows[:, None], fit.penalty)
     order = first_use.argsort(axis=1, kind="stable")
     columns = {"subsets": sizes[:, None] - first_use, "gcv": worth(scores), "rss": worth(rss)}
     return {
@@ -86,7 +86,7 @@ def path(fit: HingeSum) -> Table:
         "term": _spell_all(fit, series, terms),
         "terms": sizes,
         "rss": rss,
-        "gcv": gcv(rss, sizes, fit.batch.sizes[series], fit.penalty),
+        "gcv": gcv(rss, sizes, fit.n_rows[series], fit.penalty),
     }
 
 

@@ -72,8 +72,8 @@ class TrendFit(Fit):
         decomposition, taken = self.decomposition, self.decomposition.taken()
         status = np.full(self.batch.n_series, "ok", object)
         remarks: Table = {
-            "max_df reached": self._choice.is_at_limit
-            & np.isclose(self.cutoff, self._choice.cutoff, rtol=0.05, atol=0),
+            "max_df reached": self.automatic_choice.is_at_limit
+            & np.isclose(self.cutoff, self.automatic_choice.cutoff, rtol=0.05, atol=0),
             "too short for a season": (taken.sum(axis=1) < taken.shape[1]) & decomposition.lists_cycles,
             "REML did not converge": ~decomposition.converged(),
         }
@@ -82,7 +82,7 @@ class TrendFit(Fit):
         rows = self.spline.batch
         with np.errstate(over="ignore"):
             lam = np.exp(self.spline.log_lam)
-        phi = _lag_one_correlation(frozen(rows.y - self.spline.fitted()), rows.w, rows.offsets)
+        phi = _lag_one_correlation(rows.x, frozen(rows.y - self.spline.fitted()), rows.w, rows.offsets)
         return {
             "lam": lam,
             "phi": phi,
@@ -95,7 +95,7 @@ class TrendFit(Fit):
         return self.seasons + self.decomposition.step_names * self.has_trend
 
     @cached_property
-    def _choice(self) -> Choice:
+    def automatic_choice(self) -> Choice:
         return self.choice or Grid.of(self.spline.batch, self.max_df).choose()
 
     def _unlimited(self, points: Points, derivative: int) -> Floats:
@@ -125,7 +125,7 @@ class TrendFit(Fit):
             warped, slope, curvature = self.warp.at(points)
             of_spline = self.spline.variance(warped, derivative) * slope ** (2 * derivative)
             of_spline += self.spline.variance(warped, 1) * curvature**2 if derivative == 2 else 0
-        variance += of_spline if is_white else of_spline * points.per_row(self._choice.noise)
+        variance += of_spline if is_white else of_spline * points.per_row(self.automatic_choice.noise)
         count = points.n_series
         for name, position in zip(decomposition.step_names, decomposition.breaks, strict=True):
             # An error in a step's size matters only as far as the spline does not make up for it.
@@ -164,13 +164,16 @@ def _limits(y: Floats, w: Floats, offsets: Ints) -> Floats:
 
 
 @compiled
-def _lag_one_correlation(residuals: Floats, w: Floats, offsets: Ints) -> Floats:
+def _lag_one_correlation(x: Floats, residuals: Floats, w: Floats, offsets: Ints) -> Floats:
+    """Ties are averaged first, so that the order of the rows does not matter."""
     correlations = np.zeros(len(offsets) - 1)
     for series in range(len(correlations)):
-        previous = products = squares = 0.0
+        previous = products = squares = tie_sum = tie_weight = 0.0
         for row in range(offsets[series], offsets[series + 1]):
             if w[row] > 0:
-                own = residuals[row] * np.sqrt(w[row])
+                tie_sum, tie_weight = tie_sum + w[row] * residuals[row], tie_weight + w[row]
+            if tie_weight > 0 and (row + 1 == offsets[series + 1] or x[row + 1] > x[row]):
+                own, tie_sum, tie_weight = tie_sum / np.sqrt(tie_weight), 0.0, 0.0
                 previous, products, squares = own, products + own * previous, squares + own * own
         correlations[series] = products / squares if products > 0 else 0.0
     return correlations

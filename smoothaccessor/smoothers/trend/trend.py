@@ -69,6 +69,16 @@ class TimeSeriesSmoother(Tunable):
         """The choice is a posterior mean, and leaves correlated residuals on purpose."""
         return None
 
+    def decomposition(self, batch: Batch) -> Decomposition:
+        return Decomposition(
+            batch,
+            cycles_of(self.seasons, batch.predictors[0]),
+            isinstance(self.seasons, tuple),
+            not self.includes_seasons,
+            self.family == "gaussian",
+            tuple(self.breaks or ()),
+        )
+
     def candidates(self, batch: Batch) -> "TrendCandidates":
         return TrendCandidates(self, batch)
 
@@ -85,20 +95,9 @@ class TrendCandidates(Candidates):
     """A level is the logarithm of the cutoff."""
 
     def __init__(self, smoother: TimeSeriesSmoother, batch: Batch) -> None:
-        cycles, is_listed = (
-            cycles_of(smoother.seasons, batch.predictors[0]),
-            isinstance(smoother.seasons, tuple),
-        )
-        batch = keep_what_recurs(batch, cycles, 0)
+        batch = keep_what_recurs(batch, cycles_of(smoother.seasons, batch.predictors[0]), 0)
         self.smoother, self.batch, self.warp = smoother, batch, Warp.of(batch)
-        self.decomposition = Decomposition(
-            batch,
-            cycles,
-            is_listed,
-            not smoother.includes_seasons,
-            smoother.family == "gaussian",
-            tuple(smoother.breaks or ()),
-        )
+        self.decomposition = smoother.decomposition(batch)
         remainder = self.decomposition.remainder()
         self.splines = SplineCandidates(
             remainder if self.warp is None else replace(remainder, x=self.warp.at(batch)[0].x)
