@@ -125,12 +125,14 @@ def pick_landmarks(
     """
     missing = formula.diagonal(x, inverse_width) * is_real
     floors = SPANNED * missing.max(axis=1)
-    landmarks, factor = np.zeros((len(x), maximum), np.int64), np.zeros((len(x), maximum, x.shape[1]))
+    landmarks, factor = np.zeros((len(x), maximum), np.int64), np.zeros((len(x), 1, x.shape[1]))
     by_predictor, rank = x.swapaxes(1, 2).copy(), 0
     while rank < maximum and (missing.max(axis=1) > floors).any():
-        stop = min(
-            rank + max(int(1e9 / (missing.size * (rank + 256))), 1), maximum
-        )  # Returns in time for Ctrl-C.
+        # Most kernels need few landmarks, so the factor grows as it fills. Short steps let Ctrl-C in.
+        if rank + 1 >= factor.shape[1] < maximum:
+            filled, factor = factor, np.zeros((len(x), min(3 * rank + 24, maximum), x.shape[1]))
+            factor[:, :rank] = filled[:, :rank]
+        stop = min(rank + max(int(1e9 / (missing.size * (rank + 256))), 1), factor.shape[1])
         rank = _factorise(
             *formula, by_predictor, inverse_width.copy(), floors, missing, rank, stop, landmarks, factor
         )

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..batch import Batch, Floats, Ints
+from ..batch import Batch, Flags, Floats, Ints
 from ..threads import parallel_map
 from .bases import POLYNOMIAL
 from .solver import Solver
@@ -25,7 +25,7 @@ def choose_inverse_width(solver: Solver, sample: Batch) -> Floats:
     """Return each series' inverse width. The sample's rows are in standard order."""
     lower, upper = inverse_width_limits(solver, sample)
     best, lowest = lower.copy(), np.full(sample.n_series, np.inf)
-
+    leaves_noise = np.zeros(sample.n_series, bool)
     noise = per_series(solver, sample, np.exp(lower), _noise_bound) if sample.x.ndim == 1 else -np.inf
 
     def best_score(stack: Stack, inverse_width: Floats) -> Floats:
@@ -33,7 +33,10 @@ def choose_inverse_width(solver: Solver, sample: Batch) -> Floats:
             alpha = np.exp(np.linspace(*solver.log_alpha_limits(stack, inverse_width), 32, axis=1))
         else:
             alpha = solver.in_stack(np.log([solver.alpha]), stack, inverse_width)
-        return solver.trial_spectrum(stack, inverse_width).leave_one_out(alpha[:, None]).min(axis=2)
+        spectrum = solver.trial_spectrum(stack, inverse_width)
+        scores = spectrum.leave_one_out(alpha[:, None])
+        residuals = spectrum.residuals(np.take_along_axis(alpha, scores.argmin(axis=2), axis=1))
+        return np.stack([scores.min(axis=2), _are_uncorrelated(stack, residuals)], axis=2)
 
     def attempt(log_inverse_width: Floats) -> None:
         inverse_width = np.where(
@@ -41,14 +44,16 @@ def choose_inverse_width(solver: Solver, sample: Batch) -> Floats:
             np.exp(log_inverse_width),
             np.nan,
         )
-        scores = per_series(solver, sample, inverse_width, best_score)
+        scores, are_uncorrelated = per_series(solver, sample, inverse_width, best_score, 2).T
         is_better = scores * TIE < lowest
         best[is_better], lowest[is_better] = log_inverse_width[is_better], scores[is_better]
+        if sample.x.ndim == 1:
+            leaves_noise[is_better] = ((scores <= noise) | (are_uncorrelated > 0))[is_better]
 
     for step in range(int((upper - lower).max() / OCTAVE + 1e-3) + 1):
         log_inverse_width = lower + step * OCTAVE
         # Narrow kernels cost the most, and are of no use once two have failed and only noise is left.
-        is_settled = (log_inverse_width > best + 2.5 * OCTAVE) & (lowest <= noise)
+        is_settled = (log_inverse_width > best + 2.5 * OCTAVE) & leaves_noise
         attempt(np.where(is_settled, np.nan, log_inverse_width))
     for distance in OCTAVE / 2, OCTAVE / 4:
         for neighbour in best - distance, best + distance:
@@ -94,6 +99,13 @@ def _noise_bound(stack: Stack, inverse_width: Floats) -> Floats:
     w = stack.root_w[:, None] ** 2
     pairs = w[..., 1:] * w[..., :-1] / (w[..., 1:] + w[..., :-1] + 1e-300)
     return (pairs * np.diff(stack.y) ** 2).sum(axis=2) * (1 + 2 / np.sqrt(np.count_nonzero(w, axis=2)))
+
+
+def _are_uncorrelated(stack: Stack, residuals: Floats) -> Flags:
+    """Test the residuals of neighbouring rows. Unlike `_noise_bound`, this holds whatever the weights."""
+    n_rows = np.count_nonzero(stack.root_w, axis=1)[:, None]
+    products = (residuals[..., 1:] * residuals[..., :-1]).sum(axis=2)
+    return products * np.sqrt(n_rows) < np.square(residuals).sum(axis=2)
 
 
 def _log_spacing(sample: Batch, rank: int) -> Floats:

@@ -66,6 +66,12 @@ class Spectrum:
             _add_errors(stack.y, stack.root_w, total_w, rows.start, fits, ones, leverage, scores)
         return scores
 
+    def residuals(self, alpha: Floats) -> Floats:
+        """Return the weighted residuals, by design, member and row."""
+        on_axes = self.axes.of_y * self.axes.shrinkage(alpha)
+        fits = [on_axes @ block.swapaxes(1, 2) for _, block in self._blocks()]
+        return self.stack.weighted_y() - np.concatenate(fits, axis=2)
+
     def dual_coef(self, alpha: Floats) -> Floats:
         """Solve (P P' + alpha) c = W^½ y by Woodbury's identity, by design, member and row."""
         assert self.whole is not None

@@ -73,7 +73,8 @@ def as_columns(x: Floats) -> Floats:
 def stacked_series(batch: Batch, inverse_width: Floats, max_exact_rows: int) -> Iterator[Ints]:
     """Sort the series into stacks, each by design and member. A NaN inverse width leaves one out."""
     chosen = np.flatnonzero(~np.isnan(inverse_width))
-    sizes = batch.sizes[chosen]
+    sizes, x, starts = batch.sizes[chosen], as_columns(batch.x)[:, 0], batch.offsets[:-1]
+    extents = np.maximum.reduceat(x, starts) - np.minimum.reduceat(x, starts)
     # Lengths within 19% go together, but never from both sides of a size at which the method changes.
     classes = np.where(
         sizes > SAMPLE_ROWS, -sizes, 2 * np.ceil(4 * np.log2(sizes)) + (sizes > max_exact_rows)
@@ -87,8 +88,12 @@ def stacked_series(batch: Batch, inverse_width: Floats, max_exact_rows: int) -> 
                 members = same_design[inverse_width[same_design] == shared]
                 yield from (members[None, part] for part in spans(len(members), max_members))
         else:
+            # A stack pays for its highest rank, which about doubles as the kernel's width halves.
             max_designs = max(min(STACK_ENTRIES // longest**2, max_members), 1)
-            yield from (same_design[part, None] for part in spans(len(same_design), max_designs))
+            octaves = np.floor(np.log2(inverse_width[same_design] * extents[same_design] + 4))
+            for octave in np.unique(octaves):
+                designs = same_design[octaves == octave]
+                yield from (designs[part, None] for part in spans(len(designs), max_designs))
 
 
 def _share_a_design(batch: Batch, series: Ints) -> bool:
