@@ -27,7 +27,7 @@ _BITS = ir.VectorType(ir.IntType(64), LANES)
 def formula(function: Function) -> Function:
     """Compile a function of floats or of lanes into each of its callers. It may not allocate."""
     options = {"fastmath": {"contract", "nsz"}, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    return register_jitable(**options)(function)
+    return register_jitable(no_cfunc_wrapper=True, **options)(function)
 
 
 class _LanesType(types.Type):

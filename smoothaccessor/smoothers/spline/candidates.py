@@ -16,7 +16,8 @@ from ..density import log_density
 from ..records import cached_property
 from . import scan
 from .fit import SplineFit, log_lam_at_cutoff
-from .passes import TASK_ROWS, likelihood
+from .likelihood import likelihood
+from .passes import TASK_ROWS
 from .posterior import PeriodicPosterior, Posterior, periodic_state_space
 from .state_space import StateSpace, clip_log_lam, state_space
 

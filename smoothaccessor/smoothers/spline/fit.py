@@ -17,7 +17,6 @@ from ..batch import Batch, Floats, Points
 from ..density import cutoff_of
 from ..records import cached_property
 from .posterior import Posterior
-from .state_space import INDEPENDENT
 
 SHARPENING = 1e24
 """With its weights this much larger, an observation is exact."""
@@ -77,8 +76,7 @@ class Uncertainty:
     @classmethod
     def of(cls, curve: Posterior) -> "Uncertainty":
         log_lam = np.maximum(curve.log_lam, np.log(MIN_LAM_FOR_VARIANCE * curve.system.finest_lam()))
-        exact = curve.system._replace(carry=INDEPENDENT)
-        wandering = replace(curve, system=exact, log_lam=log_lam - math.log(SHARPENING))
+        wandering = replace(curve, log_lam=log_lam - math.log(SHARPENING))
         return cls(replace(curve, log_lam=log_lam), wandering)
 
     def variance(self, points: Points, derivative: int) -> Floats:

@@ -117,9 +117,8 @@ def _variance(
             gap, back = (x[after] - x[before]) * per_x, (x[after] - at[point]) * per_x
             if left != prepared:
                 weight = system.w[after] / system.units.w[series] if before < after else 0.0
-                carry = system.carry[after] if len(system.carry) else 0.0
                 q = process_variance[series] * (system.q[after] if len(system.q) else 1.0)
-                _gap_factor(triangle, row, states, before, after, gap, q, weight, carry)
+                _gap_factor(triangle, row, states, before, after, gap, q, weight)
                 prepared = left
             per_gap = 1 / gap if gap else 0.0
             share = back * per_gap
@@ -150,7 +149,6 @@ def _gap_factor(
     gap: float,
     process_variance: float,
     weight: float,
-    carry: float,
 ) -> None:
     """Gather all that bears on one gap. At its left end, g is `slope - turn` and f is
     `value - gap slope + gap turn / 2 - jump`."""
@@ -162,7 +160,7 @@ def _gap_factor(
     for cost in (
         (states[0, before], 0.5 * gap + lag, -1.0, 1.0, -gap - lag),
         (states[2, before], -1.0, 0.0, 0.0, 1.0),
-        (weight, -0.5 * carry * gap, carry, 1 - carry, carry * gap),
+        (weight, 0.0, 0.0, 1.0, 0.0),
     ):
         row[0], row[1], row[2], row[3], row[4] = cost
         absorb(triangle, row)

@@ -33,18 +33,6 @@ class Information(NamedTuple):
     slope_moment: Lanes
 
 
-class Transition(NamedTuple):
-    """The way from one row to the next, with the cost `weight (f - carry f_previous - target)^2`.
-
-    For independent noise `carry` is zero and `target` is the row's y.
-    """
-
-    gap: Lanes
-    weight: Lanes
-    carry: Lanes
-    target: Lanes
-
-
 class Innovation(NamedTuple):
     """An observation adds `weight * size^2` to the least possible cost. Only `size` depends on y."""
 
@@ -99,62 +87,6 @@ def update(
         state.slope_weight * residual - lever * state.slope_moment,
     )
     return updated, innovation
-
-
-@formula
-def _step_correlated(
-    state: Information, transition: Transition, process_variance: Lanes, on_new: Lanes, on_old: Lanes
-) -> tuple[Information, Lanes, Innovation]:
-    """Move, and add the cost `transition.weight (on_new f - on_old f_old - transition.target)^2`.
-
-    Given the new state, the rise `f - f_old` is Gaussian with a mean that is linear in that state, so the
-    cost is an ordinary observation whose variance includes that of the rise.
-    """
-    predicted, growth = predict(state, transition.gap, process_variance)
-    turn_variance = process_variance * transition.gap
-    jump_share = transition.gap * transition.gap * (1 / 12)
-    half = 0.5 * transition.gap
-    kept = 1.0 / (1.0 + turn_variance * state.slope_weight)
-    through_level = state.weight * turn_variance * kept * jump_share * (state.lag * state.lag)
-    rise_variance = (
-        turn_variance * (jump_share + half * half * kept + through_level) * (predicted.weight / state.weight)
-    )
-    noise_growth = 1.0 + transition.weight * on_old * on_old * rise_variance
-    # The mean of the rise is `on_miss (f - lag g - level) + on_slope g + constant`.
-    on_miss = turn_variance * predicted.weight * (jump_share + half * (state.lag + half) * kept)
-    on_slope = half * (1.0 + kept)
-    constant = half * turn_variance * predicted.slope_moment
-    updated, innovation = update(
-        predicted,
-        transition.weight / noise_growth,
-        on_new - on_old + on_old * on_miss,
-        on_old * (on_slope - on_miss * predicted.lag),
-        transition.target + on_old * (on_miss * predicted.level - constant),
-    )
-    return updated, growth * noise_growth, innovation
-
-
-@formula
-def step_forward(
-    state: Information, transition: Transition, process_variance: Lanes, correlated: bool
-) -> tuple[Information, Lanes, Innovation]:
-    """Predict and update. Also return the determinant's growth and the innovation, for the likelihood."""
-    if correlated:
-        return _step_correlated(state, transition, process_variance, 1.0, transition.carry)
-    predicted, growth = predict(state, transition.gap, process_variance)
-    updated, innovation = update(predicted, transition.weight, 1.0, 0.0, transition.target)
-    return updated, growth, innovation
-
-
-@formula
-def step_backward(
-    state: Information, transition: Transition, process_variance: Lanes, correlated: bool
-) -> Information:
-    """Carry a backward state from the end of a transition to its start."""
-    if correlated:
-        return _step_correlated(state, transition, process_variance, 0.0 - transition.carry, -1.0)[0]
-    updated, _ = update(state, transition.weight, 1.0, 0.0, transition.target)
-    return predict(updated, transition.gap, process_variance)[0]
 
 
 @formula

@@ -1,8 +1,7 @@
-"""The three passes of the filter over rows, each in lanes.
+"""The passes of the information filter over rows, with a run in each lane.
 
-- `likelihood` runs forward only, with a lam in each lane.
-- `smooth` runs both ways and joins the states, with a run in each lane.
-- `reduce_runs` reduces each run to what it says about the states at its two ends, with a run in each lane.
+- `smooth` runs both ways and joins the states.
+- `reduce_runs` reduces each run to what it says about the states at its two ends.
 """
 
 import math
@@ -13,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, frozen
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from ..givens import DIFFUSE
 from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 from ..threads import parallel_map, spans
-from .kalman import CERTAIN, Information, Transition, combine, step_backward, step_forward, update
+from .kalman import CERTAIN, Information, combine, predict, update
 from .state_space import StateSpace
 
 TASK_ROWS = 1 << 18
@@ -25,6 +24,8 @@ TASK_ROWS = 1 << 18
 OPEN_ENDS = np.empty((0, 2, 5))
 """The `ends` of runs that have nothing beyond them."""
 LOG_2 = math.log(2)
+X, Y, W, Q = range(4)
+"""The fields of a row in lanes."""
 
 
 class Output(IntEnum):
@@ -37,13 +38,6 @@ class Output(IntEnum):
     """The weight, lag and slope weight of the forward state, then those of the backward one."""
 
 
-class Row(NamedTuple):
-    x: Lanes
-    y: Lanes
-    w: Lanes
-    carry: Lanes
-
-
 class Setting(NamedTuple):
     """What a lane needs to know of its run."""
 
@@ -52,18 +46,6 @@ class Setting(NamedTuple):
     per_y: Lanes
     centre: Lanes
     process_variance: Lanes
-
-
-def likelihood(system: StateSpace, log_lam: Floats) -> tuple[Floats, Floats]:
-    """Return the least penalised cost and the log determinant of REML, for a row of lams for each run."""
-    cost, log_det = np.empty(log_lam.shape), np.empty(log_lam.shape)
-    log_lam, groups_per_run = frozen(log_lam), -(-log_lam.shape[1] // LANES)
-    _share_out(
-        lambda first, stop: _likelihood(system, log_lam, first, stop, cost, log_det),
-        len(log_lam) * groups_per_run,
-        int(system.offsets[-1]) * groups_per_run,
-    )
-    return cost, log_det
 
 
 def smooth(system: StateSpace, log_lam: Floats, ends: Floats, output: Output) -> Floats:
@@ -87,7 +69,7 @@ def reduce_runs(system: StateSpace, log_lam: Floats) -> Floats:
     return results
 
 
-def _share_out(work: Callable[[int, int], None], count: int, rows: int) -> None:
+def share_out(work: Callable[[int, int], None], count: int, rows: int) -> None:
     """Do `work(first, stop)` for all of `range(count)`, in tasks if that means many rows."""
     if rows <= TASK_ROWS:
         work(0, count)
@@ -101,7 +83,7 @@ def _share_out_runs(work: Callable[[Ints], None], system: StateSpace) -> None:
     """Deal out the runs in order of length, so that those in neighbouring lanes finish together."""
     runs = system.sizes.argsort(kind="stable") if len(system.start) > 1 else np.zeros(1, np.int64)
     groups = -(-len(runs) // LANES)
-    _share_out(lambda first, stop: work(runs[first * LANES : stop * LANES]), groups, int(system.offsets[-1]))
+    share_out(lambda first, stop: work(runs[first * LANES : stop * LANES]), groups, int(system.offsets[-1]))
 
 
 @formula
@@ -110,18 +92,13 @@ def _uniform(weight: float, level: float, slope: float) -> Information:
 
 
 @formula
-def _transition(previous: Row, row: Row, setting: Setting, correlated: bool) -> Transition:
-    target = row.y - setting.centre
-    if correlated:
-        target = target - row.carry * (previous.y - setting.centre)
-    return Transition(
-        (row.x - previous.x) * setting.per_x, row.w * setting.per_w, row.carry, target * setting.per_y
+def _observation(rows: Floats, step: int, setting: Setting) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the gap before a row, its weight and its y."""
+    return (
+        (load(rows, step + 1, X) - load(rows, step, X)) * setting.per_x,
+        load(rows, step + 1, W) * setting.per_w,
+        (load(rows, step + 1, Y) - setting.centre) * setting.per_y,
     )
-
-
-@formula
-def _load_row(rows: Floats, step: int) -> Row:
-    return Row(load(rows, step, 0), load(rows, step, 1), load(rows, step, 2), load(rows, step, 3))
 
 
 @formula
@@ -144,61 +121,20 @@ def _store_information(array: Floats, row: int, state: Information) -> None:
     store(array, row, 4, state.slope_moment)
 
 
-@compiled
-def _likelihood(
-    system: StateSpace, log_lam: Floats, first: int, stop: int, cost: Floats, log_det: Floats
-) -> None:
-    x, y, w, carry, units = system.x, system.y, system.w, system.carry, system.units
-    correlated, count = len(carry) > 0, log_lam.shape[1]
-    groups_per_run = (count + LANES - 1) // LANES
-    scratch = np.empty((1, 3, LANES))
-    for group in range(first, stop):
-        run, column = group // groups_per_run, group % groups_per_run * LANES
-        for lane in range(LANES):
-            scratch[0, 0, lane] = math.exp(-log_lam[run, min(column + lane, count - 1)])
-        per_x, per_w, per_y = spread(1 / units.x[run]), spread(1 / units.w[run]), spread(1 / units.y[run])
-        setting = Setting(per_x, per_w, per_y, spread(units.centre[run]), load(scratch, 0, 0))
-
-        start = system.start[run]
-        size = system.offsets[run + 1] - system.offsets[run]
-        state = _uniform(DIFFUSE, 0.0, 0.0)
-        total, mantissa, exponent = spread(0.0), spread(1.0), spread(0.0)
-        previous = Row(spread(x[start]), spread(0.0), spread(0.0), spread(0.0))
-        for index in range(np.uint64(start), np.uint64(start + size)):
-            if w[index] > 0:
-                carried = carry[index] if correlated else 0.0
-                row = Row(spread(x[index]), spread(y[index]), spread(w[index]), spread(carried))
-                transition = _transition(previous, row, setting, correlated)
-                state, growth, innovation = step_forward(
-                    state, transition, setting.process_variance, correlated
-                )
-                total = total + innovation.weight * innovation.size * innovation.size
-                mantissa, power = split_exponent(mantissa * growth)
-                exponent, previous = exponent + power, row
-
-        store(scratch, 0, 0, total)
-        store(scratch, 0, 1, mantissa * state.weight * state.slope_weight)
-        store(scratch, 0, 2, exponent)
-        for lane in range(min(LANES, count - column)):
-            cost[run, column + lane] = scratch[0, 0, lane]
-            log_det[run, column + lane] = math.log(scratch[0, 1, lane]) + LOG_2 * scratch[0, 2, lane]
-
-
-@compiled
+@subroutine
 def _fill_lanes(system: StateSpace, log_lam: Floats, runs: Ints, rows: Floats, settings: Floats) -> int:
     """Lay runs of ascending length side by side, each after the row before it. Return the greatest length.
 
     A shorter run repeats its last row without weight, which changes nothing.
     """
-    x, y, w, carry, units = system.x, system.y, system.w, system.carry, system.units
+    x, y, w, units = system.x, system.y, system.w, system.units
     starts, lasts = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
     size = 0
     for lane in range(LANES):
         run = runs[min(lane, len(runs) - 1)]
         size = system.offsets[run + 1] - system.offsets[run]
         starts[lane], lasts[lane] = system.start[run], system.start[run] + size - 1
-        before = max(system.start[run] - 1, system.origin[run])
-        rows[0, 0, lane], rows[0, 1, lane] = x[before], y[before]
+        rows[0, X, lane] = x[max(system.start[run] - 1, system.origin[run])]
         settings[0, 0, lane], settings[0, 1, lane] = 1 / units.x[run], 1 / units.w[run]
         settings[0, 2, lane], settings[0, 3, lane] = 1 / units.y[run], units.centre[run]
         settings[0, 4, lane] = math.exp(-log_lam[run])
@@ -206,21 +142,19 @@ def _fill_lanes(system: StateSpace, log_lam: Floats, runs: Ints, rows: Floats, s
         for lane in range(LANES):
             wanted = starts[lane] + np.uint64(step)
             index = min(wanted, lasts[lane])
-            rows[step + 1, 0, lane], rows[step + 1, 1, lane] = x[index], y[index]
-            rows[step + 1, 2, lane] = w[index] if index == wanted else 0.0
-            if len(carry):
-                rows[step + 1, 3, lane] = carry[index]
+            rows[step + 1, X, lane], rows[step + 1, Y, lane] = x[index], y[index]
+            rows[step + 1, W, lane] = w[index] if index == wanted else 0.0
             if len(system.q):
-                rows[step + 1, 4, lane] = system.q[index]
+                rows[step + 1, Q, lane] = system.q[index]
     return size
 
 
 @compiled
 def _smooth(system: StateSpace, log_lam: Floats, ends: Floats, runs: Ints, results: Floats) -> None:
-    offsets, correlated, output = system.offsets, len(system.carry) > 0, len(results)
+    offsets, output = system.offsets, len(results)
     longest = offsets[runs[-1] + 1] - offsets[runs[-1]]
     varies = len(system.q) > 0
-    rows, settings = np.empty((longest + 1, 4 + varies, LANES)), np.empty((1, 5, LANES))
+    rows, settings = np.empty((longest + 1, 3 + varies, LANES)), np.empty((1, 5, LANES))
     # Each step's forward state is later overwritten by its results.
     steps, entering = np.empty((longest, 6, LANES)), np.empty((2, 5, LANES))
     for first in range(0, len(runs), LANES):
@@ -236,16 +170,16 @@ def _smooth(system: StateSpace, log_lam: Floats, ends: Floats, runs: Ints, resul
             forward, backward = Information(*_load_five(entering, 0)), Information(*_load_five(entering, 1))
 
         for step in range(size):
-            transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            q = setting.process_variance * load(rows, step + 1, 4) if varies else setting.process_variance
-            forward = step_forward(forward, transition, q, correlated)[0]
+            gap, weight, target = _observation(rows, step, setting)
+            q = setting.process_variance * load(rows, step + 1, Q) if varies else setting.process_variance
+            forward = update(predict(forward, gap, q)[0], weight, 1.0, 0.0, target)[0]
             _store_information(steps, step, forward)
         y_unit = 1.0 / setting.per_y
         for step in range(size - 1, -1, -1):
             _store_results(steps, step, backward, setting, y_unit, output)
-            transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            q = setting.process_variance * load(rows, step + 1, 4) if varies else setting.process_variance
-            backward = step_backward(backward, transition, q, correlated)
+            gap, weight, target = _observation(rows, step, setting)
+            q = setting.process_variance * load(rows, step + 1, Q) if varies else setting.process_variance
+            backward = predict(update(backward, weight, 1.0, 0.0, target)[0], gap, q)[0]
 
         for field in range(output):
             for lane in range(len(group)):
@@ -276,9 +210,8 @@ def _store_results(
 
 @compiled
 def _reduce_runs(system: StateSpace, log_lam: Floats, runs: Ints, results: Floats) -> None:
-    correlated = len(system.carry) > 0
     longest = system.offsets[runs[-1] + 1] - system.offsets[runs[-1]]
-    rows, settings = np.empty((longest + 1, 4, LANES)), np.empty((1, 5, LANES))
+    rows, settings = np.empty((longest + 1, 3, LANES)), np.empty((1, 5, LANES))
     found = np.empty((5, 5, LANES))
     for first in range(0, len(runs), LANES):
         group = runs[first : first + LANES]
@@ -290,17 +223,15 @@ def _reduce_runs(system: StateSpace, log_lam: Floats, runs: Ints, results: Float
         by_slope, about_start = _uniform(CERTAIN, 0.0, 1.0), _uniform(DIFFUSE, 0.0, 0.0)
         total, mantissa, exponent = spread(0.0), spread(CERTAIN**-2), spread(0.0)
         for step in range(size):
-            transition = _transition(_load_row(rows, step), _load_row(rows, step + 1), setting, correlated)
-            silent = Transition(transition.gap, transition.weight, transition.carry, spread(0.0))
-            by_level, _, on_level = step_forward(
-                _with_weights(by_level, at_zero), silent, setting.process_variance, correlated
+            (gap, weight, target), q = _observation(rows, step, setting), setting.process_variance
+            by_level, on_level = update(
+                predict(_with_weights(by_level, at_zero), gap, q)[0], weight, 1.0, 0.0, spread(0.0)
             )
-            by_slope, _, on_slope = step_forward(
-                _with_weights(by_slope, at_zero), silent, setting.process_variance, correlated
+            by_slope, on_slope = update(
+                predict(_with_weights(by_slope, at_zero), gap, q)[0], weight, 1.0, 0.0, spread(0.0)
             )
-            at_zero, growth, innovation = step_forward(
-                at_zero, transition, setting.process_variance, correlated
-            )
+            at_zero, growth = predict(at_zero, gap, q)
+            at_zero, innovation = update(at_zero, weight, 1.0, 0.0, target)
             about_start, rest = update(
                 about_start, innovation.weight, on_level.size, on_slope.size, 0.0 - innovation.size
             )

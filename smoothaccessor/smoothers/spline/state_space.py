@@ -17,8 +17,6 @@ MIN_LAM = 1e-60
 """Stands for zero."""
 MAX_LOG_LAM = math.log(1e13)
 """Per observation. The curve is then straight to rounding, and more would only magnify that rounding."""
-INDEPENDENT = frozen(np.empty(0))
-"""The `carry` of independent noise."""
 UNIFORM = frozen(np.empty(0))
 """The `q` of a spline that is equally smooth everywhere."""
 MEDIAN_SAMPLE = 4096
@@ -34,8 +32,6 @@ class StateSpace(NamedTuple):
     x: Floats
     y: Floats
     w: Floats
-    carry: Floats
-    """The share of the previous row's noise that is still in each row, or `INDEPENDENT`."""
     origin: Ints
     start: Ints
     offsets: Ints
@@ -78,7 +74,7 @@ def state_space(batch: Batch, units: Units | None = None) -> StateSpace:
     """Make a run of each series."""
     starts = batch.offsets[:-1]
     units = units or measure(batch, batch.w)
-    return StateSpace(batch.x, batch.y, batch.w, INDEPENDENT, starts, starts, batch.offsets, units)
+    return StateSpace(batch.x, batch.y, batch.w, starts, starts, batch.offsets, units)
 
 
 def clip_log_lam(log_lam: Floats, units: Units) -> Floats:

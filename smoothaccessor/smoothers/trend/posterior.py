@@ -24,7 +24,7 @@ from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled
 from ..criteria import ROUNDING
 from ..lanes import LANES
-from ..spline.passes import likelihood
+from ..spline.likelihood import likelihood
 from ..spline.state_space import state_space
 from .bins import merge
 
@@ -120,8 +120,7 @@ class Grid(NamedTuple):
         lags = _half_steps(means.x, means.offsets, length / n_steps)
         for index, each in enumerate(phi.ravel()):
             w, carry, of_noise = _innovations(means.w, means.offsets, lags, each)
-            own = system._replace(w=frozen(w), carry=frozen(carry)) if each else system
-            cost[index], log_det[index] = likelihood(own, log_lam[index])
+            cost[index], log_det[index] = likelihood(system._replace(w=frozen(w)), log_lam[index], carry)
             log_det[index] += of_noise[:, None]
         cost += known_cost
         variance = np.maximum(cost / residual_df, floor * (1 - phi**2))
