@@ -132,7 +132,9 @@ def _are_numbers(axes: Sequence[Axis]) -> bool:
 def _by_position(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
     """Turn each dict of lengths by predictor into a tuple."""
     for name in smoother.lengths:
-        given, names = getattr(smoother, name), [axis.name for axis in axes]
+        if (given := getattr(smoother, name)) is None:
+            continue
+        names = [axis.name for axis in axes]
         if isinstance(given, Mapping) and (
             given.keys() & set(names) if len(axes) > 1 else given.keys() == set(names)
         ):

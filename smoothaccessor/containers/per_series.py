@@ -17,11 +17,12 @@ from .values import as_index, as_numbers
 
 def given_per_series(smoother: Smoother, axes: Sequence[Axis]) -> dict[str, Any]:
     """Return the settings that have a value for each series. A dict by predictor is not among them."""
-    given = {name: value for name in smoother.per_series if is_per_series(value := getattr(smoother, name))}
     return {
         name: value
-        for name, value in given.items()
-        if not (isinstance(value, Mapping) and value.keys() <= {axis.name for axis in axes})
+        for name in smoother.per_series
+        if (value := getattr(smoother, name)) is not None
+        and is_per_series(value)
+        and not (isinstance(value, Mapping) and value.keys() <= {axis.name for axis in axes})
     }
 
 

@@ -1,8 +1,6 @@
 """The warning that all of a call's query points lie outside the data."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..smoothers.base import Smoother
@@ -27,18 +25,18 @@ def note_outside(are_outside: bool) -> None:
         notes.append(are_outside)
 
 
-@contextmanager
-def warning_if_all_outside() -> Iterator[None]:
+class warning_if_all_outside:
     """Warn once if all that an eager call asks for lies outside the data. Its result would puzzle."""
-    notes: list[bool] = []
-    token = _were_outside.set(notes)
-    try:
-        yield
-    finally:
-        _were_outside.reset(token)
-    if notes and all(notes):
-        warnings.warn(
-            "Every point of at= lies outside the range of the data, so the result is all NaN. Pass "
-            "extrapolate=True to continue the curve, or extrapolate='nearest' to hold its last value.",
-            stacklevel=4,
-        )
+
+    def __enter__(self) -> None:
+        self.notes: list[bool] = []
+        self.token = _were_outside.set(self.notes)
+
+    def __exit__(self, fault: object, *details: object) -> None:
+        _were_outside.reset(self.token)
+        if fault is None and self.notes and all(self.notes):
+            warnings.warn(
+                "Every point of at= lies outside the range of the data, so the result is all NaN. Pass "
+                "extrapolate=True to continue the curve, or extrapolate='nearest' to hold its last value.",
+                stacklevel=3,
+            )

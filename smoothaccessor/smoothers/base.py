@@ -193,7 +193,8 @@ class Smoother(ABC):
             check_integer("robust", self.robust, 0, MAX_ROBUST_PASSES)
         if self.quantile is not None:
             check_number("quantile", self.quantile, above=0, below=1)
-        check_choice("family", self.family, get_args(FamilyName))
+        if self.family != "gaussian":
+            check_choice("family", self.family, get_args(FamilyName))
         if self.period is not None:
             for period in self.period.values() if isinstance(self.period, Mapping) else [self.period]:
                 check_length("period", period)
@@ -203,7 +204,8 @@ class Smoother(ABC):
             check_length("lag", self.lag)
             if not self.causal:
                 raise ValueError(f"lag={self.lag!r} is for causal fits. Add causal=True, or leave lag out.")
-        is_quantile = self.quantile is not None
+        if not (is_quantile := self.quantile is not None) and not self.causal:
+            return
         check_at_most_one(causal=self.causal, robust=bool(self.robust), quantile=is_quantile)
         check_at_most_one(causal=self.causal, family=self.family != "gaussian", quantile=is_quantile)
         check_at_most_one(causal=self.causal, period=self.period is not None)

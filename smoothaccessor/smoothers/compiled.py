@@ -33,12 +33,19 @@ def inlined(function: Function) -> Function:
     return _compile(function, fastmath={"contract"}, inline="always")
 
 
+def _subroutine(function: Function, fastmath: set[str]) -> Function:
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    return register_jitable(fastmath=fastmath, **options)(function)
+
+
 def subroutine(function: Function) -> Function:
-    """Like `compiled`, for what only compiled code calls. Having no entry from Python, it compiles sooner."""
-    return register_jitable(error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
+    """Like `compiled`, for what only compiled code calls. It may not allocate.
+
+    With no entry from Python and no counting of references, it compiles sooner.
+    """
+    return _subroutine(function, {"contract"})
 
 
 def subroutine_sum(function: Function) -> Function:
-    """Like `compiled_sum`, for what only compiled code calls."""
-    fastmath = {"contract", "reassoc", "nsz"}
-    return register_jitable(error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
+    """Like `subroutine`, with the freedom of `compiled_sum`."""
+    return _subroutine(function, {"contract", "reassoc", "nsz"})

@@ -70,9 +70,11 @@ class Tunable(Smoother):
 
     def select(self, batch: Batch) -> Selection:
         selection = self.select_among(self.candidates(batch))
+        if not self.has_default_basis:
+            return selection
         held = batch.settings.get(self.parameter)
         grows = np.ones(batch.n_series, bool) if held is None else _is_missing(held)
-        while self.has_default_basis and (grows := grows & _has_room_to_grow(selection.fit)).any():
+        while (grows := grows & _has_room_to_grow(selection.fit)).any():
             larger, kept = self.larger_basis(batch), selection.smoothness
             if not (grows := grows & np.isfinite([*larger.values()]).all(axis=0)).any():
                 break
@@ -87,7 +89,7 @@ class Tunable(Smoother):
         """Return each series' value of a setting, with NaN where it has none; None if no series has."""
         own: Any = getattr(self, name, None)
         held = batch.settings.get(name)
-        if not is_number(own):
+        if own is None or not is_number(own):
             return held
         return np.full(batch.n_series, own, float) if held is None else np.where(np.isnan(held), own, held)
 
@@ -97,7 +99,7 @@ class Tunable(Smoother):
         values = self.given(batch, self.parameter)
         levels = self.given_levels(batch)
         is_open = None if levels is None else _is_missing(levels)
-        if is_open is None or is_open.any():
+        if is_open is None or np.count_nonzero(is_open):
             chosen, status = self._choose(candidates, is_open)
             levels = (
                 chosen if levels is None or is_open is None else _replaced(levels, is_open, chosen[is_open])

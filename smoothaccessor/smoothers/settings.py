@@ -35,6 +35,8 @@ def is_per_series(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
+    if value is None or isinstance(value, str):  # The usual cases, for which the test of `Real` is slow.
+        return False
     return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
 
 

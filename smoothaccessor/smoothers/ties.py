@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .batch import Batch, Flags, Floats, Ints, frozen
-from .compiled import compiled, inlined
+from .compiled import compiled, subroutine
 from .units import observed_ends
 
 NEAR = 0.02
@@ -52,10 +52,12 @@ def without_repeats(batch: Batch) -> Batch:
     """
     if batch.x.ndim > 1:
         return _without_duplicates(batch)
-    are_repeated = _are_repeated(batch.x, batch.y, batch.w, batch.offsets)
-    if not np.count_nonzero(are_repeated):
+    widths = np.empty(batch.n_series)
+    if not _find_replicates(batch.x, batch.w, batch.offsets, widths):
         return batch
-    firsts = _first_replicates(batch.x, batch.w, batch.offsets, are_repeated)
+    if not _keep_repeats(batch.x, batch.y, batch.w, batch.offsets, widths):
+        return batch
+    firsts = _first_replicates(batch.x, batch.w, batch.offsets, widths)
     y, w = merge_rows(batch.y, batch.w, firsts, len(firsts))
     return replace(batch, y=y, w=w)
 
@@ -90,13 +92,20 @@ def _merge_rows(y: Floats, w: Floats, groups: Ints, n_groups: int) -> tuple[Floa
     return means, totals
 
 
-@inlined
-def _replicate_width(x: Floats, w: Floats, start: int, stop: int) -> float:
-    first, last = observed_ends(w, start, stop)
-    return NEAR * (x[last] - x[first]) / (last - first) if first < last else 0.0
-
-
 @compiled
+def _find_replicates(x: Floats, w: Floats, offsets: Ints, widths: Floats) -> bool:
+    """Write the width of each series' sets of replicates, or -1 if it has none. Say whether any has some."""
+    has_any = False
+    for series in range(len(widths)):
+        first, last = observed_ends(w, offsets[series], offsets[series + 1])
+        width, n_near = NEAR * (x[last] - x[first]) / (last - first) if first < last else 0.0, 0
+        for row in range(np.uint64(offsets[series] + 1), np.uint64(offsets[series + 1])):
+            n_near += x[row] - x[row - np.uint64(1)] <= width
+        widths[series], has_any = width if n_near else -1.0, has_any or n_near > 0
+    return has_any
+
+
+@subroutine
 def _scatter(
     x: Floats, y: Floats, w: Floats, width: float, are_repeats: bool
 ) -> tuple[float, int, float, int]:
@@ -129,28 +138,26 @@ def _scatter(
 
 
 @compiled
-def _are_repeated(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Flags:
-    are_repeated = np.zeros(len(offsets) - 1, np.bool_)
-    for series in range(len(are_repeated)):
-        start, stop = offsets[series], offsets[series + 1]
-        width, n_near = _replicate_width(x, w, start, stop), 0
-        for row in range(np.uint64(start + 1), np.uint64(stop)):
-            n_near += x[row] - x[row - np.uint64(1)] <= width
-        if n_near:
-            within, n_within, between, n_between = _scatter(
-                x[start:stop], y[start:stop], w[start:stop], width, True
-            )
-            is_quiet = within * n_between < REPEATED * between * n_within
-            are_repeated[series] = is_quiet and n_between + 2 >= MIN_POSITIONS
-    return are_repeated
+def _keep_repeats(x: Floats, y: Floats, w: Floats, offsets: Ints, widths: Floats) -> bool:
+    """Set the width to -1 where replicates have noise of their own, and say whether any series is left."""
+    has_any = False
+    for series in range(len(widths)):
+        if widths[series] >= 0:
+            own = slice(offsets[series], offsets[series + 1])
+            within, n_within, between, n_between = _scatter(x[own], y[own], w[own], widths[series], True)
+            if within * n_between < REPEATED * between * n_within and n_between + 2 >= MIN_POSITIONS:
+                has_any = True
+            else:
+                widths[series] = -1.0
+    return has_any
 
 
 @compiled
-def _first_replicates(x: Floats, w: Floats, offsets: Ints, are_repeated: Flags) -> Ints:
+def _first_replicates(x: Floats, w: Floats, offsets: Ints, widths: Floats) -> Ints:
     firsts = np.empty(len(x), np.int64)
-    for series in range(len(are_repeated)):
+    for series in range(len(widths)):
         start, stop = offsets[series], offsets[series + 1]
-        width, first = _replicate_width(x, w, start, stop) if are_repeated[series] else -1.0, start
+        width, first = widths[series], start
         for row in range(start, stop):
             first = row if w[first] == 0 or x[row] - x[first] > width else first
             firsts[row] = first

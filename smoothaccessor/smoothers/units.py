@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .batch import Batch, Floats, Ints, frozen
-from .compiled import compiled_sum, inlined
+from .compiled import compiled_sum, subroutine
 
 
 class Units(NamedTuple):
@@ -41,7 +41,7 @@ def standardised(batch: Batch, units: Units) -> Batch:
     return replace(batch, y=y, w=w, given_w=w)
 
 
-@inlined
+@subroutine
 def observed_ends(w: Floats, start: int, stop: int) -> tuple[int, int]:
     """Return the first and last of these rows that have weight. If none has, the first exceeds the last."""
     first, last = start, stop - 1

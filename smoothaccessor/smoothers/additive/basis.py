@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batch import Floats, Ints
-from ..compiled import compiled_sum, subroutine
+from ..compiled import compiled, compiled_sum
 from ..lanes import LANES, formula
 from .matrices import blocks_for, in_place
 
@@ -67,7 +67,7 @@ class Tile(NamedTuple):
     """One row's harmonics, and their two derivatives."""
 
 
-@subroutine
+@compiled
 def new_tile(basis: Basis, runs: int) -> Tile:
     return Tile(
         np.zeros((runs, TILE + 1), np.uint64),

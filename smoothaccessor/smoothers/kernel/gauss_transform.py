@@ -41,7 +41,8 @@ _FEWEST_QUERIES = 6
 # On a cell this many bandwidths wide, so many nodes interpolate the kernel times t^6 to 1e-13.
 _CELL_WIDTH, _NODES = 1.5, 20
 _CELL_ROWS = (64, 1 << 14)
-_WORTH_COMPRESSING = 1024
+_WORTH_COMPRESSING = 512
+"""Rows in a series. In a shorter one, few groups of queries would share a cell."""
 
 
 class Sources(NamedTuple):
@@ -53,8 +54,9 @@ class Sources(NamedTuple):
 
 def compress(rows: Rows, bandwidths: Floats) -> Sources:
     """Replace each cell that is crowded with rows by its proxies."""
+    longest = (rows.offsets[1:] - rows.offsets[:-1]).max()
     cells = np.empty((2, len(rows.x) // _CELL_ROWS[0]), np.int64)
-    count = _find_cells(rows, frozen(bandwidths), cells) if len(rows.x) >= _WORTH_COMPRESSING else 0
+    count = _find_cells(rows, frozen(bandwidths), cells) if longest >= _WORTH_COMPRESSING else 0
     if not count:
         return Sources(rows, frozen(np.zeros(len(bandwidths))))
     starts, stops = cells[:, :count]

@@ -244,5 +244,9 @@ class Kernel(Tunable):
         is_gap = gaps > 1e-12
         # The geometric mean, since one huge gap would rule the plain one.
         typical = batch.total(np.log(np.where(is_gap, gaps, 1))) / np.maximum(batch.total(is_gap), 1)
-        narrowest = 0.15 if self._code == GAUSSIAN else 1.01
+        narrowest: Floats | float = 0.15 if self._code == GAUSSIAN else 1.01
+        if self._code == GAUSSIAN and self.rule == "aicc" and self.degree < 2:
+            # Without ties a narrower kernel leaves AICc under a tenth of the rows as residual df, which it
+            # never prefers. Those fits are ill conditioned, and so the slowest.
+            narrowest = np.where(batch.total(is_gap) + 1 < batch.sizes, narrowest, 0.4)
         return np.log(narrowest * extent) + typical, np.log(10 * extent)

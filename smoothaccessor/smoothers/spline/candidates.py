@@ -13,7 +13,6 @@ from ..batch import Batch, Floats
 from ..compiled import compiled, compiled_sum
 from ..criteria import Candidates
 from ..density import log_density
-from ..records import cached_property
 from . import scan
 from .fit import SplineFit, log_lam_at_cutoff
 from .likelihood import likelihood
@@ -35,6 +34,8 @@ class SplineCandidates(Candidates):
         self.system = state_space(batch) if period is None else periodic_state_space(batch, period)
         self.units = self.system.units
         self.log_unit = self.units.log_lam()
+        # Robust passes may leave a series one distinct x, and so an infinite unit.
+        self._finite_unit = np.minimum(self.log_unit, 3000)
 
     def limits(self) -> tuple[Floats, Floats]:
         return _limits(self.system.finest_lam(), self.units.n, self._finite_unit)
@@ -62,11 +63,6 @@ class SplineCandidates(Candidates):
             return [_left_out_squares(system, *self._posterior(system, log_lam).values_and_variances())]
 
         return self._of_copies(squares, levels - self._finite_unit[:, None])[0]
-
-    @cached_property
-    def _finite_unit(self) -> Floats:
-        """Robust passes may leave a series one distinct x, and so an infinite unit."""
-        return np.minimum(self.log_unit, 3000)
 
     def _posterior(self, system: StateSpace, log_lam: Floats) -> Posterior:
         return (Posterior if self.period is None else PeriodicPosterior)(system, log_lam)

@@ -114,7 +114,9 @@ def _update(state: State, noise: float, target: float) -> tuple[State, Lanes, La
 
 
 @formula
-def _update_slope(state: State, noise: Lanes, lever: Lanes, target: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _update_slope(
+    state: State, noise: Lanes, lever: Lanes, target: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Observe `lever g`. Return the slope and its variance, then the innovation's square and variance."""
     covariance, innovation = state.slope_variance * lever, target - lever * state.slope
     variance = noise + covariance * lever

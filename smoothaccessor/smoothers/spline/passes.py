@@ -23,6 +23,7 @@ TASK_ROWS = 1 << 18
 """About how many rows one task of a thread filters."""
 OPEN_ENDS = np.empty((0, 2, 5))
 """The `ends` of runs that have nothing beyond them."""
+STEPS_IN_CACHE = 48
 LOG_2 = math.log(2)
 X, Y, W, Q = range(4)
 """The fields of a row in lanes."""
@@ -128,24 +129,23 @@ def _fill_lanes(system: StateSpace, log_lam: Floats, runs: Ints, rows: Floats, s
     A shorter run repeats its last row without weight, which changes nothing.
     """
     x, y, w, units = system.x, system.y, system.w, system.units
-    starts, lasts = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
-    size = 0
     for lane in range(LANES):
         run = runs[min(lane, len(runs) - 1)]
-        size = system.offsets[run + 1] - system.offsets[run]
-        starts[lane], lasts[lane] = system.start[run], system.start[run] + size - 1
         rows[0, X, lane] = x[max(system.start[run] - 1, system.origin[run])]
         settings[0, 0, lane], settings[0, 1, lane] = 1 / units.x[run], 1 / units.w[run]
         settings[0, 2, lane], settings[0, 3, lane] = 1 / units.y[run], units.centre[run]
         settings[0, 4, lane] = math.exp(-log_lam[run])
-    for step in range(size):
+    size = system.offsets[runs[-1] + 1] - system.offsets[runs[-1]]
+    for first in range(0, size, STEPS_IN_CACHE):
         for lane in range(LANES):
-            wanted = starts[lane] + np.uint64(step)
-            index = min(wanted, lasts[lane])
-            rows[step + 1, X, lane], rows[step + 1, Y, lane] = x[index], y[index]
-            rows[step + 1, W, lane] = w[index] if index == wanted else 0.0
-            if len(system.q):
-                rows[step + 1, Q, lane] = system.q[index]
+            run = runs[min(lane, len(runs) - 1)]
+            start, length = system.start[run], system.offsets[run + 1] - system.offsets[run]
+            for step in range(first, min(first + STEPS_IN_CACHE, size)):
+                index, place = np.uint64(start + min(step, length - 1)), np.uint64(step + 1)
+                rows[place, X, lane], rows[place, Y, lane] = x[index], y[index]
+                rows[place, W, lane] = w[index] if step < length else 0.0
+                if len(system.q):
+                    rows[place, Q, lane] = system.q[index]
     return size
 
 

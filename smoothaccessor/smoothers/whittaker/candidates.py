@@ -16,7 +16,7 @@ from ..threads import parallel_map
 from .fit import WhittakerFit, log_density_per_step
 from .grid import Grid
 from .nodes import gather
-from .passes import MAX_LAM, MIN_LAM, likelihood_terms, residual_terms
+from .passes import MAX_LAM, MIN_LAM, likelihood_terms, residual_terms, workspace
 
 _NODES_WORTH_THREADS = 1 << 17
 
@@ -75,7 +75,13 @@ class WhittakerCandidates(Candidates):
 
         def block(first: int) -> Floats:
             lanes = lams.take(np.arange(first, first + LANES), axis=1, mode="clip")
-            return terms(tuple(range(self.n_unpenalised)), self.nodes, lanes[:, None], *rows)
+            return terms(
+                tuple(range(self.n_unpenalised)),
+                self.nodes,
+                lanes[:, None],
+                *rows,
+                *workspace(self.n_unpenalised, self.nodes.offsets),
+            )
 
         firsts = range(0, count, LANES)
         blocks = (

@@ -17,7 +17,7 @@ tuple `state`, which is known when compiling, so that the small loops unroll.
 import numpy as np
 
 from ..batch import Floats
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from ..givens import DIFFUSE, rotate
 from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
 
@@ -33,14 +33,12 @@ COVARIANCES = W
 FIELDS = 7
 
 
-@compiled
 def new_checkpoints(order: int, count: int) -> Floats:
     """Make room for checkpoints, of which the first knows nothing."""
     checkpoints = np.zeros((count, order + 1, order + 2, LANES))
     for row in range(order):
-        store(checkpoints[0], row, row, spread(1.0))
-        store(checkpoints[0], row, order + 1, spread(DIFFUSE))
-    store(checkpoints[0], order, MANTISSA, spread(1.0))
+        checkpoints[0, row, row], checkpoints[0, row, order + 1] = 1.0, DIFFUSE
+    checkpoints[0, order, MANTISSA] = 1.0
     return checkpoints
 
 
@@ -113,21 +111,20 @@ def _observe(rows: Floats, order: int, y: Lanes, w: Lanes) -> Lanes:
     return w * load(rows, scratch, target) * load(rows, scratch, target)
 
 
-@compiled
-def solve_last_state(rows: Floats) -> tuple[Floats, Floats]:
-    """Return the mean, and the covariance U^-1 diag(1 / weight) U^-T as U^-1 above that diagonal."""
+@subroutine
+def solve_last_state(rows: Floats, mean: Floats, factor: Floats) -> None:
+    """Write the mean, and the covariance U^-1 diag(1 / weight) U^-T as U^-1 above that diagonal."""
     order = len(rows) - 1
-    mean, factor = np.zeros((order, 1, LANES)), np.zeros((order + 1, order, LANES))
     for row in range(order - 1, -1, -1):
         store(mean, row, 0, load(rows, row, order))
-        store(factor, row, row, spread(1.0))
+        for column in range(order):
+            store(factor, row, column, spread(1.0 if column == row else 0.0))
         store(factor, order, row, 1 / load(rows, row, order + 1))
         for later in range(row + 1, order):
             entry = load(rows, row, later)
             store(mean, row, 0, load(mean, row, 0) - entry * load(mean, later, 0))
             for column in range(order):
                 store(factor, row, column, load(factor, row, column) - entry * load(factor, later, column))
-    return mean, factor
 
 
 @compiled

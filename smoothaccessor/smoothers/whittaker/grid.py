@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from ..repeats import repeats
 from ..ties import MIN_POSITIONS
 
@@ -51,8 +51,11 @@ class Grid:
 
 def lay_grid(rows: Points, given_step: float | None) -> Grid:
     """Find the grid of each series, or refuse x that has none."""
-    step, sizes, layouts = _choose_steps(
-        rows.x, rows.offsets, repeats(rows.offsets, rows.x), given_step or 0.0
+    step, sizes, layouts = np.empty(rows.n_series), np.empty(rows.n_series), np.zeros(rows.n_series, np.int64)
+    if given_step is None and _are_even(rows.x, rows.offsets, step):
+        return Grid(Points(rows.x, rows.offsets), step, None, layouts > 0)
+    _choose_steps(
+        rows.x, rows.offsets, repeats(rows.offsets, rows.x), given_step or 0.0, step, sizes, layouts
     )
     forced = (layouts == SNAPPED) & (given_step is None)
     if not layouts.any():
@@ -75,21 +78,31 @@ def lay_grid(rows: Points, given_step: float | None) -> Grid:
 
 
 @compiled
-def _choose_steps(
-    x: Floats, offsets: Ints, is_repeat: Flags, given_step: float
-) -> tuple[Floats, Floats, Ints]:
-    """Return each series' step, number of nodes and layout."""
-    n_series = len(offsets) - 1
-    steps, sizes, layouts = np.empty(n_series), np.empty(n_series), np.empty(n_series, np.int64)
-    step, size, layout = 0.0, 0.0, 0
-    for series in range(n_series):
-        if not is_repeat[series]:
-            step, size, layout = _choose_step(x[offsets[series] : offsets[series + 1]], given_step)
-        steps[series], sizes[series], layouts[series] = step, size, layout
-    return steps, sizes, layouts
+def _are_even(x: Floats, offsets: Ints, steps: Floats) -> bool:
+    """Say whether each series has equal gaps, and write them. This usual case needs no search."""
+    for series in range(len(steps)):
+        first, last, n_uneven = offsets[series], offsets[series + 1] - 1, 0
+        steps[series] = step = (x[last] - x[first]) / (last - first)
+        for row in range(np.uint64(first), np.uint64(last)):
+            n_uneven += not abs(x[row + np.uint64(1)] - x[row] - step) < 1e-6 * step
+        if n_uneven or not step > 1e-15 * (abs(x[first]) + abs(x[last])):
+            return False
+    return True
 
 
 @compiled
+def _choose_steps(
+    x: Floats, offsets: Ints, is_repeat: Flags, given_step: float, steps: Floats, sizes: Floats, layouts: Ints
+) -> None:
+    """Write each series' step, number of nodes and layout."""
+    step, size, layout = 0.0, 0.0, 0
+    for series in range(len(steps)):
+        if not is_repeat[series]:
+            step, size, layout = _choose_step(x[offsets[series] : offsets[series + 1]], given_step)
+        steps[series], sizes[series], layouts[series] = step, size, layout
+
+
+@subroutine
 def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
     extent = x[-1] - x[0]
     rounding = min(1e-15 * max(abs(x[0]), abs(x[-1])), 0.5 * extent / len(x))
@@ -114,7 +127,7 @@ def _choose_step(x: Floats, given_step: float) -> tuple[float, float, int]:
     return step, np.floor(extent / step + HALF) + 1, SNAPPED if given_step or may_force else OFF_GRID
 
 
-@compiled
+@subroutine
 def _describe_gaps(x: Floats, rounding: float) -> tuple[int, float, float]:
     """Return the number of gaps, their lower median and the widest. Bisection needs no copy of them."""
     n_gaps, low, widest = 0, math.inf, 0.0
@@ -135,7 +148,7 @@ def _describe_gaps(x: Floats, rounding: float) -> tuple[int, float, float]:
     return n_gaps, low, widest
 
 
-@compiled
+@subroutine
 def _common_divisor(x: Floats, rounding: float) -> float:
     """Return the longest step of which every gap is a whole multiple, by Euclid's algorithm."""
     step, tolerance = x[-1] - x[0], max(1e-7 * (x[-1] - x[0]), rounding)
@@ -146,7 +159,7 @@ def _common_divisor(x: Floats, rounding: float) -> float:
     return step
 
 
-@compiled
+@subroutine
 def _refine_step(x: Floats, step: float, median: float, widest: float, rounding: float) -> float:
     """Average the step over ever longer gaps. In steps of 31 days, a gap of five years would lose a month."""
     longest = 1.57 * median
@@ -160,7 +173,7 @@ def _refine_step(x: Floats, step: float, median: float, widest: float, rounding:
         longest *= 3
 
 
-@compiled
+@subroutine
 def _count_steps(
     x: Floats, step: float, longest: float, rounding: float
 ) -> tuple[float, float, int, float, float]:

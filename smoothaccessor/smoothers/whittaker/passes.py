@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..batch import Floats, Ints
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from ..lanes import LANES, formula, load, spread, store
 from .filter import (
     COVARIANCES,
@@ -51,23 +51,28 @@ def smooth(nodes: Nodes, order: int, lam: Floats, n_covariances: int = 0) -> tup
         queues = {int(each): queue[orders[queue] == each] for each in np.unique(orders)}
     for own_order, members in queues.items():
         wanted = covariances[: 3 if own_order == 1 else None] if n_covariances else None
-        _smooth_series(tuple(range(own_order)), nodes, lam, members, values, wanted)
+        _smooth_series(
+            tuple(range(own_order)), nodes, lam, members, values, wanted, *workspace(own_order, nodes.offsets)
+        )
     return values, covariances
 
 
 @compiled
 def _smooth_series(
-    state: State, nodes: Nodes, lams: Floats, queue: Ints, values: Floats, covariances: Floats | None
-) -> None:
+    state: State, nodes: Nodes, lams: Floats, queue: Ints, values: Floats, covariances: Floats | None,
+    whole_tape: Floats, checkpoints: Floats,
+) -> None:  # fmt: skip
     """Write the values of the series in `queue`, shortest first, and a covariance for each row given."""
     offsets, order = nodes.offsets, len(state)
-    whole_tape, checkpoints = _workspace(order, offsets)
-    mean, factor = solve_last_state(checkpoints[0])
-    lane_lams = np.ones((1, 1, LANES))
+    mean, factor, lane_lams = (
+        np.empty((order, 1, LANES)),
+        np.empty((order + 1, order, LANES)),
+        np.empty((1, 1, LANES)),
+    )
     for start in range(0, len(queue), LANES):
         members = queue[start : start + LANES]
-        for lane in range(len(members)):
-            lane_lams[0, 0, lane] = lams[members[lane]]
+        for lane in range(LANES):
+            lane_lams[0, 0, lane] = lams[members[lane]] if lane < len(members) else 1.0
         length = offsets[members[-1] + 1] - offsets[members[-1]]
         for visit in range(2 * _count_segments(length) - 1):
             segment, to_end, returning = _visit(visit, length)
@@ -77,7 +82,7 @@ def _smooth_series(
             if not returning:
                 continue
             if to_end == len(tape):
-                mean, factor = solve_last_state(checkpoints[segment + 1])
+                solve_last_state(checkpoints[segment + 1], mean, factor)
             recover_means(state, tape, mean)
             _unload(nodes, members, to_end, tape, Y, values)
             if covariances is not None:
@@ -87,11 +92,12 @@ def _smooth_series(
 
 
 @compiled
-def likelihood_terms(state: State, nodes: Nodes, lams: Floats) -> Floats:
+def likelihood_terms(
+    state: State, nodes: Nodes, lams: Floats, whole_tape: Floats, checkpoints: Floats
+) -> Floats:
     """Return the penalised RSS and log(det(W + lam D'D) / lam^rank), for a lane of lams for each series."""
     offsets, order = nodes.offsets, len(state)
     terms = np.empty((2, len(lams), LANES))
-    whole_tape, checkpoints = _workspace(order, offsets)
     for series in range(len(lams)):
         length = offsets[series + 1] - offsets[series]
         for segment in range(_count_segments(length)):
@@ -112,13 +118,13 @@ def likelihood_terms(state: State, nodes: Nodes, lams: Floats) -> Floats:
 
 @compiled
 def residual_terms(
-    state: State, nodes: Nodes, lams: Floats, y: Floats, w: Floats, node_of_row: Ints
-) -> Floats:
+    state: State, nodes: Nodes, lams: Floats, y: Floats, w: Floats, node_of_row: Ints, whole_tape: Floats,
+    checkpoints: Floats,
+) -> Floats:  # fmt: skip
     """Return the df, the RSS and the RSS of leaving out each row, for a lane of lams for each series."""
     offsets = nodes.offsets
     terms = np.zeros((3, len(lams), LANES))
-    whole_tape, checkpoints = _workspace(len(state), offsets)
-    mean, factor = solve_last_state(checkpoints[0])
+    mean, factor = np.empty((len(state), 1, LANES)), np.empty((len(state) + 1, len(state), LANES))
     row = len(y) - 1
     for series in range(len(lams) - 1, -1, -1):
         length, centre = offsets[series + 1] - offsets[series], nodes.units.centre[series]
@@ -133,7 +139,7 @@ def residual_terms(
             if not returning:
                 continue
             if to_end == len(tape):
-                mean, factor = solve_last_state(checkpoints[segment + 1])
+                solve_last_state(checkpoints[segment + 1], mean, factor)
             recover_means(state, tape, mean)
             recover_covariances(state, tape, factor)
             while row >= 0 and node_of_row[row] >= first_node:
@@ -153,15 +159,13 @@ def _add_residual(tape: Floats, node: int, target: float, weight: float, terms: 
     store(terms, 2, series, load(terms, 2, series) + square / ((1 - leverage) * (1 - leverage)))
 
 
-@compiled
-def _workspace(order: int, offsets: Ints) -> tuple[Floats, Floats]:
-    longest = 0
-    for series in range(len(offsets) - 1):
-        longest = max(longest, offsets[series + 1] - offsets[series])
+def workspace(order: int, offsets: Ints) -> tuple[Floats, Floats]:
+    """Return a tape, and checkpoints enough for the longest series."""
+    longest = int((offsets[1:] - offsets[:-1]).max())
     # Lanes that start on a cache line load and store faster.
     size = min(longest, SEGMENT) * FIELDS * LANES
     memory = np.empty(size + 8)
-    skipped = -np.int64(memory.ctypes.data) % 64 // 8
+    skipped = -memory.ctypes.data % 64 // 8
     tape = memory[skipped : skipped + size].reshape((-1, FIELDS, LANES))
     return tape, new_checkpoints(order, _count_segments(longest) + 1)
 
@@ -185,7 +189,7 @@ def _padding(offsets: Ints, series: int, to_end: int) -> int:
     return max(to_end - (offsets[series + 1] - offsets[series]), 0)
 
 
-@compiled
+@subroutine
 def _load_series(nodes: Nodes, members: Ints, to_end: int, tape: Floats) -> None:
     padded = len(tape) if len(members) < LANES else _padding(nodes.offsets, members[0], to_end)
     for node in range(min(padded, len(tape))):
@@ -206,7 +210,7 @@ def _load_series(nodes: Nodes, members: Ints, to_end: int, tape: Floats) -> None
             records[node, W, lane] = w[node] * per_weight
 
 
-@compiled
+@subroutine
 def _load_copies(nodes: Nodes, series: int, first: int, tape: Floats) -> None:
     y, w, centre = nodes.y[first:], nodes.w[first:], nodes.units.centre[series]
     per_spread, per_weight = 1 / nodes.units.y[series], 1 / nodes.units.w[series]
@@ -215,7 +219,7 @@ def _load_copies(nodes: Nodes, series: int, first: int, tape: Floats) -> None:
         store(tape, node, W, spread(w[node] * per_weight))
 
 
-@compiled
+@subroutine
 def _unload(nodes: Nodes, members: Ints, to_end: int, tape: Floats, field: int, per_node: Floats) -> None:
     """Copy the values or a covariance off the tape, in the series' own units."""
     for lane, series in enumerate(members):
