@@ -43,7 +43,7 @@ def forward_pass(
     memory = blank_memory(grid, rules.max_terms if rules.degree > 1 else 1)
     terms = _blank_terms(n_series, rules.max_terms, len(levels.keys))
     proposals = _blank_proposals(n_series, n_predictors, len(levels.keys))
-    supports = _intercept_supports(root_w, offsets, rules.max_terms, varies=grid.n_bins > 0)
+    supports = _intercept_supports(root_w, offsets, rules, varies=grid.n_bins > 0)
     span = _empty_span(y * root_w, n_series, rules.max_terms)
 
     searches = [
@@ -80,13 +80,14 @@ def _blank_proposals(n_series: int, n_predictors: int, n_levels: int) -> Proposa
     return Proposals(gain, parent, shape, knot, slope, np.zeros(n_levels, np.bool_))
 
 
-def _intercept_supports(root_w: Floats, offsets: Ints, max_terms: int, varies: Flags) -> Supports:
-    n_series, n_predictors = varies.shape
+def _intercept_supports(root_w: Floats, offsets: Ints, rules: Rules, varies: Flags) -> Supports:
+    (n_series, n_predictors), max_terms = varies.shape, rules.max_terms
+    n_places = max_terms if rules.degree > 1 else 3
     supports = Supports(
         offsets=offsets,
         sizes=np.zeros((n_series, max_terms), np.int64),
-        rows=np.empty((max_terms, len(root_w)), np.uint32),
-        values=np.empty((max_terms, len(root_w))),
+        rows=np.empty((n_places, len(root_w)), np.uint32),
+        values=np.empty((n_places, len(root_w))),
         takes=np.zeros((n_series, max_terms, n_predictors), np.bool_),
         n_terms=np.ones(n_series, np.int64),
     )

@@ -3,8 +3,8 @@
 import math
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, compiled_sum
-from .state import EXACT, LINEAR, SUBSET, TIE, Proposals, Span, Supports, Terms
+from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
+from .state import EXACT, HINGE, LINEAR, SUBSET, TIE, Proposals, Span, Supports, Terms
 
 STOPS = (
     "",
@@ -47,7 +47,7 @@ def add_terms(
         while ancestor:
             n_factors, ancestor = n_factors + 1, terms.parent[series, ancestor]
         first = supports.n_terms[series]
-        supports.n_terms[series] = min(first + (1 if shape == LINEAR else 2), len(supports.rows))
+        supports.n_terms[series] = min(first + (1 if shape == LINEAR else 2), supports.takes.shape[1])
         for term in range(first, supports.n_terms[series]):
             at, mirrored = (series, term), term > first
             terms.parent[at], terms.predictor[at], terms.shape[at] = parent, predictor, shape
@@ -61,7 +61,23 @@ def add_terms(
             _find_support(x[predictor], terms, supports, series, term)
 
 
-@compiled
+@subroutine
+def _place(supports: Supports, term: int) -> int:
+    """Return where a term's support is kept. Terms that cannot be parents take turns in two places."""
+    return term if term < len(supports.rows) else 2 - term % 2
+
+
+@subroutine
+def _has_line(terms: Terms, series: int, term: int, n_terms: int) -> bool:
+    """Say whether the first terms span the line of a hinge. Its mirror image then adds nothing."""
+    parent, predictor = terms.parent[series], terms.predictor[series]
+    for earlier in range(1, n_terms if terms.shape[series, term] == HINGE else 0):
+        if parent[earlier] == parent[term] and predictor[earlier] == predictor[term]:
+            return True
+    return False
+
+
+@subroutine
 def _find_support(x: Floats, terms: Terms, supports: Supports, series: int, term: int) -> None:
     parent, start, size = terms.parent[series, term], supports.offsets[series], 0
     is_subset, knot, slope = (
@@ -70,7 +86,8 @@ def _find_support(x: Floats, terms: Terms, supports: Supports, series: int, term
         terms.slope[series, term],
     )
     parent_rows, parent_values = supports.rows[parent, start:], supports.values[parent, start:]
-    rows, values = supports.rows[term, start:], supports.values[term, start:]
+    place = _place(supports, term)
+    rows, values = supports.rows[place, start:], supports.values[place, start:]
     for index in range(supports.sizes[series, parent]):
         row = parent_rows[index]
         multiplier = 1.0 * terms.members[term, int(x[row])] if is_subset else (x[row] - knot) * slope
@@ -86,12 +103,14 @@ def add_columns(terms: Terms, supports: Supports, span: Span, n_taken: Ints) -> 
         start, stop = supports.offsets[series], supports.offsets[series + 1]
         residual = span.residual[start:stop]
         for term in range(n_taken[series], supports.n_terms[series]):
-            column = span.n_columns[series]
+            if term > n_taken[series] and _has_line(terms, series, term, n_taken[series]):
+                continue
+            column, place = span.n_columns[series], _place(supports, term)
             new, shares = span.columns[column, start:stop], span.triangle[series, column]
             for row in range(len(new)):
                 new[row] = 0.0
             for index in range(start, start + supports.sizes[series, term]):
-                span.columns[column, supports.rows[term, index]] = supports.values[term, index]
+                span.columns[column, supports.rows[place, index]] = supports.values[place, index]
             for earlier in range(column):
                 shares[earlier] = 0.0
 
@@ -119,7 +138,7 @@ def add_columns(terms: Terms, supports: Supports, span: Span, n_taken: Ints) -> 
             terms.of_column[series, column], span.n_columns[series] = term, column + 1
 
 
-@compiled_sum
+@subroutine_sum
 def _dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for row in range(len(first)):
@@ -136,7 +155,7 @@ def stop_finished(supports: Supports, span: Span, penalty: float, threshold: flo
         if stopped[series] == GROWING:
             if span.rss[series, n_columns - 1] <= max(threshold, EXACT) * span.rss[series, 0]:
                 stopped[series] = FITS
-            elif supports.n_terms[series] == len(supports.rows):
+            elif supports.n_terms[series] == supports.takes.shape[1]:
                 stopped[series] = FULL
             elif n_columns + penalty * (n_columns - 1) / 2 >= n_rows:
                 stopped[series] = FEW_ROWS

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Flags, Floats, Ints
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from .candidates import Grid
 from .state import HINGE, LINEAR, RIDGE, TIE, Indices, Proposals, Span, Supports
 
@@ -113,7 +113,7 @@ def _start_products(
         _bar_knots(sums, size, spacing, endspan if bends[predictor] else size, own[WITH_SELF, first:])
 
 
-@compiled
+@subroutine
 def _bar_knots(sums: Floats, n_rows: int, minspan: int, endspan: int, with_self: Floats) -> None:
     """Rule out the knots that have too few of the parent's rows before or after them."""
     below, due = 0.0, float(endspan)
@@ -126,7 +126,7 @@ def _bar_knots(sums: Floats, n_rows: int, minspan: int, endspan: int, with_self:
             with_self[edge] = math.inf
 
 
-@compiled
+@subroutine
 def _sum_moments(
     rows: Indices, values: Floats, y: Floats, bins: Indices, excess: Floats, sums: Floats
 ) -> None:
@@ -142,7 +142,7 @@ def _sum_moments(
         sums[at, ON_EDGE] += distance == 0
 
 
-@compiled
+@subroutine
 def _pivot(sums: Floats, widths: Floats) -> int:
     """Find the last edge that is not above the mean of x, where rows weigh as the parent squared."""
     mass = moment = position = 0.0
@@ -177,7 +177,7 @@ def _start_lengths(sums: Floats, widths: Floats, pivot: int, with_self: Floats, 
     with_self[0] = with_line[0] * (1 + RIDGE)
 
 
-@compiled
+@subroutine
 def _hinge_products(sums: Floats, source: int, widths: Floats, pivot: int, products: Floats) -> None:
     """Multiply a vector v by each candidate. From `source` on, a bin has its sums of v b and v b excess."""
     right = mass = 0.0
@@ -262,7 +262,7 @@ def _choose(
         line_gain, knot_gain, n_columns = with_y[0] * line_slope, gains[n_bins], span.n_columns[series]
         n_rows = supports.offsets[series + 1] - supports.offsets[series]
         noise = (span.rss[series, n_columns - 1] - line_gain - knot_gain) / max(n_rows - n_columns - 2, 1)
-        has_room = supports.n_terms[series] + 2 <= len(supports.rows)
+        has_room = supports.n_terms[series] + 2 <= supports.takes.shape[1]
         if not has_room or knot_gain <= max(MIN_KNOT_GAIN * noise, 100 * RIDGE * line_gain):
             knot_gain = 0.0
         if line_gain + knot_gain > proposals.gain[series, predictor] * TIE:

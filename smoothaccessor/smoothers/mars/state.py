@@ -38,7 +38,10 @@ class Terms(NamedTuple):
 
 
 class Supports(NamedTuple):
-    """Where each term is not zero. `rows` and `values` are by term, each series from its offset on."""
+    """Where each term is not zero. `rows` and `values` are by term, each series from its offset on.
+
+    At degree 1 they hold only the intercept and the two latest terms.
+    """
 
     offsets: Ints
     sizes: Ints
