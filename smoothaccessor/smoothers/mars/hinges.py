@@ -24,7 +24,7 @@ from .state import HINGE, LINEAR, RIDGE, TIE, Indices, Proposals, Span, Supports
 
 MEMORY_BYTES = 1 << 30
 """The products of parents that do not fit in this are worked out afresh at each step."""
-INTERACTION_MARGIN = 2
+INTERACTION_MARGIN = 3
 """Interactions keep this many endspans from the ends, since their corners hold few rows."""
 MIN_KNOT_GAIN = 6
 """A knot must gain this many residual variances over the line. The best of many gains a few by chance."""

@@ -44,7 +44,7 @@ class Mars(Smoother):
         The fewest rows from one candidate knot to the next. The default is Friedman's rule.
     endspan : int, optional
         The fewest rows between a knot and either end of the data. The default is Friedman's rule.
-        Interactions keep twice as far away.
+        Interactions keep three times as far away.
     prune : bool, default True
         False keeps every term of the forward pass.
     linear : name or list of names, optional
