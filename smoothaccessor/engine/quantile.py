@@ -21,7 +21,8 @@ import numpy as np
 
 from ..smoothers.base import Fit, Selection, Smoother, Table, remark
 from ..smoothers.batch import Batch, Flags, Floats, Ints, Points, frozen
-from ..smoothers.compiled import compiled, compiled_sum
+from ..smoothers.compiled import compiled, compiled_sum, subroutine
+from ..smoothers.lanes import formula
 from ..smoothers.order_statistics import quantile_of
 from .irls import refit
 from .robust import rejection_limits
@@ -174,16 +175,14 @@ def _step(
         barrier, length, gap, loss, total = barriers[series], 0.0, 0.0, 0.0, 0.0
         if has_fit:
             for row in own:
-                per_up, per_down = 1 / (quantile - force[row]), 1 / (1 - quantile + force[row])
-                miss = y[row] - fitted[row] - barrier * (per_up - per_down)
-                change[row] = (
-                    miss / (above[row] * per_up + below[row] * per_down) if given_w[row] > 0 else 0.0
-                )
+                up, down = quantile - force[row], 1 - quantile + force[row]
+                miss = (y[row] - fitted[row]) * up * down - barrier * (down - up)
+                change[row] = miss / (above[row] * down + below[row] * up) if given_w[row] > 0 else 0.0
             length = _step_length(rows, offsets[series], offsets[series + 1], barrier, quantile)
             for row in own:
-                up, down = quantile - force[row], 1 - quantile + force[row]
-                above[row] += length * ((barrier + above[row] * change[row]) / up - above[row])
-                below[row] += length * ((barrier - below[row] * change[row]) / down - below[row])
+                per_up, per_down = _inverse_room(force[row], quantile)
+                above[row] += length * ((barrier + above[row] * change[row]) * per_up - above[row])
+                below[row] += length * ((barrier - below[row] * change[row]) * per_down - below[row])
                 force[row] += length * change[row]
         for row in own:
             gap += given_w[row] * (
@@ -196,18 +195,26 @@ def _step(
             continue
         barriers[series] = barrier = gap / (2 * total) * min(max((1 - length) ** 2, 0.05), 0.3)
         for row in own:
-            per_up, per_down = 1 / (quantile - force[row]), 1 / (1 - quantile + force[row])
+            per_up, per_down = _inverse_room(force[row], quantile)
             spread = above[row] * per_up + below[row] * per_down
             z[row] = y[row] - barrier * (per_up - per_down) + force[row] * spread if given_w[row] > 0 else 0.0
             w[row] = given_w[row] * gains[series] / spread
 
 
-@compiled
+@formula
+def _inverse_room(force: float, quantile: float) -> tuple[float, float]:
+    """Return one over the room that a force has left to rise, and to fall. Divisions set the pace here."""
+    up, down = quantile - force, 1 - quantile + force
+    inverse = 1 / (up * down)
+    return down * inverse, up * inverse
+
+
+@subroutine
 def _step_length(rows: Floats, start: int, stop: int, barrier: float, quantile: float) -> float:
     """The steepest fall of any part, as a share of itself, sets the length."""
     above, below, force, change, steepest = rows[0], rows[1], rows[2], rows[3], 0
     for row in range(np.uint64(start), np.uint64(stop)):
-        per_up, per_down = 1 / (quantile - force[row]), 1 / (1 - quantile + force[row])
+        per_up, per_down = _inverse_room(force[row], quantile)
         of_force = max(change[row] * per_up, -change[row] * per_down)
         of_above = 1 - (barrier / above[row] + change[row]) * per_up
         of_below = 1 - (barrier / below[row] - change[row]) * per_down

@@ -62,7 +62,7 @@ def solve_pivoted(
         arguments = rows, windows, points.x, series, left_out, task, tree, work, values, leverages
         return _solve_each(part.start, part.stop, budget, *arguments)
 
-    # FrameSpec rows is cheaper than planting a tree, until they have all been read several times.
+    # Reading rows is cheaper than planting a tree, until they have all been read several times.
     patience = min(4 * len(rows.x), _MAX_ROWS_READ)
     done = solve(slice(0, min(len(values), 16 * _QUERIES_PER_TASK)), _NO_TREE, patience)
     parts = [
