@@ -20,9 +20,8 @@ import smoothaccessor as sa
 
 from .harness import best_time
 
-SMOOTHERS = {name: kind() for name, kind in sa.Smooth.methods.items() if name != "basis"} | {
-    "basis": sa.Basis(functions=[np.sin, np.cos])
-}
+NEEDED: dict[str, dict[str, Any]] = {"basis": {"functions": [np.sin, np.cos]}, "seasonal": {"seasons": 12}}
+SMOOTHERS = {name: kind(**NEEDED.get(name, {})) for name, kind in sa.Smooth.methods.items()}
 
 
 @cache
@@ -47,7 +46,16 @@ def frame(n_groups: int, length: int, lone: int = 0) -> pd.DataFrame:
             [rows, series(lone).rename_axis("x").reset_index().assign(group=-1)], ignore_index=True
         )
     holed = rows["y"].mask(rng.random(len(rows)) < 0.2)
-    return rows.assign(text=rows["group"].astype(str), holed=holed, w=rng.uniform(0.5, 2, len(rows)))
+    return rows.assign(
+        text=rows["group"].astype(str),
+        holed=holed,
+        w=rng.uniform(0.5, 2, len(rows)),
+        counts=rng.poisson(np.exp(rows["y"])),
+        events=rows["y"] > rng.logistic(size=len(rows)),
+        walk=rows["y"].groupby(rows["group"]).cumsum(),
+        spiky=rows["y"] + rng.standard_cauchy(len(rows)),
+        uneven=rows["x"] + rng.random(len(rows)),
+    )
 
 
 @cache
@@ -64,14 +72,31 @@ def alone(n: int, spacing: str = "even") -> tuple[int, Call]:
     return n, lambda smoother: series(n, spacing).smooth(method=smoother)
 
 
-def grouped(y: str = "y", by: str = "group", **options: Any) -> tuple[int, Call]:
+def grouped(y: str = "y", x: str = "x", by: str = "group", **options: Any) -> tuple[int, Call]:
     return GROUPS * LENGTH, lambda smoother: frame(GROUPS, LENGTH).smooth(
-        y, x="x", by=by, method=smoother, **options
+        y, x=x, by=by, method=smoother, **options
     )
 
 
-def robustly(smoother: sa.Smoother) -> Any:
-    return grouped()[1](replace(smoother, robust=True) if "robust" in vars(smoother) else smoother)
+class NotOffered(Exception):
+    """The method lacks the option."""
+
+
+def with_options(y: str = "y", **options: Any) -> tuple[int, Call]:
+    def call(smoother: sa.Smoother) -> Any:
+        if not options.keys() <= vars(smoother).keys():
+            raise NotOffered
+        return grouped(y)[1](replace(smoother, **options))
+
+    return GROUPS * LENGTH, call
+
+
+def with_a_length(length: Any, **options: Any) -> tuple[int, Call]:
+    def call(smoother: sa.Smoother) -> Any:
+        name = "bandwidth" if "bandwidth" in vars(smoother) else "cutoff"
+        return with_options(**{name: length}, **options)[1](smoother)
+
+    return GROUPS * LENGTH, call
 
 
 CASES: dict[str, tuple[int, Call]] = {
@@ -86,7 +111,17 @@ CASES: dict[str, tuple[int, Call]] = {
     "with weights": grouped(weights="w"),
     "with a band": grouped(interval=0.95),
     "with a grid": grouped(at=sa.grid(LENGTH)),
-    "robust": (GROUPS * LENGTH, robustly),
+    "random walks": grouped("walk"),
+    "heavy tails": grouped("spiky"),
+    "each with its own x": grouped(x="uneven"),
+    "robust": with_options(robust=True),
+    "quantile": with_options(quantile=0.9),
+    "Poisson": with_options("counts", family="poisson"),
+    "binomial": with_options("events", family="binomial"),
+    "adaptive": with_options(adaptive=True),
+    "pooled": with_options(pooled=True),
+    "causal with a lag": with_a_length(20, causal=True, lag=1),
+    "a smoothness for each": with_a_length(pd.Series(np.linspace(10, 50, GROUPS))),
     "groupby": (
         GROUPS * LENGTH,
         lambda s: frame(GROUPS, LENGTH).groupby("group").smooth("y", x="x", method=s),
@@ -111,7 +146,12 @@ CASES: dict[str, tuple[int, Call]] = {
 
 def cost(case: str, name: str) -> str:
     n_rows, call = CASES[case]
-    return f"{best_time(partial(call, SMOOTHERS[name]), budget=0.15)[0] / n_rows * 1e9:,.0f}"
+    if name == "whittaker" and "own x" in case:  # It needs a grid.
+        return ""
+    try:
+        return f"{best_time(partial(call, SMOOTHERS[name]), budget=0.15)[0] / n_rows * 1e9:,.0f}"
+    except NotOffered:
+        return ""
 
 
 def peak_memory(call: Callable[[], Any]) -> int:
@@ -136,7 +176,7 @@ def working_memory(name: str) -> str:
 
 
 def first_calls(name: str) -> str:
-    settings = "functions=[np.sin]" if name == "basis" else ""
+    settings = {"basis": "functions=[np.sin]", "seasonal": "seasons=12"}.get(name, "")
     setup = "import numpy as np, pandas as pd, smoothaccessor; s = pd.Series(np.sin(np.arange(300) ** 1.5))"
     first_call = partial(seconds_in_new_process, setup, f"s.smooth.{name}({settings})")
     with tempfile.TemporaryDirectory() as cache_folder:
