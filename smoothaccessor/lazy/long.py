@@ -26,11 +26,14 @@ from .partitioned import partitioned
 from .passes import Partition, each, fold, once, partitions_of, start
 from .queries import broadcast_to_rows
 from .shards import Sharded, smooth_grid
+from .summed import can_be_summed, summed
 
 
 @dataclass(frozen=True, eq=False)
 class LongSeries(Sharded):
     def unfitted(self) -> dd.Series:
+        if self._is_summed:
+            return summed(self.data, self.spec)
         rows = self.spec.used(self.data).repartition(npartitions=1)
         shard = mapped(smooth_gather, rows, self.spec, self.kept is None, meta=BOX)
         return shard if self.kept is None else self.with_kept(shard)
@@ -45,7 +48,7 @@ class LongSeries(Sharded):
         partitions, _ = partitions_of(self.data)
         if self.is_persisted:
             shard = self.shards
-        elif self.kept is not None:
+        elif self.kept is not None or (self._is_summed and query.max_gap is None):
             shard = once(self.with_fits().shards)
         else:
             shard = fold("smooth-gather", _used, _gather, start(self.spec), partitions)
@@ -68,6 +71,10 @@ class LongSeries(Sharded):
         if is_regular(at, binding.axes[0]):
             return result
         return mapped(smooth_sort, result.repartition(npartitions=1), meta=meta)
+
+    @property
+    def _is_summed(self) -> bool:
+        return self.data.npartitions > 1 and self.kept is None and can_be_summed(self.spec.smoother)
 
     def _can_be_partitioned(self, query: Query) -> bool:
         binding = self.sample.binding

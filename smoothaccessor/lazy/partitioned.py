@@ -59,10 +59,8 @@ class _Opener:
         return cls(spec, bindings[0])
 
     def open(self, rows: pd.DataFrame) -> tuple[Frame, list[Batch]]:
-        """Read a partition as a batch for each y column."""
         frame = self.spec.open(rows, self.binding)
-        cuts = _cuts(frame, frame.panel.rows)
-        return frame, [frame.panel.batch(cut) for cut in cuts]
+        return frame, batches_of(frame)
 
     def survey(self, partition: Partition) -> tuple[pd.DataFrame, list[Survey], Partition | None]:
         """Return the rows with the first and last x, a survey of each y, and a way to read the rows again."""
@@ -174,6 +172,11 @@ class _Passes:
             own = (low < x) & (x <= high)
         rows = whole_rows.labelled(outline, *mesh.stretch(run)).set_axis(pd.RangeIndex(run.start, run.stop))
         return rows[own], arrange(x_of(run)[own])
+
+
+def batches_of(frame: Frame) -> list[Batch]:
+    """Return a batch for each y column."""
+    return [frame.panel.batch(cut) for cut in _cuts(frame, frame.panel.rows)]
 
 
 def _cuts(frame: Frame, rows: Any) -> list[Cut]:
