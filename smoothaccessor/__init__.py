@@ -21,7 +21,7 @@ from .smoothers.spline.spline import Spline
 from .smoothers.trend.trend import Seasonal, Trend
 from .smoothers.whittaker.whittaker import Whittaker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Additive",
     "Basis",
