@@ -86,6 +86,25 @@ def one_series(folder: Path, scale: float) -> Job:
     return to_parquet(folder, lambda: data.smooth.spline("y", x="time", cutoff="400s"))
 
 
+def four_terms(rows: pd.DataFrame) -> pd.Series:
+    return np.sin(6 * rows["a"]) + np.exp(rows["b"]) + (rows["c"] - 0.5) ** 2 + rows["d"]
+
+
+def predictors(number: int) -> pd.DataFrame:
+    rng = np.random.default_rng(number)
+    rows = pd.DataFrame(rng.random((PARTITION, 4)), columns=list("abcd"))
+    return rows.assign(y=four_terms(rows) + rng.normal(0, NOISE, PARTITION))
+
+
+def additive(folder: Path, scale: float) -> Job:
+    dd.from_map(predictors, range(int(1e8 * scale) // PARTITION)).to_parquet(folder / "in", write_index=False)
+    model, rows = dd.read_parquet(folder / "in").smooth.fit(sa.Additive(), "y", x=list("abcd")), predictors(999)
+    return (
+        lambda: model.save(folder / "model"),
+        lambda _: float((sa.load(folder / "model").predict(rows) - four_terms(rows)).std()),
+    )
+
+
 def cube(folder: Path, scale: float) -> Job:
     truth = xr.DataArray(signal(np.arange(1000)), dims="time")
     noise = da.random.default_rng(0).normal(0, NOISE, (1000, int(1000 * scale), 1000), chunks=(250, 50, 100))
@@ -113,6 +132,7 @@ def queries(folder: Path, scale: float) -> Job:
 JOBS = {
     "groups": ("2e8 rows in 1e5 groups, lam chosen, Parquet to Parquet", many_groups),
     "series": ("one series of 2e8 rows, Parquet to Parquet", one_series),
+    "additive": ("one additive model of 1e8 rows and 4 terms, from Parquet, saved", additive),
     "cube": ("an 8 GB cube, chunked along time too, Zarr to Zarr", cube),
     "queries": ("1e9 query points in 100 groups", queries),
     "few": ("8e6 rows in 4,000 groups, lam chosen", few_groups),
@@ -137,6 +157,7 @@ def watching_memory(client: Client) -> Iterator[list[int]]:
 
 def warm_up() -> None:
     readings(0, 500).smooth.spline("y", x="time", by="group", threads=1)
+    predictors(0).iloc[:1000].smooth.additive("y", x=list("abcd"), threads=1)
 
 
 def main() -> None:
