@@ -98,7 +98,10 @@ def predictors(number: int) -> pd.DataFrame:
 
 def additive(folder: Path, scale: float) -> Job:
     dd.from_map(predictors, range(int(1e8 * scale) // PARTITION)).to_parquet(folder / "in", write_index=False)
-    model, rows = dd.read_parquet(folder / "in").smooth.fit(sa.Additive(), "y", x=list("abcd")), predictors(999)
+    model, rows = (
+        dd.read_parquet(folder / "in").smooth.fit(sa.Additive(), "y", x=list("abcd")),
+        predictors(999),
+    )
     return (
         lambda: model.save(folder / "model"),
         lambda _: float((sa.load(folder / "model").predict(rows) - four_terms(rows)).std()),

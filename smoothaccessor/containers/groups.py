@@ -15,6 +15,8 @@ from .columns import Labelled, Level, column, is_derived, is_name, level_name, n
 from .values import as_index
 
 GroupBy: TypeAlias = DataFrameGroupBy | SeriesGroupBy
+_FEW_ROWS = 1000
+"""So few are quicker to look up one by one than to group first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,10 @@ class Groups:
 
     def find(self, frame: pd.DataFrame) -> Ints:
         """Return the group of each row of a frame of queries, or -1 if it is unknown."""
-        theirs = group(frame, self.rules_for(frame), self.drops_missing)
+        rule, *others = rules = self.rules_for(frame)
+        if isinstance(rule, str) and not others and self.drops_missing and len(frame) < _FEW_ROWS:
+            return self.keys.get_indexer(as_index(named_column(frame, rule, "by names")))
+        theirs = group(frame, rules, self.drops_missing)
         return np.append(self.keys.get_indexer(theirs.keys), -1)[theirs.codes]
 
     def rules_for(self, frame: pd.DataFrame) -> list[Any]:

@@ -216,24 +216,25 @@ def _enclosing_gaps(edges: Points, points: Points) -> tuple[Ints, Ints]:
     """Return the points that lie strictly inside a wide gap, and the gap of each."""
     if not len(edges.x):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    starts, stops = _runs_within(edges.x, edges.offsets, points.x, points.offsets)
-    gaps = np.arange(len(starts)).repeat(stops - starts)
-    return np.arange(len(gaps)) + (starts - offsets_of(stops - starts)[:-1])[gaps], gaps
+    inside, gaps = np.empty((2, len(points.x)), np.int64)
+    count = _find_enclosed(edges.x, edges.offsets, points.x, points.offsets, inside, gaps)
+    return inside[:count], gaps[:count]
 
 
 @compiled
-def _runs_within(edges: Floats, edge_offsets: Ints, x: Floats, offsets: Ints) -> Ints:
-    runs = np.empty((2, len(edges) // 2), np.int64)
+def _find_enclosed(
+    edges: Floats, edge_offsets: Ints, x: Floats, offsets: Ints, inside: Ints, gaps: Ints
+) -> int:
+    count = 0
     for series in range(len(offsets) - 1):
-        point = offsets[series]
-        for gap in range(edge_offsets[series] // 2, edge_offsets[series + 1] // 2):
-            while point < offsets[series + 1] and x[point] <= edges[2 * gap]:
+        point, stop = offsets[series], offsets[series + 1]
+        for gap in range(edge_offsets[series] // 2, edge_offsets[series + 1] // 2 * (point < stop)):
+            while point < stop and x[point] <= edges[2 * gap]:
                 point += 1
-            runs[0, gap] = point
-            while point < offsets[series + 1] and x[point] < edges[2 * gap + 1]:
-                point += 1
-            runs[1, gap] = point
-    return runs
+            while point < stop and x[point] < edges[2 * gap + 1]:
+                inside[count], gaps[count] = point, gap
+                count, point = count + 1, point + 1
+    return count
 
 
 @compiled

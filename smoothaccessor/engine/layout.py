@@ -212,7 +212,8 @@ def arrange(x: Floats, codes: Ints | None = None, n_groups: int = 1) -> SharedRo
             ranked = _ranked(points)
             order[run], ordered_x[run] = order[run][ranked], points.x[ranked]
 
-    parallel_map(sort, _group_spans(offsets, _POINTS_AT_ONCE // 2, 4))
+    maximum = _POINTS_AT_ONCE // 2
+    parallel_map(sort, _group_spans(offsets, maximum, 4 if size > maximum else 0))
     return SharedRows(Points(ordered_x, offsets), order, members, size)
 
 

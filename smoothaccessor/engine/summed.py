@@ -27,8 +27,10 @@ from .irls import linearised, pearson_dispersion
 from .observations import without_holes
 
 MAX_PASSES = 10
-SETTLED = 1e-4
-"""Newton's method converges quadratically, so a step this short leaves almost nothing to do."""
+FAR = 100
+"""A working residual."""
+SETTLED = 0.3
+"""In standard errors. Newton's method converges quadratically, so a step this short leaves nothing to do."""
 
 
 class Outlines(NamedTuple):
@@ -52,13 +54,16 @@ def outline(partition: Batch) -> Outlines | None:
 class Summing:
     """The state between passes.
 
-    Its fit's batch is a few of the sample's rows, so that it is light to send.
+    Its fit's batch has one row, so that it is light to send.
     """
 
     smoother: Additive
     outlines: Outlines
     fit: AdditiveFit
     centres: Floats
+    coefficients: Floats | None = None
+    """Those of the last pass, if the next has the same basis."""
+    is_first: bool = True
     is_settled: bool = False
     status: Remarks | None = None
 
@@ -78,7 +83,7 @@ class Summing:
             is_split_by_level = any(predictor.levels for predictor in sample.predictors)
             are_mixed = (spans > 2 * (merged[time].last - merged[time].first)) & (not is_split_by_level)
             status = remark(None, are_mixed, "partitions overlap in time")
-        few = working.where(np.arange(len(working.y)) % (1 + len(working.y) // 2000) == 0)
+        few = working.where(np.arange(len(working.y)) == 0)
         segments = np.maximum(fit.segments, fit.formula.first_segments(np.array([n])))
         counts = np.column_stack([each.counts for each in merged])
         fit = replace(fit, batch=few, segments=segments, counts=counts)
@@ -99,6 +104,10 @@ class Summing:
             is_counted, is_binary = family.is_counted(working), family.is_binary(working)
             eta = self.fit.evaluate(working)
             eta = np.where(np.isfinite(eta), eta, self.centres)
+            if self.is_first:  # Where a sample has few rows, its fit may be too far out for Newton's method.
+                mu = family.inverse(eta)
+                is_far = ~(np.abs(working.y - mu) < FAR * family.slope(mu))
+                eta = np.where(is_far, family.link(family.start(working)), eta)
             working = linearised(working, family, eta, family.inverse(eta))
             dispersion = np.where(
                 is_binary, 1, pearson_dispersion(working, working.y - eta, np.zeros(1), is_counted)
@@ -117,9 +126,13 @@ class Summing:
         regression = solve_additive(old.formula, self.design, products, self.centres, few)
         fit = replace(old, groups=((np.ones(1, bool), regression),))
         larger = larger_segments(old.formula, regression, old.segments, old.counts)
-        step = np.sqrt(np.average(np.nan_to_num(fit.evaluate(few) - old.evaluate(few)) ** 2, weights=few.w))
-        is_settled = (larger == old.segments).all() and not (has_family and step > SETTLED)
-        return replace(self, fit=replace(fit, segments=larger), is_settled=bool(is_settled))
+        if (larger > old.segments).any():
+            return replace(self, fit=replace(fit, segments=larger), coefficients=None, is_first=False)
+        coefficients, is_settled = regression.solution.coefficients[0], not has_family
+        if self.coefficients is not None and dispersion is not None:
+            step = coefficients - self.coefficients
+            is_settled = step @ products.gram[0, 0] @ step < SETTLED**2 * dispersion[0]
+        return replace(self, fit=fit, coefficients=coefficients, is_first=False, is_settled=bool(is_settled))
 
     def measure(self, partition: Batch) -> Floats:
         """Return the sums that `diagnostics` needs."""
