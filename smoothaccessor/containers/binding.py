@@ -120,7 +120,7 @@ def bind(smoother: Smoother, columns: Sequence[pd.Index], time_unit: Any) -> Bin
     if isinstance(smoother, Kernel) and _are_numbers(axes):
         smoother = on_the_earth(smoother)
     smoother.check_request(predictors, 0)
-    if isinstance(smoother, GreatCircleKernel):
+    if len(axes) > 1 and isinstance(smoother, GreatCircleKernel):
         check_latitudes(axes[0].encode(columns[0]))
     return Binding(_restated(smoother, axes), axes, predictors)
 

@@ -13,8 +13,6 @@ from ..smoothers.wanted import WantedPoints
 from .observations import without_holes
 from .query import Query
 
-_LAST_AND_FIRST = np.array([1, 0])
-
 
 class Coverage(NamedTuple):
     points: Points
@@ -105,7 +103,7 @@ def _beyond_range(
         nearest = _clip_to_box(without_holes(batch), points)
         rounding = [predictor.rounding for predictor in batch.predictors]
         return np.count_nonzero(np.abs(nearest - points.x) > np.abs(nearest) * rounding, axis=1) > 0, nearest
-    if points.x is batch.x and len(batch.w) and not causal and _has_observed_ends(batch):
+    if points.x is batch.x and np.count_nonzero(batch.w) == len(batch.w):
         return None, points.x
     outside = np.zeros(len(points.x), np.bool_)
     nearest = points.x.copy() if wants_nearest else np.empty(0)
@@ -121,11 +119,6 @@ def _beyond_range(
         nearest,
     )
     return outside if count else None, nearest
-
-
-def _has_observed_ends(batch: Batch) -> bool:
-    ends = batch.w.take(batch.offsets[:, None] - _LAST_AND_FIRST, mode="clip")
-    return np.count_nonzero(ends) == ends.size
 
 
 def _clip_to_box(batch: Batch, points: Points) -> Floats:

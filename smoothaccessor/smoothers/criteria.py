@@ -66,10 +66,13 @@ class Candidates(ABC):
     def rss_and_df(self, levels: Floats) -> tuple[Floats, Floats]:
         """Return RSS and df."""
         both = np.concatenate([levels - DIFFERENCE_STEP, levels + DIFFERENCE_STEP], axis=1)
-        (below, above), (det_below, det_above) = (np.hsplit(each, 2) for each in self.likelihood(both))
+        (squares, log_det), count = self.likelihood(both), levels.shape[1]
+        below, above = squares[:, :count], squares[:, count:]
         # With tanh the difference is exact close to interpolation, where S is proportional to lam.
         rss = (below + above) / 2 - (above - below) / (2 * math.tanh(DIFFERENCE_STEP))
-        return np.maximum(rss, 0), self.n_unpenalised - (det_above - det_below) / (2 * DIFFERENCE_STEP)
+        return np.maximum(rss, 0), self.n_unpenalised - (log_det[:, count:] - log_det[:, :count]) / (
+            2 * DIFFERENCE_STEP
+        )
 
     def left_out_rss(self, levels: Floats) -> Floats:
         """Return the weighted squares of the errors in predicting each row from the others."""

@@ -15,8 +15,8 @@ def frozen(array: Array) -> Array:
     flags = array.flags
     if flags.c_contiguous and not flags.writeable:
         return array
-    view: Any = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
+    view: Any = array.view() if flags.c_contiguous and array.ndim else np.ascontiguousarray(array).view()
+    view.setflags(False)  # By keyword, `write` takes twice as long.
     return view
 
 

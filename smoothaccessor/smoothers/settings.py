@@ -16,6 +16,7 @@ Length = float | str | timedelta | np.timedelta64
 """A distance along x: a number, or on a time axis text such as "3D" or a timedelta."""
 Flag = bool | np.bool_
 Rule = Literal["reml", "gcv", "cv"]
+RULES = get_args(Rule)
 
 
 class PerSeries(Protocol):
@@ -31,12 +32,12 @@ class InBatch(Enum):
 
 
 def is_per_series(value: Any) -> bool:
-    return value is InBatch.VALUES or hasattr(value, "keys") or hasattr(value, "dims")
+    return hasattr(value, "keys") or hasattr(value, "dims") or type(value) is InBatch
 
 
 def is_number(value: Any) -> bool:
-    if value is None or isinstance(value, str):  # The usual cases, for which the test of `Real` is slow.
-        return False
+    if type(value) in (float, int, str, type(None)):  # The usual cases, for which the test of `Real` is slow.
+        return type(value) in (float, int)
     return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
 
 
@@ -59,6 +60,8 @@ def check_flag(name: str, value: Any) -> None:
 
 
 def check_integer(name: str, value: Any, minimum: int, maximum: float = math.inf) -> None:
+    if type(value) is int and minimum <= value <= maximum:
+        return
     allowed = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
     message = f"{name} must be a whole number {allowed}; got {value!r}."
     if not (is_number(value) and isinstance(value, Integral)):
@@ -101,8 +104,10 @@ def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
 
 def check_smoothness(lam: Any, df: Any, cutoff: Any, min_df: int, pooled: bool) -> None:
     """Check the three ways of saying how strong a penalty is. `pooled` needs a rule that chooses it."""
+    if df is None and cutoff is None and isinstance(lam, str) and lam in RULES:
+        return
     if not is_per_series(lam):
-        check_number("lam", lam, minimum=0, rules=get_args(Rule))
+        check_number("lam", lam, minimum=0, rules=RULES)
     if not (df is None or is_per_series(df)):
         check_number("df", df, minimum=min_df)
     if not (cutoff is None or is_per_series(cutoff)):

@@ -213,8 +213,9 @@ class Kernel(Tunable):
             given = super().given(batch, name)
         if given is None or name != "bandwidth":
             return given
-        shape = (batch.n_series, *batch.x.shape[1:])
-        return np.broadcast_to(given.reshape(batch.n_series, *[-1] * (batch.x.ndim - 1)), shape)
+        if batch.x.ndim == 1:
+            return given.reshape(batch.n_series)
+        return np.broadcast_to(given.reshape(batch.n_series, -1), (batch.n_series, batch.x.shape[1]))
 
     def given_levels(self, batch: Batch) -> Floats | None:
         levels = super().given_levels(batch)

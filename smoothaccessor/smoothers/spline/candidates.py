@@ -41,7 +41,7 @@ class SplineCandidates(Candidates):
         return _limits(self.system.finest_lam(), self.units.n, self._finite_unit)
 
     def fit(self, levels: Floats) -> SplineFit:
-        log_lam = clip_log_lam(np.fmin(levels - self._finite_unit, np.inf), self.units)
+        log_lam = clip_log_lam(levels - self._finite_unit, self.units)
         return SplineFit(self.batch, self._posterior(self.system, log_lam), levels, self.period)
 
     def level_at_cutoff(self, cutoff: Floats) -> Floats:

@@ -79,7 +79,7 @@ def state_space(batch: Batch, units: Units | None = None) -> StateSpace:
 
 def clip_log_lam(log_lam: Floats, units: Units) -> Floats:
     """Replace a lam that is zero or infinite for all purposes by the nearest that the filter can use."""
-    return np.minimum(np.maximum(log_lam, math.log(MIN_LAM)), MAX_LOG_LAM + np.log1p(units.n))
+    return np.fmin(np.maximum(log_lam, math.log(MIN_LAM)), MAX_LOG_LAM + np.log1p(units.n))
 
 
 @compiled
