@@ -14,6 +14,7 @@ from .containers.blocks import Block
 from .containers.cube import Cube
 from .containers.dataset import Cubes
 from .containers.frame import Frame
+from .containers.groups import is_groupby
 from .containers.new_cells import label_cells, read_cells
 from .containers.smoothness import joined_smoothness
 from .containers.source import Roles, Source
@@ -44,6 +45,10 @@ def compare(source: Any, data: Any, query: Query, weights: Any = None) -> Any:
     source.roles.require(("x", "by"), query.kind, _BY_NAME)
     if isinstance(source, Cube):
         return _compare_cells(source, data, query, weights)
+    if is_groupby(data):
+        raise TypeError(
+            f"{query.kind} finds the groups by the model's own keys. Pass the frame, without groupby."
+        )
     if data.ndim == 1:
         targets = (source if isinstance(source, Frame) else source.sample).targets
         data = data.to_frame(targets.column_name)
@@ -59,7 +64,7 @@ def refit(source: Any, smoother: Smoother, data: Any, given: Mapping[str, Any]) 
     _check_kind(source, data)
     roles = _roles_of(source)
     rows = data
-    if type(data).__name__.endswith("GroupBy"):  # That of pandas or of dask.
+    if is_groupby(data):
         rows, given = data.obj, {"by": None, **given}
     roles.require({"x", "by", "weights"} - given.keys(), "refit", "Pass {role}= to refit.")
     if isinstance(data, xr.DataArray) or (not isinstance(source, Cube | Cubes | Tree) and rows.ndim == 1):

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar, Unpack, overload
 
 from .. import dispatch
+from ..containers.groups import is_groupby
 from ..containers.source import Roles, Source
 from ..containers.variables import Gridded
 from ..engine.execution import running
@@ -137,11 +138,7 @@ class Accessor(Generic[Result, Table]):
         return kind(**{name: options.pop(name) for name in options.keys() & _settings(kind)})
 
     def _has_column(self, name: Any) -> bool:
-        obj = (
-            getattr(self._obj, "obj", self._obj)
-            if type(self._obj).__name__.endswith("GroupBy")
-            else self._obj
-        )
+        obj = self._obj.obj if is_groupby(self._obj) else self._obj
         return name in (obj.dims if isinstance(obj, Gridded) else getattr(obj, "columns", ()))
 
     def _refuse(

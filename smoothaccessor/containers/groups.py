@@ -98,6 +98,11 @@ def ungroup(grouped: GroupBy) -> tuple[Labelled, Groups]:
     return obj if order is None else obj.take(order), groups
 
 
+def is_groupby(obj: Any) -> bool:
+    """Say whether it is a groupby of pandas' or of dask's, without importing dask."""
+    return type(obj).__name__ in ("DataFrameGroupBy", "SeriesGroupBy", "GroupBy")
+
+
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
