@@ -8,61 +8,23 @@ series is too short for its method, the plan is to gather it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..smoothers.base import Fit, Smoother
+from ..smoothers.base import Smoother
 from ..smoothers.batch import Batch, Floats, Points
 from ..smoothers.partitions import Extent, Partitionable, PartitionPlan
 from ..smoothers.settings import InBatch
-from ..smoothers.ties import noise_variance
 from .curves import fit_curves
 from .diagnostics import Diagnostics
 from .extrapolation import cover
-from .gaps import extremes, joined_extremes, min_wide_gap, restrain_forecasts
-from .layout import arrange
-from .observations import without_holes
+from .gaps import joined_extremes, min_wide_gap, restrain_forecasts
+from .halos import Halos, joined
 from .pooling import is_reweighted
 from .probes import ProbedGaps, Probes, probe
 from .query import Query
-
-
-class Survey(NamedTuple):
-    """One partition in brief."""
-
-    rows: Floats
-    """Its first and last x, if it has any."""
-    observed: Floats
-    """The same for its observations."""
-    n: int
-    distinct: int
-    weight: float
-    weighted_sum: float
-    long_gaps: Floats
-    """As in `Extent`."""
-    noise_variance: float
-    of_y: Floats
-    """The extremes of its observations."""
-    has_holes: bool
-
-
-def survey(smoother: Smoother, partition: Batch) -> Survey:
-    observed = without_holes(partition)
-    gaps = np.diff(observed.x)
-    long_gaps = np.array(np.unique(gaps[gaps > (smoother.cutoff or np.inf)], return_counts=True), float)
-    counts = len(observed.x), int(np.count_nonzero(gaps)) + min(len(observed.x), 1)
-    return Survey(
-        _ends(partition.x),
-        _ends(observed.x),
-        *counts,
-        partition.w.sum(),
-        float(partition.w @ partition.y),
-        long_gaps,
-        noise_variance(observed)[0],
-        extremes(partition.y, partition.w, partition.offsets),
-        len(observed.x) < len(partition.x),
-    )
+from .surveys import Survey
 
 
 def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
@@ -124,7 +86,7 @@ class Scan:
 
     def combine(self, reduced: Sequence[Any]) -> list[Any]:
         if self.plan is None:
-            return [Diagnostics(fit_curves(self.smoother, _joined(reduced)))] * len(reduced)
+            return [Diagnostics(fit_curves(self.smoother, joined(reduced)))] * len(reduced)
         filled = [len(each.rows) > 0 for each in self.surveys]
         messages = iter(self.plan.combine([each for each, used in zip(reduced, filled, strict=True) if used]))
         return [next(messages) if used else None for used in filled]
@@ -210,86 +172,8 @@ class Scan:
         return Batch(x, np.array([0, len(x)]), ones, ones, ones, partition.predictors)
 
 
-@dataclass(frozen=True)
-class Halos(PartitionPlan):
-    """For a smoother that looks only so far: lend each partition the rows around it.
-
-    Reach is measured from the fourth nearest x, since a Gaussian window stretches until it holds a cubic.
-    """
-
-    smoother: Smoother
-    halo_width: float
-
-    def reduce(self, partition: Batch) -> Batch:
-        observed = without_holes(partition)
-        x = observed.x
-        if len(x):
-            observed = observed.where(
-                (x <= _fourth(x) + self.halo_width) | (x >= _fourth_last(x) - self.halo_width)
-            )
-        return observed
-
-    def combine(self, reduced: Sequence[Batch]) -> list[tuple[Batch, Batch]]:
-        edges = _joined(reduced)
-        x, messages, start = edges.x, [], 0
-        for edge in reduced:
-            stop = start + len(edge.x)
-            low = x.searchsorted(_fourth_last(x[:start]) - self.halo_width) if start else 0
-            high = x.searchsorted(_fourth(x[stop:]) + self.halo_width, "right") if stop < len(x) else stop
-            messages.append((_run(edges, int(low), start), _run(edges, stop, int(high))))
-            start = stop
-        return messages
-
-    def within_halo(self, surveys: Sequence[Survey], outwards: range) -> list[int]:
-        """Return the partitions on one side that may hold part of a halo."""
-        chosen: list[int] = []
-        far, distinct, anchor = int(outwards.step > 0), 1, np.nan
-        for number in (number for number in outwards if surveys[number].n):
-            ends = surveys[number].observed
-            if distinct < 4:
-                distinct, anchor = distinct + surveys[number].distinct - 1, ends[far]
-            elif abs(ends[1 - far] - anchor) > self.halo_width:
-                break
-            chosen.append(number)
-        return chosen
-
-    def fit(self, partition: Batch, message: tuple[Batch, Batch]) -> Fit:
-        return self.smoother.fit(_joined([message[0], without_holes(partition), message[1]]))
-
-
 def _plan_for(smoother: Smoother, extent: Extent) -> PartitionPlan | None:
     halo_width = smoother.halo_width
     if halo_width is not None:
         return Halos(smoother, halo_width * (1 + 1e-6))
     return smoother.partition_plan(extent) if isinstance(smoother, Partitionable) else None
-
-
-def _fourth(x: Floats) -> float:
-    """Return the fourth distinct value of sorted x, or else the last."""
-    value = x[0]
-    for _ in range(3):
-        value = x[min(x.searchsorted(value, "right"), len(x) - 1)]
-    return value
-
-
-def _fourth_last(x: Floats) -> float:
-    value = x[-1]
-    for _ in range(3):
-        value = x[max(x.searchsorted(value) - 1, 0)]
-    return value
-
-
-def _ends(x: Floats) -> Floats:
-    return x[[0, -1]] if len(x) else np.empty(0)
-
-
-def _run(batch: Batch, start: int, stop: int) -> Batch:
-    return batch.take(slice(start, stop), np.array([0, stop - start]))
-
-
-def _joined(partitions: Sequence[Batch]) -> Batch:
-    x, y, w = (np.concatenate([getattr(partition, name) for partition in partitions]) for name in "xyw")
-    rows = arrange(x)
-    w.setflags(write=False)
-    joined = Batch(x, rows.points.offsets, y, w, w, partitions[0].predictors)
-    return joined if rows.order is None else joined.take(rows.order, joined.offsets)

@@ -15,9 +15,10 @@ from ..containers.frame import Frame
 from ..containers.grids import is_regular
 from ..engine.execution import check_room
 from ..engine.layout import Cut, SharedRows, Tile, arrange
-from ..engine.partitions import Scan, Survey, may_stray, survey, usual_plan
+from ..engine.partitions import Scan, may_stray, usual_plan
 from ..engine.probes import Probes
 from ..engine.query import Query
+from ..engine.surveys import Survey, survey
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Batch
 from ..smoothers.partitions import Solved

@@ -55,13 +55,9 @@ class StateSpace(NamedTuple):
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, tuple(self)
 
-    def median_gap(self) -> Floats:
-        """Return the median distance between neighbouring distinct observed x."""
-        return _median_gaps(self.x, self.w, self.offsets, self.units.x, self.units.w, False)
-
     def finest_lam(self) -> Floats:
         """Return the median of `w gap^3`: about the lam at which the curve begins to follow single rows."""
-        return _median_gaps(self.x, self.w, self.offsets, self.units.x, self.units.w, True)
+        return _finest_lams(self.x, self.w, self.offsets, self.units.x, self.units.w)
 
 
 def _restore(*fields: Any) -> StateSpace:
@@ -83,7 +79,7 @@ def clip_log_lam(log_lam: Floats, units: Units) -> Floats:
 
 
 @compiled
-def _median_gaps(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Floats, as_lam: bool) -> Floats:
+def _finest_lams(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Floats) -> Floats:
     """Of a long series, take the median of evenly spread stretches of 64 gaps."""
     medians = np.empty(len(offsets) - 1)
     gaps = np.empty(min(2 * MEDIAN_SAMPLE + 64, len(x)))
@@ -99,7 +95,7 @@ def _median_gaps(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Fl
             if weight > 0:
                 gap, previous = (position - previous) * per_x, position
                 if gap > 0:
-                    gaps[count] = max(gap**3 * (weight * per_w), MIN_LAM) if as_lam else gap
+                    gaps[count] = max(gap**3 * (weight * per_w), MIN_LAM)
                     count += 1
                     if skipped and count % 64 == 0:
                         row, previous = row + skipped, math.inf
