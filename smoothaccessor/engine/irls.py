@@ -5,12 +5,12 @@ At the curve eta, with the mean mu and its slope mu', each pass smooths the work
 `deviance + lam * penalty`. A smoothness that is chosen is chosen again in each pass until the curve settles
 (Gu 1992), under the dispersion of the pass before.
 
-A penalised fit has `P eta = W (z - eta)`, with P the penalty's matrix. So the penalty needs no help from the
-smoother, and a step that raises the penalised deviance can be halved.
+A step `t d` from eta towards that fit lowers the penalised deviance if the deviance then lies no more than
+`2 t d'Wd` above its tangent, whatever the penalty. So a step is halved until it does, with no help from the
+smoother, and even while the smoothness changes.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from .families import Family
 
 MAX_PASSES = 60
 MAX_CHOICES = 12
-MAX_HALVINGS = 20
+MAX_HALVINGS = 50
+SAFE_STEP = 0.5
+"""In eta. The weights change too little over such a step for it to need halving."""
 SETTLED = 1e-3
 """The smoothness is kept once a pass moves eta by less than this, in weighted root mean square."""
 CONVERGED = 1e-7
@@ -30,51 +32,55 @@ SEPARATED = 1e-7
 """A deviance below this, with every y on the edge of its range, can only shrink for ever."""
 
 
-class Iterate(NamedTuple):
-    eta: Floats
-    mu: Floats
-    gradient: Floats
-    """`P eta`."""
-    objective: Floats
-    """Each series' penalised deviance, less a constant."""
-
-
 def fit_family(method: Smoother, batch: Batch, family: Family) -> Selection:
     """Return the fit of the last working response, which is eta."""
     family.check(batch)
     count, mu = batch.n_series, family.start(batch)
-    current = Iterate(family.link(mu), mu, np.zeros(len(mu)), np.full(count, np.inf))
+    eta = family.link(mu)
+    max_loss = _max_loss(batch, family, eta, mu)
     is_binary, is_counted = family.is_binary(batch), family.is_counted(batch)
-    is_on_edge = batch.total((batch.w > 0) & np.isfinite(family.link(batch.y))) == 0
+    n_inside = batch.total((batch.w > 0) & np.isfinite(family.link(batch.y)))
+    is_on_edge = n_inside == 0
     selection = method.select(batch) if method.chooses_by_least_squares else None
     chooses, moves, is_separated = (
         np.full(count, selection is None),
         np.ones(count, bool),
         np.zeros(count, bool),
     )
-    working, dispersion = linearised(batch, family, current.eta, mu), None
+    working, dispersion = linearised(batch, family, eta, mu), None
     for passes in range(MAX_PASSES):
         selection = _smooth(method, replace(working, dispersion=dispersion), selection, chooses)
-        reached = _reach(batch, family, working, selection.fit.fitted())
-        change = np.sqrt(batch.total(working.w * (reached.eta - current.eta) ** 2) / batch.total(working.w))
-        may_halve = moves & (passes > 0) & (~chooses | (change > 1))
-        current = _halved_until_lower(batch, family, current, reached, may_halve)
+        fitted = selection.fit.fitted()
+        step = np.where(np.isfinite(fitted) & (batch.given_w > 0), fitted - eta, 0)
+        change = np.sqrt(batch.total(working.w * step**2) / batch.total(working.w))
+        eta, mu, is_halved = _advance(batch, family, working, eta, mu, step, max_loss)
         if is_on_edge.any():
-            is_separated |= is_on_edge & (current.objective < SEPARATED)
+            is_separated |= is_on_edge & (_loss(batch, family, eta, mu) < SEPARATED)
+        change[is_halved] = np.inf  # The rows that called for it may have had no weight.
         moves &= (change > CONVERGED) & ~is_separated
         if not moves.any():
             break
-        following = linearised(batch, family, current.eta, current.mu)
+        following = linearised(batch, family, eta, mu)
         working = following if moves.all() else _merged(working, following, moves)
         if chooses.any():
-            estimate = pearson_dispersion(working, working.y - current.eta, selection.fit.df(), is_counted)
+            estimate = pearson_dispersion(working, working.y - eta, selection.fit.df(), is_counted)
             estimate = np.where(is_binary, 1.0, estimate)
             dispersion = estimate if dispersion is None else np.where(chooses, estimate, dispersion)
-            chooses &= moves & (change > SETTLED) & (passes < MAX_CHOICES)
+            # A choice whose step was refused is a poor one to keep.
+            chooses &= moves & (change > SETTLED) & (passes < MAX_CHOICES * (1 + is_halved))
     assert selection is not None
-    is_separated |= moves & is_on_edge & (batch.total(batch.w * np.abs(batch.y - current.mu)) < 0.5)
+    if (is_wild := moves & is_halved).any():
+        # The last fit is a step that was refused, so a constant takes its place.
+        level = family.link(batch.total(batch.w * family.start(batch)) / batch.total(batch.w))
+        flat = linearised(batch, family, batch.per_row(level), batch.per_row(family.inverse(level)))
+        flat = replace(flat, y=np.where(batch.given_w > 0, batch.per_row(level), 0))
+        selection = refit(method, replace(_merged(working, flat, is_wild), dispersion=dispersion), selection)
+    # One count at an end, among zeros, also lets a line grow steeper for ever.
+    is_separated |= moves & (n_inside <= 1) & (batch.total(batch.w * np.abs(batch.y - mu)) < 0.5)
     status = remark(selection.status, is_separated, "separated")
-    return selection._replace(status=remark(status, moves & ~is_separated, "not converged"))
+    return selection._replace(
+        status=remark(status, moves & ~is_separated & (change > SETTLED), "not converged")
+    )
 
 
 def linearised(batch: Batch, family: Family, eta: Floats, mu: Floats) -> Batch:
@@ -124,32 +130,41 @@ def _smooth(method: Smoother, working: Batch, previous: Selection | None, choose
     return selection._replace(status=np.where(chooses, new, old))
 
 
-def _reach(batch: Batch, family: Family, working: Batch, fitted: Floats) -> Iterate:
-    eta = np.where(np.isfinite(fitted) & (batch.given_w > 0), fitted, 0)
-    return _iterate(batch, family, eta, working.w * (working.y - eta))
-
-
-def _iterate(batch: Batch, family: Family, eta: Floats, gradient: Floats) -> Iterate:
-    mu = family.inverse(eta)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Iterate(
-            eta, mu, gradient, batch.total(batch.w * family.loss(batch.y, eta, mu) + eta * gradient)
-        )
-
-
-def _halved_until_lower(batch: Batch, family: Family, start: Iterate, end: Iterate, series: Flags) -> Iterate:
+def _advance(
+    batch: Batch, family: Family, working: Batch, eta: Floats, mu: Floats, step: Floats, max_loss: Floats
+) -> tuple[Floats, Floats, Flags]:
+    """Return eta and mu after as much of the step as is safe, and where that is not all of it."""
+    new_eta = eta + step
+    new_mu = family.inverse(new_eta)
+    is_long = np.maximum.reduceat(np.abs(step), batch.offsets[:-1]) > SAFE_STEP
+    if not is_long.any():
+        return new_eta, new_mu, is_long
+    loss, share = _loss(batch, family, eta, mu), np.ones(batch.n_series)
+    slope = 2 * batch.total(working.w * step * (new_eta - working.y))  # The tangent's, plus 2 d'Wd.
+    # This lets a mean that is all but zero grow by any factor, while it stays small.
+    allowance = 0.1 * batch.total(working.w) / batch.sizes
     for _ in range(MAX_HALVINGS):
-        # The allowance is for rounding, and for smoothers that minimise the deviance only nearly.
-        is_worse = series & ~(end.objective <= start.objective + 1e-3 * np.abs(start.objective) + 1)
-        if not is_worse.any():
+        limit = np.minimum(loss + share * slope, np.maximum(max_loss, loss)) + allowance
+        is_long &= ~(_loss(batch, family, new_eta, new_mu) <= limit)
+        if not is_long.any():
             break
-        back = batch.per_row(0.5 * is_worse)
-        eta, gradient = (
-            end.eta + back * (start.eta - end.eta),
-            end.gradient + back * (start.gradient - end.gradient),
-        )
-        end = _iterate(batch, family, eta, gradient)
-    return end
+        share[is_long] /= 2
+        new_eta = eta + batch.per_row(share) * step
+        new_mu = family.inverse(new_eta)
+    return new_eta, new_mu, share < 1
+
+
+def _loss(batch: Batch, family: Family, eta: Floats, mu: Floats) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return batch.total(batch.w * family.loss(batch.y, eta, mu))
+
+
+def _max_loss(batch: Batch, family: Family, eta: Floats, mu: Floats) -> Floats:
+    """Given the start, which is close to y, return a loss that is far worse than a constant's."""
+    weight = batch.total(batch.w)
+    mean_y, mean = (batch.total(batch.w * each) / weight for each in (batch.y, mu))
+    of_constant = weight * family.loss(mean_y, family.link(mean), mean)
+    return of_constant + 2 * np.abs(of_constant - _loss(batch, family, eta, mu))
 
 
 def _merged(old: Batch, new: Batch, moves: Flags) -> Batch:
