@@ -83,9 +83,13 @@ class Residuals:
         return self._bisquare(self.y - pilot, np.maximum(floor * self.root_w, self.floor))
 
     def weights(self, selection: Selection) -> Floats:
-        rows, fitted, floor = self.rows, self._fitted(selection), self.floor
+        rows, floor = self.rows, self.floor
+        without_seasons, whole = selection.fit.without_and_with_seasons()
+        fitted = self._stabilised(whole)
         if rows.lies_on_a_line:
-            floor = np.maximum(_bends(rows.x, frozen(fitted), rows.offsets) * self.root_w, floor)
+            # A season's sharp turns are known from its other turns, so they are no sign of error.
+            curve = fitted if without_seasons is whole else self._stabilised(without_seasons)
+            floor = np.maximum(_bends(rows.x, frozen(curve), rows.offsets) * self.root_w, floor)
         return self._bisquare(self.y - fitted, floor)
 
     def are_lost(self, selection: Selection) -> Flags:
@@ -96,12 +100,12 @@ class Residuals:
                 rows.per_row(end.reduceat(self.y, rows.offsets[:-1])) for end in (np.minimum, np.maximum)
             )
             is_lost[self.is_observed] = is_out & ~(
-                np.abs(self._fitted(selection) - (low + high) / 2) <= high - low
+                np.abs(self._stabilised(selection.fit.fitted()) - (low + high) / 2) <= high - low
             )
         return is_lost
 
-    def _fitted(self, selection: Selection) -> Floats:
-        fitted = selection.fit.fitted()[self.is_observed]
+    def _stabilised(self, fitted: Floats) -> Floats:
+        fitted = fitted[self.is_observed]
         return fitted if self.family is None else self.family.stabilised(self.family.inverse(fitted))
 
     def _bisquare(self, residuals: Floats, floor: Floats | float) -> Floats:

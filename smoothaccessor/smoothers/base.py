@@ -76,6 +76,11 @@ class Fit(PicklesFields, ABC):
         """Return the values at the batch's own rows. Callers do not write to the result."""
         return self.evaluate(self.batch)
 
+    def without_and_with_seasons(self) -> tuple[Floats, Floats]:
+        """Return `fitted` without any seasons, and with all that were found, even if they were set aside."""
+        fitted = self.fitted()
+        return fitted, fitted
+
     def mean_square(self) -> Floats:
         """Return each series' weighted sum of squared residuals, over its number of observations."""
         batch = self.batch

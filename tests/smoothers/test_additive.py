@@ -271,3 +271,20 @@ def test_a_predictor_whose_slow_changes_act_otherwise_still_gets_a_fit_of_the_da
     line = np.polyval(np.polyfit(rows["a"], rows["y"], 1), rows["a"])
     fit = rows.smooth.additive("y", x=["time", "a"])
     assert (rows["y"] - fit).std() < 1.05 * (rows["y"] - line).std()
+
+
+def test_a_wave_too_quick_for_the_first_segments_is_found_or_reported():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((3000, 2)), columns=["a", "b"])
+    truth = np.sin(2 * np.pi * 150 * frame.a) + frame.b
+    frame["y"] = truth + rng.normal(0, 0.3, 3000)
+    assert (frame.smooth.additive("y", x=["a", "b"]) - truth).std() < 0.15
+    held = frame.smooth.fit(sa.Additive(segments=20), "y", x=["a", "b"])
+    assert held.summary().status.item() == "segments limit the fit"
+
+
+def test_repeated_rows_are_no_wave():
+    frame = pd.DataFrame(np.random.default_rng(0).random((1000, 3)), columns=["a", "b", "y"])
+    summary = pd.concat([frame] * 2).smooth.fit(sa.Additive(), "y", x=["a", "b"]).summary()
+    assert summary.status.item() == "ok"
+    assert summary.df.item() < 20

@@ -110,7 +110,7 @@ def test_the_day_follows_the_local_clock():
 def test_robust_passes_drop_outliers_and_keep_a_sharp_season(method):
     days = pd.date_range("2023", periods=350)
     truth = 10 - 8.0 * (days.day_of_week == 6)
-    s = pd.Series(truth + 0.2 * ar_noise(0, 350) + 300 * (np.arange(350) % 31 == 5), days)
+    s = pd.Series(truth + 0.2 * ar_noise(0, 350) + 30 * (np.arange(350) % 31 == 5), days)
     assert error(s.smooth(method=method, seasons="7D", robust=True), truth) < 0.06
 
 
@@ -131,3 +131,12 @@ def test_long_runs_of_zero_counts_do_not_hide_the_noise_from_the_trend():
     rate = 50 * np.exp(-(((np.arange(365) - 100) / 20) ** 2)) * (days.day_of_week < 6)
     counts = pd.DataFrame(np.random.default_rng(0).poisson(rate, (10, 365)).T, days)
     assert (counts.smooth.fit(sa.Trend(family="poisson")).summary().df < 25).all()
+
+
+def test_an_outbreak_among_zeros_with_a_closed_weekday():
+    days = pd.date_range("2022", periods=730)
+    truth = 200 * np.exp(-(((np.arange(730) - 300) / 25) ** 2)) * (days.day_of_week != 6)
+    counts = pd.Series(np.random.default_rng(0).poisson(truth), days)
+    model = counts.smooth.fit(sa.Seasonal(family="poisson"))
+    assert model.summary().status.item() == "ok"
+    assert error(model.predict(), truth) < 0.6 * error(counts, truth)

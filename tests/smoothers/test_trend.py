@@ -213,8 +213,9 @@ def test_pooled_series_share_a_cutoff_among_their_own():
 
 def test_robust_gives_the_trend_of_the_clean_series(weather):
     clean = weather[weather.station == "JFK"].set_index("time").temp
-    spoilt = clean + 300 * (np.arange(len(clean)) % 50 == 9)
-    assert (spoilt.smooth.trend(robust=True) - clean.smooth.trend()).abs().max() < 1  # The noise is 7.
+    trend = (clean + 30 * (np.arange(len(clean)) % 50 == 9)).smooth.trend(robust=True)
+    assert (trend - clean.smooth.trend(robust=True)).abs().max() < 0.2  # The outliers would lift it by 0.6.
+    assert ((trend - clean.smooth.trend()) ** 2).mean() < 0.5**2  # The noise is 7.
 
 
 def test_a_series_is_chosen_for_on_its_own():
@@ -229,3 +230,41 @@ def test_a_series_is_chosen_for_on_its_own():
 @pytest.mark.parametrize("y", [np.full(100, 4.0), 0.1 * np.arange(100) + 7])
 def test_an_exact_line_is_kept(y):
     assert_allclose(pd.Series(y, pd.date_range("2020", periods=100)).smooth.trend(), y)
+
+
+def test_a_missed_step_shows_in_the_status_but_weather_and_spikes_do_not(weather):
+    rows = np.arange(240)
+    stairs = pd.Series(2.0 * (rows // 80 % 2) + 0.1 * ar_noise(0, 240))
+    assert stairs.smooth.fit(sa.Trend()).summary().status.item() == "misses structure"
+    assert stairs.smooth.fit(sa.Trend(breaks=[80, 160])).summary().status.item() == "ok"
+    spiked = pd.Series(ar_noise(0.9, 240) + 8 * (rows == 100))
+    assert spiked.smooth.fit(sa.Trend()).summary().status.item() == "ok"
+    for name in "temp", "dewp", "humid":
+        assert (weather.smooth.fit(sa.Trend(), name, x="time", by="station").summary().status == "ok").all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_amounts_do_not_change_sign_but_a_line_does(sign):
+    amounts = pd.Series(sign * (1 + 100 * np.exp(-(((np.arange(60) - 25) / 3) ** 2))))
+    assert (sign * amounts.smooth.trend(interval=0.95).drop(columns="se") >= 0).all(axis=None)
+    line = pd.Series(sign * np.arange(20.0, 0, -1))
+    assert line.smooth.trend(at=[30], extrapolate=True).item() == pytest.approx(-10 * sign)
+
+
+def test_robust_passes_see_outliers_that_are_smaller_than_the_season():
+    rows = np.arange(700)
+    y = 20 * np.sin(2 * np.pi * rows / 7) + 0.2 * ar_noise(0, 700) + 15 * (rows % 23 == 5)
+    assert pd.Series(y, pd.date_range("2023", periods=700)).smooth.trend(robust=True).abs().max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("smoother", "heavy"), [(sa.Spline, 1000), (sa.Seasonal, 1000), (sa.Seasonal, 1), (sa.Trend, 1)]
+)
+def test_tiny_sparse_counts_stay_in_range(smoother, heavy):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"g": np.arange(60).repeat(40), "x": np.tile(pd.date_range("2022", periods=40), 60)})
+    frame = frame.assign(y=rng.poisson(0.3, 2400), w=rng.choice([1, heavy], 2400)).sample(900, random_state=0)
+    model = frame.smooth.fit(smoother(family="poisson"), "y", x="x", by="g", weights="w")
+    # The deviance lets a row's mean exceed its y by about as much as the others outweigh it.
+    assert model.predict().max() < frame.y.max() * heavy + 1
+    assert heavy > 1 or model.summary().status.str.contains("not converged").sum() <= 1

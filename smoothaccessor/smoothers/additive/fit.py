@@ -12,13 +12,14 @@ from ..records import cached_property
 from ..threads import parallel_map
 from .cross_products import CrossProducts
 from .design import Design
-from .formula import MAX_COEFFICIENTS, Formula
+from .formula import MAX_COEFFICIENTS, MAX_WAVE_SEGMENTS, Formula
 from .inference import coefficient_table, term_tests
 from .ordinary import towards_ordinary
 from .outline import Outline
 from .regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
 from .reml import Search
 from .seasons import season_labels
+from .waves import missed_waves
 
 SEARCH = Search(tolerance=2e-3, gamma=1.0)
 MIN_SIGNAL = 3.0
@@ -37,7 +38,7 @@ def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
     segments = np.where(np.isnan(held), formula.first_segments(batch.sizes), held).astype(np.int64)
     formula.check_size(segments)
     seasons, groups = formula.season_sizes(outlines), []
-    is_open = np.ones(batch.n_series, bool)
+    is_open, misses_wave = np.ones(batch.n_series, bool), np.zeros(batch.n_series, bool)
     while is_open.any():
         sizes = np.column_stack([is_open, segments, seasons.reshape(batch.n_series, -1)])
         widths, is_open = formula.widths(segments, seasons) * is_open, np.zeros(batch.n_series, bool)
@@ -51,14 +52,18 @@ def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
                 formula, design, design.cross_products(own, leaders[chosen], centres), centres, own
             )
             counts = np.column_stack([each.counts[chosen] for each in outlines])
-            larger = larger_segments(formula, regression, segments[chosen], counts)
+            waves = missed_waves(
+                formula, regression, own, [each.of_series(chosen) for each in outlines], segments[chosen]
+            )
+            misses_wave[chosen] = waves.any(axis=1)
+            larger = larger_segments(formula, regression, segments[chosen], counts, waves)
             larger = np.where(np.isnan(held[chosen]), larger, segments[chosen])
             grows = np.count_nonzero(larger > segments[chosen], axis=1) > 0
             is_open[chosen], segments[chosen] = grows, larger
             if not grows.all():
                 groups.append((chosen & ~is_open, regression.of_series(~grows)))
     counts = np.column_stack([each.counts for each in outlines])
-    return AdditiveFit(batch, formula, tuple(groups), segments, counts)
+    return AdditiveFit(batch, formula, tuple(groups), segments, counts, misses_wave=misses_wave)
 
 
 def solve_additive(
@@ -80,15 +85,16 @@ def solve_additive(
     return replace(regression, solution=towards_ordinary(sums, regression.solution))
 
 
-def larger_segments(formula: Formula, regression: Regression, segments: Ints, counts: Floats) -> Ints:
-    """Double the segments of each crowded term, as far as the limits allow.
+def larger_segments(
+    formula: Formula, regression: Regression, segments: Ints, counts: Floats, waves: Flags | bool = False
+) -> Ints:
+    """Double the segments of each term that is crowded or misses a wave, as far as the limits allow.
 
     `counts` are of distinct values.
     """
     is_crowded = _are_crowded(formula, regression, segments, counts, CROWDED)
-    larger = np.where(
-        is_crowded, np.maximum(np.minimum(2 * segments, formula.most_segments()), segments), segments
-    )
+    most = np.where(waves, formula.most_segments(MAX_WAVE_SEGMENTS), formula.most_segments())
+    larger = np.where(is_crowded | waves, np.maximum(np.minimum(2 * segments, most), segments), segments)
     return np.where(
         formula.term_widths(larger).sum(axis=1, keepdims=True) <= MAX_COEFFICIENTS, larger, segments
     )
@@ -116,7 +122,7 @@ def _are_crowded(
 
 @dataclass(frozen=True, eq=False)
 class AdditiveFit(Fit):
-    """It reads nothing of its batch."""
+    """It predicts and reports without its batch."""
 
     batch: Batch
     formula: Formula
@@ -126,9 +132,18 @@ class AdditiveFit(Fit):
     """Of the distinct values, by (series, predictor)."""
     term: str | None = None
     """The one term that it stands for, if it is a component."""
+    misses_wave: Flags | bool = False
+    """Whether each series' residuals still hold one."""
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
         return at_points(self._curves, points, lambda curve, own: curve.values(own, derivative))
+
+    def without_and_with_seasons(self) -> tuple[Floats, Floats]:
+        fitted, names = self.fitted(), self.formula.names[len(self.formula.terms) :]
+        if not names:
+            return fitted, fitted
+        seasons = [(chosen, Curve(regression, names)) for chosen, regression in self.groups]
+        return fitted - at_points(seasons, self.batch, lambda curve, own: curve.values(own, 0)), fitted
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
         return at_points(self._curves, points, lambda curve, own: curve.variances(own, derivative, True))
@@ -164,7 +179,7 @@ class AdditiveFit(Fit):
             taken[chosen] = [
                 any(each.cycle == cycle for each in regression.design.seasons) for cycle in formula.cycles
             ]
-        status = remark(np.full(count, "ok", object), is_full, "segments limit the fit")
+        status = remark(np.full(count, "ok", object), is_full | self.misses_wave, "segments limit the fit")
         status = remark(
             status, (taken.sum(axis=1) < len(formula.cycles)) & formula.lists_cycles, "too short for a season"
         )

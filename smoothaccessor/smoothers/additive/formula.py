@@ -18,6 +18,8 @@ MAX_COEFFICIENTS = 2000
 MAX_SEGMENTS = 200
 MAX_SURFACE_SEGMENTS = 20
 """The most that a default grows to: in a curve, and along each side of a surface."""
+MAX_WAVE_SEGMENTS = 640
+"""The most in a curve that would otherwise miss a wave."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +68,12 @@ class Formula:
                 columns.append([0 * curve, curve if len(term) == 1 else 2 * surface, surface][len(smooth)])
         return np.column_stack(columns).astype(np.int64)
 
-    def most_segments(self) -> Ints:
+    def most_segments(self, of_curve: int = MAX_SEGMENTS) -> Ints:
         """Return the segments to which each term may grow."""
         smooth = [[index for index in term if self.is_smooth(index)] for term in self.terms]
         return np.array(
             [
-                MAX_SURFACE_SEGMENTS
-                if len(own) == 2
-                else self.segments.get(own[0], MAX_SEGMENTS)
-                if own
-                else 0
+                MAX_SURFACE_SEGMENTS if len(own) == 2 else self.segments.get(own[0], of_curve) if own else 0
                 for own in smooth
             ]
         )

@@ -27,10 +27,16 @@ class Bins(NamedTuple):
     residual_df: Floats
 
 
-def merge(batch: Batch, most: float = np.inf) -> Bins:
-    """Return at most about so many bins for each series. Holes are left out."""
+def merge(batch: Batch, most: float = np.inf, min_weight: Floats | float = 0.0) -> Bins:
+    """Return at most about so many bins for each series, widened to hold a weight. Holes are left out."""
     (x, y, w, given_w), offsets, (length, rss, residual_df) = _merge(
-        batch.x, batch.y, batch.w, batch.given_w, batch.offsets, float(most)
+        batch.x,
+        batch.y,
+        batch.w,
+        batch.given_w,
+        batch.offsets,
+        float(most),
+        np.full(batch.n_series, min_weight),
     )
     rows = slice(offsets[-1])
     means = replace(batch, x=x[rows], offsets=offsets, y=y[rows], w=w[rows], given_w=given_w[rows])
@@ -39,7 +45,7 @@ def merge(batch: Batch, most: float = np.inf) -> Bins:
 
 @compiled
 def _merge(
-    x: Floats, y: Floats, w: Floats, given_w: Floats, offsets: Ints, most: float
+    x: Floats, y: Floats, w: Floats, given_w: Floats, offsets: Ints, most: float, min_weight: Floats
 ) -> tuple[Floats, Ints, Floats]:
     merged, new_offsets = np.empty((4, len(x))), np.zeros(len(offsets), np.int64)
     measures, gaps, sample = np.zeros((3, len(offsets) - 1)), np.empty(len(x)), np.empty(GAP_SAMPLE)
@@ -66,7 +72,11 @@ def _merge(
                 position += min(gap, LONG * usual) if number >= 0 else 0.0
                 # The odd offset keeps evenly spaced rows off the edges, where rounding would decide.
                 own = int(position * per_width + 0.4999137) if per_width else number + 1
-                if own > number and gap > NEAR * usual:
+                if (
+                    own > number
+                    and gap > NEAR * usual
+                    and (number < 0 or merged[2, at] >= min_weight[series])
+                ):
                     at, number = at + 1, own
                     merged[0, at], merged[1, at], merged[2, at], merged[3, at] = (
                         x[row],

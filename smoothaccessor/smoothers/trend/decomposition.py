@@ -41,7 +41,7 @@ class Decomposition(PicklesFields):
     is_for_trend: bool
     """Whether the curve is to be the trend alone, which keeps the slow seasons."""
     centres_by_weight: bool
-    """Not so under a family, whose working weights follow the seasons themselves."""
+    """Not so under a family, whose working weights follow the seasons if those are part of the curve."""
     breaks: tuple[float, ...]
 
     @property
@@ -132,7 +132,7 @@ class Decomposition(PicklesFields):
                 Term(name, margins.step(at, outline))
                 for name, at in zip(self.step_names, self.breaks, strict=True)
             )
-            w = rows.given_w[rows.per_row(leaders)] if self.centres_by_weight else None
+            w = rows.given_w[rows.per_row(leaders)] if self.centres_by_weight or self.is_for_trend else None
             design = Design(
                 (INTERCEPT, *steps, Term("trend", margins.spline(0, outline, int(segments[first])))),
                 build_seasons(self.cycles, seasons[first], 0, outline, TREND_VARIANCES, w),
@@ -147,7 +147,7 @@ class Decomposition(PicklesFields):
                 centres,
                 variances=self._held_variances(own),
                 phi=held_setting(own, "season_phi"),
-                dispersion=None if self.is_for_trend else own.dispersion,
+                dispersion=own.dispersion,
                 search=SEARCH,
                 keeps_root=keeps_root,
             )

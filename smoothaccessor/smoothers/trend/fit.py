@@ -6,19 +6,24 @@ import numpy as np
 
 from ..additive.seasons import season_labels
 from ..base import Fit, Table, remark
-from ..batch import Batch, Floats, Ints, Points, frozen
-from ..compiled import compiled
+from ..batch import Batch, Floats, Points
 from ..records import cached_property
 from ..spline.candidates import SplineCandidates
 from ..spline.fit import SplineFit
 from .decomposition import Decomposition
 from .posterior import Choice, Grid
+from .residuals import lag_one_correlation, misses_steps
 from .warp import Warp
 
 PILED_UP = 0.03
 """The share of the rows, and at least three, that make their lowest or highest value a limit.
 
 Two zeros do too.
+"""
+NEAR_ZERO = 0.48
+"""Values of one sign whose mean is below this share of their largest are amounts, which zero limits.
+
+Those of a straight line never are.
 """
 
 
@@ -46,6 +51,12 @@ class TrendFit(Fit):
         limited = curve.clip(*map(points.per_row, self.limits))
         return np.where(limited == curve, values, 0.0) if derivative else limited
 
+    def without_and_with_seasons(self) -> tuple[Floats, Floats]:
+        trend, decomposition = replace(self, seasons=()).fitted(), self.decomposition
+        if not self.seasons and not decomposition.centres_by_weight:
+            return trend, trend  # Under a family, seasons that are set aside are not on the link's scale.
+        return trend, trend + decomposition.values(decomposition.season_names, self.batch)
+
     def variance(self, points: Points, derivative: int = 0) -> Floats:
         return self._variance(points, derivative, is_white=True)
 
@@ -71,7 +82,10 @@ class TrendFit(Fit):
     def report(self) -> Table:
         decomposition, taken = self.decomposition, self.decomposition.taken()
         status = np.full(self.batch.n_series, "ok", object)
+        rows = self.spline.batch
+        residuals = replace(rows, y=rows.y - self.spline.fitted()).where(rows.w > 0)
         remarks: Table = {
+            "misses structure": misses_steps(residuals, self.spline.df()),
             "max_df reached": self.automatic_choice.is_at_limit
             & np.isclose(self.cutoff, self.automatic_choice.cutoff, rtol=0.05, atol=0),
             "too short for a season": (taken.sum(axis=1) < taken.shape[1]) & decomposition.lists_cycles,
@@ -79,13 +93,11 @@ class TrendFit(Fit):
         }
         for text, series in remarks.items():
             status = remark(status, series, text)  # type: ignore[assignment]
-        rows = self.spline.batch
         with np.errstate(over="ignore"):
             lam = np.exp(self.spline.log_lam)
-        phi = _lag_one_correlation(rows.x, frozen(rows.y - self.spline.fitted()), rows.w, rows.offsets)
         return {
             "lam": lam,
-            "phi": phi,
+            "phi": lag_one_correlation(residuals),
             "seasons": season_labels(decomposition.cycles, taken),
             "status": status,
         }
@@ -140,40 +152,14 @@ class TrendFit(Fit):
 
 def limits_of(batch: Batch) -> tuple[Floats, Floats] | None:
     """Return each series' floor and ceiling, if any series has one."""
-    floor, ceiling = limits = _limits(batch.y, batch.given_w, batch.offsets)
-    return (floor, ceiling) if np.isfinite(limits).any() else None
-
-
-@compiled
-def _limits(y: Floats, w: Floats, offsets: Ints) -> Floats:
-    limits = np.empty((2, len(offsets) - 1))
-    for series in range(len(offsets) - 1):
-        rows = range(np.uint64(offsets[series]), np.uint64(offsets[series + 1]))
-        lowest, highest, n, n_lowest, n_highest = np.inf, -np.inf, 0, 0, 0
-        for row in rows:
-            lowest = y[row] if w[row] > 0 and y[row] < lowest else lowest
-            highest = y[row] if w[row] > 0 and y[row] > highest else highest
-        for row in rows:
-            n += w[row] > 0
-            n_lowest += (w[row] > 0) & (y[row] == lowest)
-            n_highest += (w[row] > 0) & (y[row] == highest)
-        many = max(PILED_UP * n, 3)
-        limits[0, series] = lowest if n_lowest >= (2 if lowest == 0 else many) else -np.inf
-        limits[1, series] = highest if n_highest >= (2 if highest == 0 else many) else np.inf
-    return limits
-
-
-@compiled
-def _lag_one_correlation(x: Floats, residuals: Floats, w: Floats, offsets: Ints) -> Floats:
-    """Ties are averaged first, so that the order of the rows does not matter."""
-    correlations = np.zeros(len(offsets) - 1)
-    for series in range(len(correlations)):
-        previous = products = squares = tie_sum = tie_weight = 0.0
-        for row in range(offsets[series], offsets[series + 1]):
-            if w[row] > 0:
-                tie_sum, tie_weight = tie_sum + w[row] * residuals[row], tie_weight + w[row]
-            if tie_weight > 0 and (row + 1 == offsets[series + 1] or x[row + 1] > x[row]):
-                own, tie_sum, tie_weight = tie_sum / np.sqrt(tie_weight), 0.0, 0.0
-                previous, products, squares = own, products + own * previous, squares + own * own
-        correlations[series] = products / squares if products > 0 else 0.0
-    return correlations
+    is_observed, starts = batch.given_w > 0, batch.offsets[:-1]
+    y = batch.y if is_observed.all() else np.where(is_observed, batch.y, np.nan)
+    n, lowest, highest = batch.total(is_observed), np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)
+    mean = batch.total(batch.y if y is batch.y else np.where(is_observed, y, 0)) / n
+    limits = []
+    for side, end, other in (-1, lowest, highest), (1, highest, lowest):
+        many = np.where(end == 0, 2, np.maximum(PILED_UP * n, 3))
+        is_amount = (side * end <= 0) & (np.abs(mean) < NEAR_ZERO * np.abs(other))
+        is_piled = batch.total(y == batch.per_row(end)) >= many
+        limits.append(np.where(is_piled, end, np.where(is_amount, 0.0, side * np.inf)))
+    return (limits[0], limits[1]) if np.isfinite(limits).any() else None

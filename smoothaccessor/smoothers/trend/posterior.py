@@ -29,6 +29,8 @@ from ..spline.state_space import state_space
 from .bins import merge
 
 BINS = 400
+MIN_EVENTS = 0.2
+"""That a bin of counts expects. A run of emptier ones would pass for noise that is perfectly correlated."""
 USUAL_BENDS = 7.0
 """The prior's median of `df - 2`, for a long series."""
 PRIOR_SD = 0.7
@@ -93,7 +95,8 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, max_df: float) -> "Grid":
         """`batch.dispersion`, if there is one, is the least variance that the noise can have."""
-        bins = merge(replace(batch, given_w=batch.w), max(BINS, 4 * max_df))
+        min_weight = 0.0 if batch.dispersion is None else np.where(batch.dispersion >= 1, MIN_EVENTS, 0.0)
+        bins = merge(replace(batch, given_w=batch.w), max(BINS, 4 * max_df), min_weight)
         means, count = bins.means, batch.n_series
         system = state_space(means)
         units, n_steps = system.units, np.maximum(system.units.n - 1, 1)

@@ -1,0 +1,72 @@
+"""Find the waves that are too quick for a term's spline, and so leave no trace in its coefficients.
+
+The residuals are added up in narrow bins along each predictor. Under noise the product of two neighbouring
+bins has the mean 0, even if rows are repeated or a few are wild. Under a wave it is positive.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..batch import Batch, Flags, Floats, Ints, offsets_of
+from .formula import Formula
+from .outline import Outline
+from .regression import Curve, Regression
+
+MAX_ROWS = 1 << 14
+"""Of each series. More would show only waves that are too slight to count."""
+MAX_BINS = 4096
+MIN_Z = 4.5
+MIN_SHARE = 0.01
+"""Of the variance of y."""
+
+
+def missed_waves(
+    formula: Formula, regression: Regression, batch: Batch, outlines: Sequence[Outline], segments: Ints
+) -> Flags:
+    """Flag them by (series, term). Along time, such residuals are the AR(1) noise."""
+    flags = np.zeros(segments.shape, bool)
+    searched = [index for index in range(len(outlines)) if formula.is_smooth(index) and index != formula.time]
+    if not searched or batch.sizes.max() < 2 * MIN_Z**2:
+        return flags
+    rows = _sample(batch)
+    root_w, x = np.sqrt(rows.w), rows.x.reshape(len(rows.x), -1)
+    residuals = root_w * (rows.y - Curve(regression).values(rows, 0))
+    variance = rows.total(rows.w * (rows.y - rows.per_row(regression.centres)) ** 2) / rows.sizes
+    for index in searched:
+        outline = outlines[index]
+        low, high = outline.quantiles(np.array([0.01, 0.99])).T
+        with np.errstate(all="ignore"):
+            places = (x[:, index] - rows.per_row(low)) / rows.per_row(high - low)
+        counts = np.clip(0.9 * np.minimum(outline.counts, rows.sizes), 1, MAX_BINS).astype(np.int64)
+        has_room = outline.counts > 2 * segments[:, index]
+        flags[:, index] = has_room & _neighbours_agree(rows, places, counts, residuals, MIN_SHARE * variance)
+    return flags
+
+
+def _sample(batch: Batch) -> Batch:
+    if batch.sizes.max() <= MAX_ROWS:
+        return batch
+    sizes = np.minimum(batch.sizes, MAX_ROWS)
+    offsets = offsets_of(sizes)
+    ranks = np.arange(offsets[-1]) - offsets[:-1].repeat(sizes)
+    return batch.take(
+        batch.offsets[:-1].repeat(sizes) + ranks * batch.sizes.repeat(sizes) // sizes.repeat(sizes), offsets
+    )
+
+
+def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floats, least: Floats) -> Flags:
+    """Say where the covariance of neighbouring bins is clearly positive, and above the least that counts.
+
+    `places` from 0 to 1 are cut into `counts` bins. An empty bin parts each series from the next.
+    """
+    offsets, is_inside = offsets_of(counts + 1), (places >= 0) & (places < 1)
+    bins = rows.per_row(offsets[:-1]) + (np.where(is_inside, places, 0) * rows.per_row(counts)).astype(
+        np.int64
+    )
+    totals, sizes = (np.bincount(bins, each, offsets[-1] + 1) for each in (residuals * is_inside, is_inside))
+    products = totals[1:] * totals[:-1]
+    total, squares, pairs = (
+        np.add.reduceat(each, offsets[:-1]) for each in (products, products**2, sizes[1:] * sizes[:-1])
+    )
+    return (total > MIN_Z * np.sqrt(squares)) & (total > least * pairs)
