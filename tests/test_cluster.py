@@ -1,6 +1,7 @@
 """On a real cluster of two worker processes, which start without the package and with a cold numba cache."""
 
 import os
+import pickle
 import sys
 
 import dask.array as da
@@ -108,3 +109,16 @@ def test_the_result_is_right_although_a_worker_is_ended(client, tmp_path):
     got = smoothed.map_partitions(end_the_first_worker_to_get_here, meta=smoothed).compute()
     assert os.path.exists(marker)
     assert_allclose(got.sort_values("id")["load_fit"], frame.smooth.spline("load", by="meter", **OPTIONS))
+
+
+def test_workers_save_and_load_and_a_persisted_model_is_not_pickled(client, tmp_path):
+    frame, cube = readings(), xr.DataArray(np.random.default_rng(0).normal(size=(6, 30)), dims=["p", "t"])
+    of_frame = stored(frame, tmp_path, 2).smooth.fit("spline", "load", by="meter", **OPTIONS)
+    for model in of_frame, cube.chunk(p=4).smooth.fit("spline", "t", cutoff=9):
+        persisted, want = model.persist(), model.compute().summary()["df"]
+        with pytest.raises(TypeError, match=r"model\.save"):
+            pickle.dumps(persisted)
+        persisted.save(tmp_path / "model")
+        for other in sa.load(tmp_path / "model", chunks=3), pickle.loads(pickle.dumps(model)):
+            assert_allclose(other.summary().compute()["df"], want)
+    assert_allclose(persisted.sel(p=[5, 0]).summary()["df"], want[[5, 0]])

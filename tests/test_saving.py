@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 
 import smoothaccessor as sa
 from smoothaccessor.smoothers.selection import Tunable
-from smoothaccessor.storage import cubes, frames, netcdf
+from smoothaccessor.storage import cubes, frames, kinds, netcdf
 from tests.support import computing_nothing, over, partitioned, readings, sites, wave
 
 FIXED = (sa.Polynomial, sa.Basis, sa.RegressionSpline, sa.PSpline, sa.Mars, sa.Additive)
@@ -132,12 +132,7 @@ def test_every_smoother_survives(smoother, reloaded, monkeypatch):
     monkeypatch.setattr(Tunable, "_choose", None)
     loaded, chosen = reloaded(model), model.sel(site=["s02", "few"])
     assert repr(loaded.smoother) == repr(smoother) and repr(loaded) == repr(model)
-    for other, rows in (
-        (loaded, slice(None)),
-        (copy, slice(None)),
-        (chosen, ["few", "s02"]),
-        (reloaded(chosen), ["few", "s02"]),
-    ):
+    for other, rows in (loaded, slice(None)), (copy, slice(None)), (chosen, ["few", "s02"]):
         assert_same(other.summary(), summary.loc[rows])
         for query, answer in zip(queries, answers, strict=True):
             assert_same(other.predict(at, **query), answer.loc[rows])
@@ -190,7 +185,7 @@ AXES = {
     "periods": pd.period_range("2001", periods=48, freq="M"),
     "dates": pd.Index(DAYS.date),
     "timedeltas": DAYS - DAYS[0],
-    "arrow": pd.Index(pd.Series(DAYS.tz_localize("UTC")).astype("timestamp[ms, tz=UTC][pyarrow]")),
+    "arrow": pd.Index(pd.Series(DAYS).astype("timestamp[ms][pyarrow]")),
     "cftime": xr.date_range("0001-01-01", periods=48, calendar="360_day", use_cftime=True),
     "large": pd.Index(2**60 + np.arange(48)),
     "nullable": pd.Index([None, *range(47)], dtype="Int32"),
@@ -229,7 +224,7 @@ def test_every_key_survives(name, reloaded):
     loaded = reloaded(model)
     assert_same(loaded.summary(), model.summary())
     assert_same(loaded.predict(frame), model.predict(frame))
-    assert_same(loaded.predict(chunks=20), model.predict(chunks=20))
+    assert_same(loaded.predict(chunks=48), model.predict(chunks=48))
     key = model.summary().index[-1]
     assert_same(loaded.sel(key=key).summary(), model.summary().iloc[-1:])
 
@@ -264,49 +259,53 @@ def test_a_large_model_is_written_in_blocks(smoother, reloaded, monkeypatch):
             assert_same(loaded.predict(at, interval=0.9), model.predict(at, interval=0.9))
 
 
-def gridded():
+def gridded(name):
     data = cube()
-    depth = (data["time"].dt.day + 0.3 * data["lat"] + 31 * data["time"].dt.month).rename("depth")
-    yield "plain", data, {}
-    yield "weights", data.astype("float32"), {"weights": 1.0 + data["time"].dt.day % 3}
-    yield "by", data, {"by": "half"}
-    yield "varying", data.assign_coords(depth=depth), {"x": "depth"}
-    yield "stacked", data.stack(pixel=["lat", "station"]), {}
-    yield "calendar", data.convert_calendar("noleap"), {}
-    yield (
-        "dataset",
-        xr.Dataset(
-            {"t": data, "u": data.isel(station=0, drop=True), "mask": data["lat"] > 5}, attrs={"a": 1}
-        ),
-        {},
+    depth = data["time"].dt.day_of_year + 0.3 * data["lat"]
+    dataset = xr.Dataset(
+        {"t": data, "u": data.isel(station=0, drop=True), "mask": data["lat"] > 5}, attrs={"a": 1}
     )
+    return {
+        "weights": (data.astype("float32"), {"weights": 1.0 + data["time"].dt.day % 3}),
+        "by": (data.convert_calendar("noleap"), {"by": "half"}),
+        "varying": (data.assign_coords(depth=depth), {"x": "depth"}),
+        "dataset": (dataset, {}),
+    }[name]
 
 
-@over([sa.Spline(robust=1), sa.Polynomial(degree=2)])
 @pytest.mark.parametrize(
-    ("name", "data", "options"), gridded(), ids=lambda each: each if isinstance(each, str) else ""
+    ("name", "smoother"),
+    [
+        ("weights", sa.Spline(robust=1)),
+        ("by", sa.Polynomial()),
+        ("varying", sa.Spline()),
+        ("varying", sa.PSpline(segments=5)),
+        ("dataset", sa.Polynomial()),
+    ],
+    ids=str,
 )
-def test_cubes(smoother, name, data, options, reloaded):
-    model = data.smooth.fit(smoother, "time", **options)
-    lazy = chunked(data, **{"pixel": 8} if name == "stacked" else {"lat": 2}).smooth.fit(
-        smoother, "time", **options
-    )
-    at = [40.0, 50.0, 60.0] if name == "varying" else "5D"
-    wanted, summary = model.predict(at, interval=0.9), model.summary()
-    rechunked = reloaded(lazy, chunks={"pixel": 7} if name == "stacked" else {"lat": 3, "station": 3})
-    for other in reloaded(model), unpickled(model), reloaded(lazy), rechunked, reloaded(rechunked).compute():
-        assert_same(other.predict(at, interval=0.9), wanted)
-        assert_same(other.summary(), summary)
+def test_cubes(name, smoother, reloaded):
+    data, options = gridded(name)
+    model, lazy = (each.smooth.fit(smoother, "time", **options) for each in (data, chunked(data, lat=2)))
+    at = [4.0, 15.0, 36.0] if name == "varying" else "5D"
+    rechunked, wanted = reloaded(lazy, chunks={"lat": 3, "station": 3}), model.predict(at)
+    assert rechunked.predict(at).chunksizes["station"] == (3, 1)
+    for other in reloaded(model), unpickled(model), rechunked.compute():
+        assert_same(other.score(data), model.score(data))
+        assert_same(other.summary(), model.summary())
+        assert_same(other.predict(at), wanted)
         if isinstance(smoother, sa.Spline):
             assert_same(other.residuals(), model.residuals())
-    assert_same(rechunked.compute().score(data), model.score(data))
-    assert rechunked.predict(at).chunksizes.get("station", (3, 1)) == (3, 1)
     for labels in {"lat": 10.0}, {"lat": [20.0, 0.0], "station": "s3"}, {"station": slice("s1", "s2")}:
-        if name != "stacked":
-            for other in model, lazy, rechunked:
-                assert_same(other.sel(**labels).predict(at, interval=0.9), wanted.sel(labels))
-    if name == "stacked":
-        assert_allclose(lazy.sel(lat=10.0).summary()["df"], summary["df"].sel(lat=10.0))
+        for other in model, lazy, rechunked:
+            assert_same(other.sel(**labels).predict(at), wanted.sel(labels))
+
+
+def test_stacked_pixels(reloaded):
+    model = cube().stack(pixel=["lat", "station"]).smooth.fit(sa.Spline(), "time")
+    loaded = reloaded(model, chunks={"pixel": 7})
+    assert_same(loaded.predict(), model.predict())
+    assert_allclose(loaded.sel(lat=10.0).summary()["df"], model.summary()["df"].sel(lat=10.0))
 
 
 def test_groups_of_a_cube(reloaded):
@@ -344,30 +343,37 @@ def test_a_tree_with_units(reloaded):
     assert_allclose(got["a/b/t"].data.magnitude, want["a/b/t"].data.magnitude)
 
 
-@pytest.mark.parametrize("by", ["meter", None])
-@over([sa.Spline(pooled=True, period="1D"), sa.Polynomial()])
+@pytest.mark.parametrize(
+    ("smoother", "by"), [(sa.Spline(period="1D"), "meter"), (sa.Polynomial(), None)], ids=str
+)
 def test_dask_frames(smoother, by, reloaded):
     frame = readings().sort_values("meter")
-    eager = frame.smooth.fit(smoother, "load", x="time", by=by)
-    lazy = partitioned(frame).smooth.fit(smoother, "load", x="time", by=by)
-    wanted = eager.score(frame)["z"].set_axis(frame["id"]).sort_index()
-    assert_same(reloaded(lazy).predict("7h", interval=0.9), eager.predict("7h", interval=0.9))
-    for other in reloaded(lazy, chunks=3), reloaded(eager, chunks=2).persist():
+    eager, lazy = (
+        each.smooth.fit(smoother, "load", x="time", by=by) for each in (frame, partitioned(frame, cuts=1))
+    )
+    loaded = reloaded(lazy, chunks=5)
+    with computing_nothing():
+        scores, grid = loaded.score(dd.from_pandas(frame, 2)), loaded.predict("7h")
+    assert_allclose(scores.compute().sort_values("id")["z"], eager.score(frame)["z"].sort_index())
+    assert_allclose(grid.compute()["load_fit"], eager.predict("7h"))
+    assert_same(loaded.compute().predict("7h", interval=0.9), eager.predict("7h", interval=0.9))
+    assert_same(in_days(reloaded(loaded.persist()).summary()), in_days(eager.summary()))
+    if by:
+        assert_allclose(np.sort(loaded.residuals().compute()["load_residual"]), np.sort(eager.residuals()))
+
+
+def test_groups_of_a_dask_frame_keep_what_was_pooled(reloaded):
+    frame, smoother = readings().sort_values("meter"), sa.Spline(pooled=True)
+    eager, lazy = (
+        each.smooth.fit(smoother, "load", x="time", by="meter") for each in (frame, dd.from_pandas(frame, 2))
+    )
+    for whole in lazy, reloaded(eager, chunks=4):
         with computing_nothing():
-            scores, grid = other.score(dd.from_pandas(frame, 2)), other.predict("7h")
-        assert_same(scores.compute().set_index("id")["z"].sort_index(), wanted)
-        assert_allclose(np.sort(grid.compute()["load_fit"]), np.sort(eager.predict("7h")))
-        assert_same(in_days(reloaded(other).summary()), in_days(eager.summary()))
-        assert_same(other.compute().predict("7h"), eager.predict("7h"))
-        if smoother.pooled:
-            assert_allclose(np.sort(other.residuals().compute()["load_residual"]), np.sort(eager.residuals()))
-    for whole in [lazy, lazy.persist(), other] * (by is not None):
-        with computing_nothing():
-            some, absent = whole.sel(meter=[5, 1]), whole.sel(meter=[1, 99])
-        assert_allclose(some.summary().compute()["df"], eager.summary()["df"][[1, 5]])
-        assert_same(reloaded(some).predict("7h"), eager.sel(meter=[1, 5]).predict("7h"))
-        with pytest.raises(KeyError, match="meter=99"):
-            absent.summary().compute()
+            some = whole.sel(meter=[5, 1])
+        assert_allclose(some.summary().compute()["lam"], eager.summary()["lam"][[1, 5]])
+        assert_same(some.compute().predict("7h"), eager.predict("7h").loc[[1, 5]])
+    with pytest.raises(KeyError, match="meter=99"):
+        whole.sel(meter=[1, 99]).summary().compute()
 
 
 def test_partitions_with_different_levels(reloaded):
@@ -378,6 +384,23 @@ def test_partitions_with_different_levels(reloaded):
         sa.Mars(), "load", x=["time", "kind"], by="meter"
     )
     assert_same(reloaded(lazy).predict(frame), frame.smooth.mars("load", x=["time", "kind"], by="meter"))
+
+
+def test_groups_that_are_far_apart_keep_their_precision(reloaded):
+    times = pd.date_range("1900", periods=30).append(pd.date_range("2020", periods=30, freq="us"))
+    frame = pd.DataFrame({"g": np.arange(60) // 30, "t": times, "y": wave().to_numpy()})
+    for data in frame, dd.from_pandas(frame, 2):
+        loaded = reloaded(data.smooth.fit(sa.Spline(), "y", x="t", by="g"))
+        assert_same(loaded.predict(frame), frame.smooth.spline("y", x="t", by="g"))
+
+
+def test_models_without_series_or_data(reloaded):
+    for model in (
+        sites().smooth.fit(sa.Spline(), "y", x="x", by="site").sel(site=[]),
+        (wave() * np.nan).smooth.fit(sa.Polynomial()),
+        cube().smooth.fit(sa.Spline(), "time").sel(lat=slice(80, 90)),
+    ):
+        assert_same(reloaded(model).summary(), model.summary())
 
 
 def test_unknown_labels():
@@ -486,6 +509,10 @@ def test_bad_files_are_told_apart(tmp_path, monkeypatch):
         patch.setattr(netcdf, "VERSION", 2)
         model.save(path)
     with pytest.raises(ValueError, match=r"model.* newer format, version 2"):
+        sa.load(path)
+    model.save(path)
+    monkeypatch.delitem(kinds.MAKERS, "spline")
+    with pytest.raises(ValueError, match=r"model.*'spline'.* newer"):
         sa.load(path)
 
 

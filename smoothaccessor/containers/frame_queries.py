@@ -44,7 +44,7 @@ class Locator:
         Positions and clocks go by the axis's origin, so a smoother that has any keeps that one.
         """
         smoother, points = self.binding.smoother, own.points
-        if self.n_groups < 2 or len(self.x) > 1 or smoother.takes_x_as_given:
+        if len(self.x) > 1 or smoother.takes_x_as_given:
             return self
         first, last = np.zeros((2, self.n_groups))
         several = np.flatnonzero(points.sizes > 1)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..smoothers.batch import Floats, Ints, Points, frozen, offsets_of
 from ..smoothers.compiled import compiled
+from ..smoothers.records import PicklesFields, cached_property
 from ..smoothers.threads import parallel_map, spans
 
 Layers = NDArray[Any]
@@ -76,7 +77,7 @@ class Cut(NamedTuple):
 
 
 @dataclass(eq=False)
-class SharedRows:
+class SharedRows(PicklesFields):
     """Rows whose x is the same in every layer."""
 
     points: Points
@@ -112,7 +113,17 @@ class SharedRows:
 
     def cut(self, tile: Tile) -> Cut:
         offsets = self.points.offsets
-        return self.part(tile, slice(offsets[tile.groups.start], offsets[tile.groups.stop]))
+        run = slice(offsets[tile.groups.start], offsets[tile.groups.stop])
+        if tile.n_layers == 1:
+            return self.part(tile, run)
+        if (key := (tile.n_layers, tile.groups.start, tile.groups.stop)) not in self._repeated:
+            self._repeated[key] = self.part(tile, run)
+        return self._repeated[key]._replace(tile=tile)
+
+    @cached_property
+    def _repeated(self) -> dict[tuple[int, int, int], Cut]:
+        """Tiles of one size share their copies of x."""
+        return {}
 
     def runs(self, tile: Tile) -> Iterator[slice]:
         """Divide a tile's points into runs for `part`, so that a dense grid needs little working memory."""

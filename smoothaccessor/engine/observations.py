@@ -1,16 +1,23 @@
 """Turn raw values into a batch: a row without a finite y and a positive weight becomes a hole."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..smoothers.batch import Batch, Floats, Ints, Points, Predictor
 from ..smoothers.compiled import compiled
 
+_MAX_SHARED = 1 << 18
+_ones = lru_cache(4)(np.ones)
+"""Tiles of one size share their unit weights, which are read-only."""
+
 
 def observe(points: Points, y: Floats, w: Floats | None, predictors: tuple[Predictor, ...]) -> Batch:
-    weights = np.empty(len(y))
-    weights[:] = 1.0 if w is None else w
-    if w is not None or not _are_finite(y):
-        values = np.empty(len(y))
+    if w is None and _are_finite(y):
+        weights = _ones(len(y)) if len(y) <= _MAX_SHARED else np.ones(len(y))
+    else:
+        values, weights = np.empty(len(y)), np.empty(len(y))
+        weights[:] = 1.0 if w is None else w
         if _open_holes(y, values, weights):
             assert w is not None
             raise ValueError(

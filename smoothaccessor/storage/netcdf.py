@@ -162,7 +162,13 @@ class SavedFile:
             return root[name].description, {key: each[...] for key, each in root[name].variables.items()}
 
         text, variables = self._with_root(contents)
-        return decode(json.loads(text), variables)
+        try:
+            return decode(json.loads(text), variables)
+        except (KeyError, TypeError) as error:
+            raise ValueError(
+                f"The model in {self.path} has a method, setting or kind of label that this release does not "
+                f"know ({error}), so a newer one wrote it. Upgrade smoothaccessor."
+            ) from error
 
     def _with_root(self, read: Callable[[Any], Any]) -> Any:
         with LOCK:
