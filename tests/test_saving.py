@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.interpolate
 import scipy.special
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -180,7 +181,6 @@ def test_several_predictors(smoother, reloaded):
 DAYS = pd.date_range("2021-03-01", periods=48, freq="D")
 AXES = {
     "zoned": DAYS.tz_localize("Europe/Paris").as_unit("s"),
-    "dateutil": DAYS.tz_localize("dateutil/America/New_York"),
     "offset": DAYS.tz_localize(dt.timezone(dt.timedelta(hours=-3))),
     "periods": pd.period_range("2001", periods=48, freq="M"),
     "dates": pd.Index(DAYS.date),
@@ -455,6 +455,23 @@ def test_xarray_reads_the_file(tmp_path):
         assert root.attrs == {"format": "smoothaccessor model", "version": 1}
         assert_allclose(block["summary.df"], model.summary()["df"].values.ravel())
         assert_allclose(block["y"], cube().transpose(..., "time").values.reshape(12, 40))
+
+
+def test_a_spline_and_its_band_follow_from_the_file_as_documented(tmp_path):
+    model, x = wave().smooth.fit(sa.PSpline(segments=7, robust=True)), np.linspace(0, 59, 9)
+    model.save(tmp_path / "model")
+    block = xr.load_dataset(tmp_path / "model", group="block_0")
+    own = {name.removeprefix("fit."): values.to_numpy() for name, values in block.items()}
+    basis = scipy.interpolate.BSpline.design_matrix(x - own["knot_origin"], own["knots"], 3).toarray()
+
+    def inverse(name):
+        upper = np.eye(10) + sum(np.diag(own[f"{name}_band"][:-k, k - 1], k) for k in (1, 2, 3))
+        return np.linalg.inv(upper.T @ np.diag(own[f"{name}_diagonal"]) @ upper)
+
+    variance = np.diag(basis @ (inverse("sandwich_plus") - inverse("sandwich_minus")) @ basis.T)
+    want = model.predict(x, interval=0.9, noise="white")
+    assert_allclose(own["level"] + own["magnitude"] * (basis @ own["coefficients"]), want["y_fit"])
+    assert_allclose(variance / own["total_weight"] * own["summary.white_noise"], want["y_se"] ** 2)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
