@@ -261,7 +261,7 @@ def test_a_large_model_is_written_in_blocks(smoother, reloaded, monkeypatch):
 
 def gridded(name):
     data = cube()
-    depth = data["time"].dt.day_of_year + 0.3 * data["lat"]
+    depth = data["time"].dt.dayofyear + 0.3 * data["lat"]
     dataset = xr.Dataset(
         {"t": data, "u": data.isel(station=0, drop=True), "mask": data["lat"] > 5}, attrs={"a": 1}
     )

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from pandas.tseries.frequencies import to_offset
+from xarray.core.indexes import PandasIndex, PandasMultiIndex
 
 from ..containers.clocks import CF_EPOCH
 
@@ -189,9 +190,7 @@ def variable(dims: Any, values: Any, attrs: Parts, encoding: Parts) -> xr.Variab
 def dataset_parts(value: xr.Dataset) -> Parts:
     """Of the indexes that are not pandas', only the coordinates are kept."""
     stacked = {
-        index.dim: index.index
-        for index in value.xindexes.get_unique()
-        if isinstance(index, xr.indexes.PandasMultiIndex)
+        index.dim: index.index for index in value.xindexes.get_unique() if isinstance(index, PandasMultiIndex)
     }
     within = {name for dim, levels in stacked.items() for name in (dim, *levels.names)}
     return {
@@ -202,7 +201,7 @@ def dataset_parts(value: xr.Dataset) -> Parts:
         "indexed": [
             name
             for name, index in value.xindexes.items()
-            if type(index) is xr.indexes.PandasIndex and name not in value.dims
+            if type(index) is PandasIndex and name not in value.dims
         ],
         "attrs": dict(value.attrs),
     }
