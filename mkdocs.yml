@@ -47,5 +47,6 @@ nav:
       - methods/noise.md
   - equivalents.md
   - reference.md
+  - format.md
   - performance.md
   - architecture.md
