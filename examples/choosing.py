@@ -42,7 +42,7 @@ weather.smooth.fit(sa.Trend(), "temp", x="time", by="station").plot(ax=panels(""
 save("stations")
 
 spring = newark["temp"]["2013-04-01":"2013-04-10"]
-left, right = panels("trend(): the season", "spline(): ten days of it, denoised")
+left, right = panels("trend(): the course of the year", "spline(): ten days of it, denoised")
 newark["temp"].smooth.fit(sa.Trend()).plot(ax=left)
 spring.smooth.fit(sa.Spline()).plot(ax=right)
 save("trend-or-denoise")
