@@ -84,10 +84,8 @@ class Summer:
     def _part_size(self, size: int) -> int:
         """Running sums begin a part by adding up a whole window, so it should hold a fair share of one."""
         minimum, maximum = _QUERIES_PER_TASK
-        if self.sources is not None or self.steps is not None:
+        if size <= minimum or self.sources is not None or self.steps is not None:
             return 4 * minimum
-        if size <= minimum:
-            return max(-(-size // 2), minimum // 4)
         return min(max(minimum, int(self.width.typical_sizes(self.rows).max()) // 3), maximum)
 
 
