@@ -288,3 +288,9 @@ def test_repeated_rows_are_no_wave():
     summary = pd.concat([frame] * 2).smooth.fit(sa.Additive(), "y", x=["a", "b"]).summary()
     assert summary.status.item() == "ok"
     assert summary.df.item() < 20
+
+
+def test_weights_that_follow_y_are_no_wave():
+    frame = pd.DataFrame(np.random.default_rng(0).random((20_000, 3)), columns=["a", "b", "y"])
+    model = frame.assign(w=frame.y**3).smooth.fit(sa.Additive(), "y", x=["a", "b"], weights="w")
+    assert model.summary().status.item() == "ok"

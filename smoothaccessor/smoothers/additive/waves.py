@@ -1,7 +1,7 @@
 """Find the waves that are too quick for a term's spline, and so leave no trace in its coefficients.
 
-The residuals are added up in narrow bins along each predictor. Under noise the product of two neighbouring
-bins has the mean 0, even if rows are repeated or a few are wild. Under a wave it is positive.
+The weighted residuals are added up in narrow bins along each predictor. Under noise the product of two
+neighbouring bins has the mean 0, even if rows are repeated or a few are wild. Under a wave it is positive.
 """
 
 from collections.abc import Sequence
@@ -30,9 +30,8 @@ def missed_waves(
     if not searched or batch.sizes.max() < 2 * MIN_Z**2:
         return flags
     rows = _sample(batch)
-    root_w, x = np.sqrt(rows.w), rows.x.reshape(len(rows.x), -1)
-    residuals = root_w * (rows.y - Curve(regression).values(rows, 0))
-    variance = rows.total(rows.w * (rows.y - rows.per_row(regression.centres)) ** 2) / rows.sizes
+    x, residuals = rows.x.reshape(len(rows.x), -1), rows.y - Curve(regression).values(rows, 0)
+    variance = rows.total(rows.w * (rows.y - rows.per_row(regression.centres)) ** 2) / rows.total(rows.w)
     for index in searched:
         outline = outlines[index]
         low, high = outline.quantiles(np.array([0.01, 0.99])).T
@@ -64,7 +63,8 @@ def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floa
     bins = rows.per_row(offsets[:-1]) + (np.where(is_inside, places, 0) * rows.per_row(counts)).astype(
         np.int64
     )
-    totals, sizes = (np.bincount(bins, each, offsets[-1] + 1) for each in (residuals * is_inside, is_inside))
+    w = rows.w * is_inside
+    totals, sizes = (np.bincount(bins, each, offsets[-1] + 1) for each in (w * residuals, w))
     products = totals[1:] * totals[:-1]
     total, squares, pairs = (
         np.add.reduceat(each, offsets[:-1]) for each in (products, products**2, sizes[1:] * sizes[:-1])
