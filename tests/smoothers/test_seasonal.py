@@ -1,5 +1,7 @@
 """Seasons against a dense mixed model, STL and simulations."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose
 from statsmodels.tsa.seasonal import STL
 
 import smoothaccessor as sa
+from smoothaccessor.smoothers.additive import design
 from smoothaccessor.smoothers.batch import Batch, frozen
 from smoothaccessor.smoothers.cycles import Cycle
 
@@ -140,3 +143,19 @@ def test_an_outbreak_among_zeros_with_a_closed_weekday():
     model = counts.smooth.fit(sa.Seasonal(family="poisson"))
     assert model.summary().status.item() == "ok"
     assert error(model.predict(), truth) < 0.6 * error(counts, truth)
+
+
+def test_sums_by_phase_agree_with_sums_by_row(monkeypatch):
+    rng = np.random.default_rng(0)
+    hours = pd.date_range("2023", periods=11_000, freq="h", tz="Europe/Paris")
+    hours = hours[rng.random(len(hours)) > 0.002]
+    swing = np.linspace(1, 2, len(hours)) * np.sin(hours.hour.to_numpy() / 4) + (hours.day_of_week > 4)
+    frame = pd.DataFrame(
+        {"a": swing + ar_noise(0.6, len(hours)), "b": ar_noise(0, len(hours)) - swing}, hours
+    )
+    options = {"weights": pd.Series(rng.uniform(0.5, 2, len(hours)), hours), "breaks": ["2023-09-01"]}
+    with mock.patch.object(design, "season_products", wraps=design.season_products) as spy:
+        by_phase = frame.smooth.seasonal(**options)
+    assert spy.called
+    monkeypatch.setattr(design, "MIN_ROWS", np.inf)
+    np.testing.assert_allclose(by_phase, frame.smooth.seasonal(**options), atol=1e-7)

@@ -268,3 +268,16 @@ def test_tiny_sparse_counts_stay_in_range(smoother, heavy):
     # The deviance lets a row's mean exceed its y by about as much as the others outweigh it.
     assert model.predict().max() < frame.y.max() * heavy + 1
     assert heavy > 1 or model.summary().status.str.contains("not converged").sum() <= 1
+
+
+def test_series_that_share_their_times_are_chosen_for_as_if_alone():
+    rng = np.random.default_rng(0)
+    x, w = np.sort(rng.random(200)), rng.uniform(0.2, 2, 200)
+    y = (
+        np.sin(9 * x)[:, None]
+        + rng.normal(size=(200, 12)).cumsum(axis=0) / 9
+        + rng.normal(size=(200, 12)) / 5
+    )
+    frame, weights = pd.DataFrame(y, x), pd.Series(w, x)
+    alone = frame.apply(lambda column: column.smooth.trend(weights=weights))
+    np.testing.assert_allclose(frame.smooth.trend(weights=weights), alone, atol=1e-8)

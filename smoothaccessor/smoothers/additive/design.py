@@ -15,6 +15,7 @@ from ..threads import Result, parallel_map, spans
 from .basis import Basis, Shape
 from .cross_products import PHI_GRID, CrossProducts, accumulate, link_neighbours
 from .margins import CONSTANT, Margin
+from .phases import MIN_ROWS, Phases, season_products
 from .reml import Prior
 from .seasons import Season, phase_of
 
@@ -200,6 +201,9 @@ class Design(PicklesFields):
             weights, log_det = link_neighbours(time, leading.w, leading.offsets, frozen(self.steps))
         design_of, kinds, width = is_leader.cumsum() - 1, len(weights), basis.width
 
+        phases = self._phases(inputs, leading)
+        by_row = basis._replace(seasons=basis.seasons[:0], dense=0) if phases else basis
+
         def add_up(part: tuple[int, int]) -> CrossProducts:
             shapes = (
                 (self.count, kinds, width, width),
@@ -208,16 +212,35 @@ class Design(PicklesFields):
             )
             sums = CrossProducts(design_of, np.zeros(0), np.zeros((0, 0)), *map(np.zeros, shapes))
             rows = inputs, frozen(weights), leading.offsets, batch.y, batch.offsets, frozen(centres)
-            accumulate(basis, leaders, *rows, part, sums)
+            accumulate(by_row, leaders, *rows, part, sums)
             return sums
 
-        sums = reduce(CrossProducts.plus, self.map_parts(add_up, batch, 8))
+        sums = reduce(CrossProducts.plus, self.map_parts(add_up, batch, 1 if phases else 8))
+        for design, own in enumerate(phases):
+            rows = slice(*leading.offsets[design : design + 2])
+            series, dense = slice(*leaders[design : design + 2]), slice(basis.dense)
+            y = batch.y[slice(*batch.offsets[leaders[design : design + 2]])].reshape(-1, len(own.group))
+            sums.gram[design, :, dense], sums.moments[series, :, dense] = season_products(
+                basis, design, own, inputs[rows], frozen(weights[:, rows]), y - centres[series, None]
+            )
+            sums.gram[design, :, dense, dense] /= 2
         half = self._from_columns(sums.gram.reshape(self.count, -1, width), slice(None))
         half = half.reshape(self.count, kinds, width, -1).swapaxes(2, 3).reshape(self.count, -1, width)
         gram = self._from_columns(half, slice(None)).reshape(self.count, kinds, self.size, self.size)
         gram = np.ascontiguousarray(gram + gram.swapaxes(2, 3))
         moments = self._from_columns(sums.moments, design_of)
         return CrossProducts(design_of, leading.total(leading.w > 0), log_det, gram, moments, sums.squares)
+
+    def _phases(self, inputs: Floats, leading: Points) -> list[Phases]:
+        """Return those of each design, if all are long and have few."""
+        if not self.seasons or leading.sizes.min() < MIN_ROWS:
+            return []
+        phases = []
+        for start, stop in pairwise(leading.offsets):
+            if (own := Phases.of(inputs[start:stop, -len(self.seasons) :])) is None:
+                return []
+            phases.append(own)
+        return phases
 
     def map_parts(self, work: Callable[[tuple[int, int]], Result], points: Points, most: int) -> list[Result]:
         """Call `work` for up to `most` ranges of positions within each series, on threads."""

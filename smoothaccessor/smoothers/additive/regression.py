@@ -7,7 +7,7 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..records import PicklesFields, cached_property
-from .basis import values_at, variances_at
+from .basis import Basis, values_at, variances_at
 from .cross_products import CrossProducts
 from .design import Design, leaders_of
 from .reml import Search, Solution, solve
@@ -84,11 +84,9 @@ class Curve(PicklesFields):
         design, design_of = self.regression.design, frozen(self.regression.design_of)
         is_leader = leaders_of(points, among=np.diff(design_of, prepend=-1) == 0)
         leaders, results = np.append(np.flatnonzero(is_leader), points.n_series), np.empty(len(points.x))
-        rows, coefficients = (design.inputs(points.x), points.offsets), self._coefficients
+        rows, (basis, coefficients) = (design.inputs(points.x), points.offsets), self._basis_and_coefficients
         design.map_parts(
-            lambda part: values_at(
-                design.basis, design_of, leaders, *rows, part, derivative, coefficients, results
-            ),
+            lambda part: values_at(basis, design_of, leaders, *rows, part, derivative, coefficients, results),
             points,
             len(results) + 1,
         )
@@ -110,10 +108,17 @@ class Curve(PicklesFields):
         return self.regression.solution.edf[:, self.regression.mask(self.names)].sum(axis=1)
 
     @cached_property
-    def _coefficients(self) -> Floats:
-        coefficients = self.regression.solution.coefficients.copy()
+    def _basis_and_coefficients(self) -> tuple[Basis, Floats]:
+        """The basis leaves out the seasons that are not named, since their harmonics are costly."""
+        coefficients, design = self.regression.solution.coefficients.copy(), self.regression.design
         coefficients[:, 0] += self.regression.centres
-        return np.ascontiguousarray(self._in_columns(coefficients[:, None])[:, 0])
+        columns = np.ascontiguousarray(self._in_columns(coefficients[:, None])[:, 0])
+        is_named = np.array([self.names is None or each.name in self.names for each in design.seasons], bool)
+        if is_named.all():
+            return design.basis, columns
+        kept = np.flatnonzero(is_named.repeat([each.size for each in design.seasons]))
+        columns[:, : len(kept)] = columns[:, kept]
+        return design.basis._replace(seasons=design.basis.seasons[is_named], dense=len(kept)), columns
 
     @cached_property
     def _white_covariance(self) -> Floats:

@@ -74,7 +74,7 @@ def _likelihood(
                     state, square, variance = _update(predicted, 1 / weight, target)
                 else:
                     difference = target - carry[row] * previous_y
-                    state, square, variance = _step_correlated(
+                    state, square, variance = step_correlated(
                         state, gap, process_variance * gap, 1 / weight, carry[row], difference
                     )
                 mantissa, power = split_exponent(mantissa * (variance * weight))
@@ -127,7 +127,7 @@ def _update_slope(
 
 
 @formula
-def _step_correlated(
+def step_correlated(
     old: State, gap: float, turn_variance: Lanes, noise: float, carry: float, target: float
 ) -> tuple[State, Lanes, Lanes]:
     """Predict, and observe `f - carry f_old`.

@@ -70,6 +70,19 @@ class Decomposition(PicklesFields):
         """Add up some seasons and steps."""
         if not names or not self._groups:
             return 0.0
+        if points.x is self.batch.x and not derivative:
+            return sum((self._at_rows[name] for name in names if name in self._at_rows), 0.0)
+        return self._values(names, points, derivative)
+
+    @cached_property
+    def _at_rows(self) -> dict[str, Floats]:
+        names = {block.name for _, each in self._groups for block in each.design.blocks} - {
+            "intercept",
+            "trend",
+        }
+        return {name: self._values([name], self.batch, 0) for name in names}
+
+    def _values(self, names: Collection[str], points: Points, derivative: int) -> Floats:
         curves = [(chosen, Curve(regression, names)) for chosen, regression in self._groups]
         return at_points(curves, points, lambda curve, own: curve.values(own, derivative))
 

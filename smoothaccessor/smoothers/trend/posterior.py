@@ -24,9 +24,11 @@ from ..batch import Batch, Flags, Floats, Ints, frozen
 from ..compiled import compiled
 from ..criteria import ROUNDING
 from ..lanes import LANES
+from ..repeats import repeats
 from ..spline.likelihood import likelihood
-from ..spline.state_space import state_space
+from ..spline.state_space import StateSpace, state_space
 from .bins import merge
+from .gains import shared_costs
 
 BINS = 400
 MIN_EVENTS = 0.2
@@ -49,6 +51,8 @@ ATANH_PHI = np.linspace(0, 2.7, 7)
 FINER = 4
 """How many steps the interpolation puts into each of the grid's."""
 MAX_HALF_STEPS = 64
+MIN_SHARING = 8
+"""The number of series to a design at which it pays to find its gains apart."""
 
 
 def _bends_at(phase: Floats) -> Floats:
@@ -119,12 +123,7 @@ class Grid(NamedTuple):
 
         phi = np.tanh(ATANH_PHI)[:, None, None]
         log_lam = plain_log_lam + np.log((1 - phi) ** 2 + phi * frequency2)
-        cost, log_det = np.empty((2, len(phi), count, LANES))
-        lags = _half_steps(means.x, means.offsets, length / n_steps)
-        for index, each in enumerate(phi.ravel()):
-            w, carry, of_noise = _innovations(means.w, means.offsets, lags, each)
-            cost[index], log_det[index] = likelihood(system._replace(w=frozen(w)), log_lam[index], carry)
-            log_det[index] += of_noise[:, None]
+        cost, log_det = _likelihoods(means, system, log_lam, length / n_steps)
         cost += known_cost
         variance = np.maximum(cost / residual_df, floor * (1 - phi**2))
         scores = (
@@ -170,6 +169,25 @@ class Grid(NamedTuple):
         below = np.minimum(places.astype(int), last - 1)
         left, right = (np.take_along_axis(marginal, below + side, axis=1) for side in (0, 1))
         return left + (places - below) * (right - left)
+
+
+def _likelihoods(means: Batch, system: StateSpace, log_lam: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """Return the cost and the log determinant, by (phi, series, df)."""
+    is_leader = ~repeats(means.offsets, means.x, means.w, among=np.diff(steps, prepend=np.nan) == 0)
+    is_shared = MIN_SHARING * is_leader.sum() <= len(steps) and means.w.all()
+    designs = system
+    if is_shared:
+        means, log_lam, steps = means.of_series(is_leader), log_lam[:, is_leader], steps[is_leader]
+        designs = state_space(means)
+    lags, firsts = _half_steps(means.x, means.offsets, steps), np.flatnonzero(np.append(is_leader, True))
+    costs, log_dets = [], []
+    for phi, own_log_lam in zip(np.tanh(ATANH_PHI), log_lam, strict=True):
+        w, carry, of_noise = _innovations(means.w, means.offsets, lags, phi)
+        own = designs._replace(w=frozen(w))
+        cost, log_det = likelihood(own, own_log_lam, carry)
+        costs.append(shared_costs(own, own_log_lam, carry, system, firsts) if is_shared else cost)
+        log_dets.append(log_det + of_noise[:, None])
+    return np.array(costs), np.repeat(log_dets, np.diff(firsts) if is_shared else 1, axis=1)
 
 
 @compiled
