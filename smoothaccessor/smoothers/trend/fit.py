@@ -10,6 +10,7 @@ from ..batch import Batch, Floats, Points
 from ..records import cached_property
 from ..spline.candidates import SplineCandidates
 from ..spline.fit import SplineFit
+from .bins import merge
 from .decomposition import Decomposition
 from .posterior import Choice, Grid
 from .residuals import lag_one_correlation, misses_steps
@@ -83,7 +84,8 @@ class TrendFit(Fit):
         decomposition, taken = self.decomposition, self.decomposition.taken()
         status = np.full(self.batch.n_series, "ok", object)
         rows = self.spline.batch
-        residuals = replace(rows, y=rows.y - self.spline.fitted()).where(rows.w > 0)
+        # Ties are merged, so that their order does not matter.
+        residuals = merge(replace(rows, y=rows.y - self.spline.fitted(), given_w=rows.w)).means
         remarks: Table = {
             "misses structure": misses_steps(residuals, self.spline.df()),
             "max_df reached": self.automatic_choice.is_at_limit

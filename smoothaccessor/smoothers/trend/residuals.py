@@ -1,4 +1,4 @@
-"""What the residuals of a trend show. They come as the y of a batch without holes."""
+"""What the residuals of a trend show. They come as the y of a batch without holes or ties."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def misses_steps(residuals: Batch, df: Floats) -> Flags:
 
     Correlated noise alone has no such jumps, and a spike does not last.
     """
-    own, gaps = residuals.y, residuals.x - _shifted(residuals, residuals.x, 1)
+    own = residuals.y
     earlier, before, after = (_shifted(residuals, own, lag) for lag in (2, 1, -1))
     differences = np.nan_to_num(own - before)
     lasting = np.maximum(
@@ -32,7 +32,7 @@ def misses_steps(residuals: Batch, df: Floats) -> Flags:
         np.minimum(earlier, before) - np.maximum(own, after),
     )
     usual = residuals.per_row(residuals.total(np.abs(differences)) / np.maximum(residuals.sizes, 1))
-    is_jump = (lasting > MIN_JUMP * usual) & (gaps > 0)
+    is_jump = lasting > MIN_JUMP * usual
     squares, rss = residuals.w * differences**2, residuals.total(residuals.w * own**2)
     of_jumps, of_noise = residuals.total(squares * is_jump), residuals.total(squares * ~is_jump) / 2
     of_steps = SQUARES_OF_A_STEP * of_jumps * residuals.sizes / df
