@@ -182,3 +182,12 @@ def test_the_plug_in_rule_ignores_the_order_of_ties():
         each.smooth.fit(sa.Kernel(bandwidth="plugin")).summary()["bandwidth"].item() for each in shuffled
     ]
     assert_allclose(widths, widths[0])
+
+
+@pytest.mark.parametrize("method", ["spline", "whittaker", "pspline"])
+def test_a_noisy_season_is_not_taken_for_noise(method):
+    rng, season = np.random.default_rng(0), np.sin(2 * np.pi * np.arange(460) / 23)
+    fits = pd.DataFrame(season[:, None] + rng.normal(0, 1, (460, 20))).smooth(method=method)
+    assert fits.sub(season, axis=0).std().max() < 0.6
+    noise = pd.DataFrame(rng.normal(size=(460, 20))).ewm(alpha=0.8, adjust=False).mean()
+    assert noise.smooth.fit(method).summary()["df"].max() < 25

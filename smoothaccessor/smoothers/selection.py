@@ -16,6 +16,7 @@ from .base import Fit, Remarks, Selection, Smoother, Table, remark
 from .batch import Batch, Flags, Floats, Ints
 from .criteria import Candidates
 from .descent import minimise_in_box
+from .missed_cycles import missed_cycles
 from .search import minimise, minimise_jagged, solve_decreasing
 from .settings import is_number
 from .ties import noise_variance, without_repeats
@@ -106,6 +107,16 @@ class Tunable(Smoother):
             )
         assert levels is not None
         fit = candidates.fit(levels)
+        if (
+            self.rule == "reml"
+            and "cutoff" not in batch.settings
+            and (missed := missed_cycles(fit)) is not None
+        ):
+            missed = missed if is_open is None else missed & is_open
+            if missed.any():
+                own = self.candidates(without_repeats(batch.of_series(missed)))
+                levels = _replaced(levels, missed, np.minimum(own.best("gcv", self._search), levels[missed]))
+                fit = candidates.fit(levels)
         smoothness = self.settings_at(levels) | fit.smoothness()
         if values is not None:  # Exactly as given, and not by way of a logarithm.
             smoothness[self.parameter] = np.where(np.isnan(values), smoothness[self.parameter], values)
