@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from . import dispatch, indexing, new_data, saving
+from . import dispatch, new_data
 from .containers.coefficients import cube_coefficients
 from .containers.cube import Cube
 from .containers.dataset import Cubes
@@ -403,6 +403,8 @@ class Model:
         >>> model.sel(site="b").predict().round(6).tolist()
         [9.0, 8.0, 7.0]
         """
+        from . import indexing
+
         with running(self._threads):
             return replace(self, _source=indexing.select(self._source, {**(indexers or {}), **labels}))
 
@@ -435,6 +437,8 @@ class Model:
         ...     sa.load(f"{folder}/line.model").predict([0.5]).round(6).tolist()
         [2.0]
         """
+        from . import saving
+
         with running(self._threads):
             saving.save(self.smoother, self._source, path)
 
@@ -488,10 +492,14 @@ class Model:
             return replace(self, _source=dispatch.settle(self._source, lambda lazy: lazy.computed(**options)))
 
     def __getstate__(self) -> dict[str, Any]:
+        from . import saving
+
         with running(self._threads):
             return vars(self) | {"_source": saving.pickled(self._source)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from . import saving
+
         with running(state["_threads"]):
             vars(self).update(state, _source=saving.unpickled(state["_source"]))
 
@@ -534,5 +542,7 @@ def load(path: str | os.PathLike[str], chunks: int | Mapping[Any, int] | None = 
     ...     sa.load(f"{folder}/curve.model").smoother
     Spline(lam=1)
     """
+    from . import saving
+
     with running(None):
         return Model(*saving.load(path, chunks))

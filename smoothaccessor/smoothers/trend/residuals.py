@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..batch import Batch, Flags, Floats
+from ..ties import merge_ties
 
 MIN_JUMP = 6.0
 """In mean absolute differences between neighbours."""
@@ -13,7 +14,8 @@ UNDERFIT = 3.0
 
 
 def lag_one_correlation(residuals: Batch) -> Floats:
-    """Return 0 where it is negative."""
+    """Return 0 where it is negative. Ties are averaged, so that the order of the rows does not matter."""
+    residuals = merge_ties(residuals)[0]
     scaled = residuals.y * np.sqrt(residuals.w)
     products = residuals.total(scaled * np.nan_to_num(_shifted(residuals, scaled, 1)))
     return np.divide(products, residuals.total(scaled**2), out=np.zeros(len(products)), where=products > 0)
