@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import smoothaccessor as sa
 from smoothaccessor.engine import execution
-from smoothaccessor.smoothers.ridge.blas import serial_blas
+from smoothaccessor.smoothers.blas import serial_blas
 from smoothaccessor.smoothers.threads import parallel_map
 from tests.support import wave
 

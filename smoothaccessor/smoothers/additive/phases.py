@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, frozen
+from ..blas import serial_blas
 from ..compiled import compiled_sum
 from ..lanes import LANES
 from .basis import TILE, Basis, expand, new_tile
@@ -52,6 +53,7 @@ def _renumbered(codes: Ints) -> Ints:
     return np.unique(codes).searchsorted(codes)
 
 
+@serial_blas()
 def season_products(
     basis: Basis, design: int, phases: Phases, inputs: Floats, weights: Floats, y: Floats
 ) -> tuple[Floats, Floats]:

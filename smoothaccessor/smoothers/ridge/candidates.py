@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..batch import Batch, Floats
+from ..blas import serial_blas
 from ..criteria import Candidates
 from ..records import cached_property
 from ..units import Units, measure
-from .blas import serial_blas
 from .fit import RidgeFit, fit_ridge
 from .search import choose_inverse_width, inverse_width_limits, per_series
 from .solver import Solver

@@ -15,9 +15,9 @@ import scipy
 
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..blas import serial_blas
 from ..threads import parallel_map, spans
 from .bases import Bumps, Monomials
-from .blas import serial_blas
 from .solver import Solver
 from .spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
 from .stacks import Stack, as_columns, stacked_series

@@ -10,16 +10,16 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
-from ..batch import Points
+from .batch import Points
 
 _lock = Lock()
 _holders: list["_ProcessLimit"] = []
 
 
 @contextmanager
-def serial_blas(batch: Points) -> Iterator[None]:
+def serial_blas(batch: Points | None = None) -> Iterator[None]:
     """Most builds have one limit for the process: the first thread to come sets it, and the last lifts it."""
-    if batch.n_series == 1:
+    if batch is not None and batch.n_series == 1:
         yield
         return
     with _lock:
