@@ -31,7 +31,9 @@ def missed_waves(
         return flags
     rows = _sample(batch)
     x, residuals = rows.x.reshape(len(rows.x), -1), rows.y - Curve(regression).values(rows, 0)
-    variance = rows.total(rows.w * (rows.y - rows.per_row(regression.centres)) ** 2) / rows.total(rows.w)
+    rows = rows.reweighted(rows.w / rows.per_row(np.maximum(rows.total(rows.w), 1e-300)))
+    sd = np.sqrt(rows.total(rows.w * (rows.y - rows.per_row(regression.centres)) ** 2))
+    residuals /= rows.per_row(np.where(sd > 0, sd, np.inf))
     for index in searched:
         outline = outlines[index]
         low, high = outline.quantiles(np.array([0.01, 0.99])).T
@@ -39,7 +41,7 @@ def missed_waves(
             places = (x[:, index] - rows.per_row(low)) / rows.per_row(high - low)
         counts = np.clip(0.9 * np.minimum(outline.counts, rows.sizes), 1, MAX_BINS).astype(np.int64)
         has_room = outline.counts > 2 * segments[:, index]
-        flags[:, index] = has_room & _neighbours_agree(rows, places, counts, residuals, MIN_SHARE * variance)
+        flags[:, index] = has_room & _neighbours_agree(rows, places, counts, residuals)
     return flags
 
 
@@ -54,10 +56,11 @@ def _sample(batch: Batch) -> Batch:
     )
 
 
-def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floats, least: Floats) -> Flags:
-    """Say where the covariance of neighbouring bins is clearly positive, and above the least that counts.
+def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floats) -> Flags:
+    """Say where the covariance of neighbouring bins is clearly positive, and large enough to count.
 
-    `places` from 0 to 1 are cut into `counts` bins. An empty bin parts each series from the next.
+    The residuals are in standard deviations of y. `places` from 0 to 1 are cut into `counts` bins, and an
+    empty bin parts each series from the next.
     """
     offsets, is_inside = offsets_of(counts + 1), (places >= 0) & (places < 1)
     bins = rows.per_row(offsets[:-1]) + (np.where(is_inside, places, 0) * rows.per_row(counts)).astype(
@@ -69,4 +72,4 @@ def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floa
     total, squares, pairs = (
         np.add.reduceat(each, offsets[:-1]) for each in (products, products**2, sizes[1:] * sizes[:-1])
     )
-    return (total > MIN_Z * np.sqrt(squares)) & (total > least * pairs)
+    return (total > MIN_Z * np.sqrt(squares)) & (total > MIN_SHARE * pairs)
