@@ -84,7 +84,9 @@ class NotOffered(Exception):
 
 def with_options(y: str = "y", **options: Any) -> tuple[int, Call]:
     def call(smoother: sa.Smoother) -> Any:
-        if not options.keys() <= vars(smoother).keys():
+        if not options.keys() <= vars(smoother).keys() or (
+            "pooled" in options and isinstance(smoother, sa.Loess)
+        ):
             raise NotOffered
         return grouped(y)[1](replace(smoother, **options))
 

@@ -61,7 +61,7 @@ def test_dtypes_and_row_order_change_nothing(smoother, frame, y_dtype, x_dtype):
 @given(tables())
 def test_a_constant_stays_constant(smoother, frame):
     got = frame.assign(y=frame["y"] * 0 + 288).smooth(
-        "y", x="x", by="g", weights="w", method=smoother, at=sa.grid(9)
+        "y", x="x", by="g", weights="w", method=smoother, at=sa.grid(9), extrapolate=False
     )
     assert_allclose(got.dropna(), 288, rtol=1e-8)
     at_rows = frame.assign(y=frame["y"] * 0 + 288).smooth("y", x="x", by="g", weights="w", method=smoother)

@@ -78,7 +78,7 @@ def test_a_climatology_has_no_jump_at_new_year(smoother):
     model = series.smooth.fit(replace(smoother, period="1Y"))
     assert np.abs(model.predict() - season).max() < 0.15
     assert model.predict().diff().abs().max() < 0.03
-    assert_allclose(model.predict(time + pd.Timedelta(days=3652.425)), model.predict(), atol=1e-8)
+    assert_allclose(model.predict(time + pd.DateOffset(years=12)), model.predict(), atol=1e-8)
 
 
 @over(PERIODIC)

@@ -250,7 +250,10 @@ def _by_name(roles: Roles, dims: Dims, holder: Gridded) -> Roles:
     def name_of(value: Any) -> Hashable:
         if isinstance(value, xr.DataArray):
             own = holder.coords if isinstance(holder, xr.DataArray) else holder
-            return value.name if own.variables.get(value.name) is value.variable else None
+            found = own.variables.get(value.name)
+            if found is None or found.chunks or value.chunks:
+                return value.name if found is not None and found.data is value.data else None
+            return value.name if found.equals(value.variable) else None
         return None if pd.api.types.is_list_like(value) else value
 
     given = {role: getattr(roles, role) for role in ("x", "by", "weights")}

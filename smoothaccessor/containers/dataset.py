@@ -36,7 +36,8 @@ class Cubes:
         return replace(self, cubes={name: change(cube) for name, cube in self.cubes.items()})
 
     def with_fits(self) -> Self:
-        return self.each(Cube.with_fits)
+        """Fit, and let go of the variables that were not fitted."""
+        return replace(self.each(Cube.with_fits), others=self.others.drop_vars(self.others.data_vars))
 
     def predict(self, at: Any, query: Query) -> xr.Dataset:
         return self.assemble(lambda cube: cube.predict(at, query), keeps_dims=at is None)

@@ -41,7 +41,11 @@ class Tree:
         return replace(self, nodes={path: node.each(change) for path, node in self.nodes.items()})
 
     def with_fits(self) -> Self:
-        return self.each(Cube.with_fits)
+        return replace(
+            self,
+            nodes={path: node.with_fits() for path, node in self.nodes.items()},
+            others={path: other.drop_vars(other.data_vars) for path, other in self.others.items()},
+        )
 
     def predict(self, at: Any, query: Query) -> Any:
         return self.assemble(lambda cube: cube.predict(at, query), keeps_dims=at is None)

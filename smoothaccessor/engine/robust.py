@@ -15,6 +15,7 @@ from ..smoothers.base import Selection, Smoother
 from ..smoothers.batch import Batch, Flags, Floats, Ints, frozen
 from ..smoothers.compiled import compiled, compiled_sum
 from ..smoothers.order_statistics import medians_of_ties, quantile_of, running_median
+from ..smoothers.ties import starts_of_ties
 from .families import FAMILIES
 from .scale import REJECTION, WINDOW, local_median
 
@@ -52,8 +53,13 @@ class Residuals:
 
     def __init__(self, smoother: Smoother, batch: Batch) -> None:
         self.batch, self.family, self.latest = batch, FAMILIES.get(smoother.family), batch.w
-        self.rows = rows = batch.where(batch.given_w > 0)
-        self.is_observed = slice(None) if rows is batch else batch.given_w > 0
+        rows = batch.where(batch.given_w > 0)
+        self.observed: Any = slice(None) if rows is batch else batch.given_w > 0
+        if rows.lies_on_a_line and not (is_new := starts_of_ties(rows)).all():
+            # Windows cut through ties, whose order in the data must not matter.
+            order = np.lexsort((rows.w, rows.y, is_new.cumsum()))
+            rows, self.observed = rows.take(order, rows.offsets), np.flatnonzero(batch.given_w > 0)[order]
+        self.rows = rows
         self.root_w, self.y = np.sqrt(rows.given_w), rows.y
         self.floor: Any = 0.0
         if self.family is not None:
@@ -95,29 +101,29 @@ class Residuals:
     def are_lost(self, selection: Selection) -> Flags:
         """Flag the rows that were left out, and whose fit is undetermined or far out of range."""
         rows, is_lost = self.rows, np.zeros(len(self.batch.x), bool)
-        if (is_out := self.latest[self.is_observed] < 0.5 * rows.given_w).any():
+        if (is_out := self.latest[self.observed] < 0.5 * rows.given_w).any():
             low, high = (
                 rows.per_row(end.reduceat(self.y, rows.offsets[:-1])) for end in (np.minimum, np.maximum)
             )
-            is_lost[self.is_observed] = is_out & ~(
+            is_lost[self.observed] = is_out & ~(
                 np.abs(self._stabilised(selection.fit.fitted()) - (low + high) / 2) <= high - low
             )
         return is_lost
 
     def _stabilised(self, fitted: Floats) -> Floats:
-        fitted = fitted[self.is_observed]
+        fitted = fitted[self.observed]
         return fitted if self.family is None else self.family.stabilised(self.family.inverse(fitted))
 
     def _bisquare(self, residuals: Floats, floor: Floats | float) -> Floats:
         rows, sizes = self.rows, np.fmin(np.abs(residuals) * self.root_w, np.inf)
-        own = self.latest[self.is_observed].copy()
+        own = self.latest[self.observed].copy()
         # Rows that are out have no say in the local scale, or a crowd of them would let one another back in.
         limits = REJECTION * np.maximum(local_median(rows, sizes, own > 0, self.ceiling), floor)
         _replace_if_negligible(sizes, self.y * self.root_w, frozen(own), rows.offsets, True, limits)
         _bisquare(sizes, rows.given_w, limits, own)
         if rows is not self.batch:
             self.latest = np.zeros(len(self.batch.w))
-            self.latest[self.is_observed] = own
+            self.latest[self.observed] = own
         else:
             self.latest = own
         return self.latest
