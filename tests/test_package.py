@@ -39,6 +39,7 @@ LAYERS = [
     "dask",
     "sklearn",
     "extending",
+    "compile",
     "__init__",
 ]
 

@@ -6,12 +6,15 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
+from .cache import SOURCE_HASH
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, **options: Any) -> Function:
     # NumPy's error model drops the test before each division, which would stop SIMD.
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    function.__qualname__ += f"_{SOURCE_HASH}"  # numba names the cached files after it.
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
