@@ -76,7 +76,7 @@ def test_terms_add_up_on_every_container(frame):
     lazy = dd.from_pandas(frame, npartitions=3).smooth.fit(smoother, "y", **roles).components().compute()
     assert_allclose(lazy.sort_index()[["intercept", "y_day", "y_price"]], want, atol=1e-6)
     maps = frame.set_index(["shop", "day"]).to_xarray().smooth.fit(smoother, "day", y="y", x=roles["x"])
-    assert_allclose(maps.components().to_dataframe()[["intercept", "y_day", "y_price"]], want, atol=1e-6)
+    assert_allclose(maps.components().to_dataframe()[["intercept", "y_day", "price"]], want, atol=1e-6)
     assert_allclose(maps.coefficients()["coef"].squeeze(), model.coefficients()["coef"], atol=1e-6)
     assert isinstance(maps.components(), xr.Dataset)
 

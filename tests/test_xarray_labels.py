@@ -193,6 +193,7 @@ def test_each_node_of_a_tree_is_smoothed(is_lazy):
     for at in None, "7D":
         fit = model.predict(at)
         xr.testing.assert_allclose(fit["a/b"]["u"], 2 * noise().smooth(method=LINE, at=at))
-        assert (fit.attrs, fit["notes"]["area"].to_numpy().tolist()) == ({"title": "runs"}, [1, 2])
+        assert (fit.attrs, list(fit["notes"].data_vars)) == ({"title": "runs"}, [])
+        assert tree.smooth("time", method=LINE, at=at)["notes"]["area"].to_numpy().tolist() == [1, 2]
     assert model.compute().summary()["a/b"]["n"].item() == 40
     assert_allclose(tree.smooth("time", y="u", method=LINE)["a"]["t"], noise())

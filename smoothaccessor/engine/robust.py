@@ -28,6 +28,7 @@ MAX_LOCAL_SCALE = 4.0
 
 A stretch that is smooth in itself but far from the curve is a run of outliers.
 """
+ROUNDING = 1e-14
 COUNT_SCALE = 0.6745
 """The median absolute residual of a count, once its variance is stabilised."""
 Fitter = Callable[[Batch, Selection | None], Selection]
@@ -66,7 +67,7 @@ class Residuals:
             self.family.check(batch)
             self.y = self.family.stabilised(rows.y)
             self.floor = rows.per_row(COUNT_SCALE * self.family.is_counted(rows))
-        self.ceiling = None
+        self.largest, self.ceiling = np.abs(self.y).max() * self.root_w.max(), None
         if rows.lies_on_a_line:
             pseudo_residuals = _pseudo_residuals(rows.x, frozen(self.y), rows.offsets)
             self.ceiling = MAX_LOCAL_SCALE * running_median(rows, pseudo_residuals * self.root_w, WINDOW)
@@ -117,6 +118,9 @@ class Residuals:
     def _bisquare(self, residuals: Floats, floor: Floats | float) -> Floats:
         rows, sizes = self.rows, np.fmin(np.abs(residuals) * self.root_w, np.inf)
         own = self.latest[self.observed].copy()
+        if np.count_nonzero(sizes < ROUNDING * self.largest):  # Rounding must not tell rows apart.
+            magnitudes = np.maximum.reduceat(np.abs(self.y) * self.root_w * (own > 0), rows.offsets[:-1])
+            sizes[sizes < ROUNDING * rows.per_row(magnitudes)] = 0
         # Rows that are out have no say in the local scale, or a crowd of them would let one another back in.
         limits = REJECTION * np.maximum(local_median(rows, sizes, own > 0, self.ceiling), floor)
         _replace_if_negligible(sizes, self.y * self.root_w, frozen(own), rows.offsets, True, limits)
