@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 import smoothaccessor as sa
 import smoothaccessor.dask
 from smoothaccessor.lazy import summed
+from smoothaccessor.smoothers.additive.outline import Outline
+from smoothaccessor.smoothers.batch import Points
 
 X = ["a", "b", "kind"]
 
@@ -78,3 +80,10 @@ def test_partitions_that_overlap_in_time_are_reported():
         for each in (rows, rows.sample(frac=1, random_state=0))
     ]
     assert statuses == ["ok", "partitions overlap in time"]
+
+
+def test_the_outlines_of_many_partitions_give_the_quantiles_of_all():
+    values = np.random.default_rng(0).lognormal(size=(40, 3000))
+    merged = Outline.merged([Outline.of(Points(each, np.array([0, 3000]))) for each in values])
+    shares = np.linspace(0, 1, 11)
+    assert_allclose(merged.quantiles(shares)[0], np.quantile(values, shares), rtol=2e-3)

@@ -11,6 +11,7 @@ from ..order_statistics import select
 
 MAX_VALUES = 1 << 14
 """That an outline keeps when it is merged."""
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,9 @@ class Outline(Points):
 
         The result is exact up to `MAX_VALUES` distinct values.
         """
+        if len(parts) > _AT_ONCE:  # The cost grows with the square of the parts.
+            firsts = range(0, len(parts), _AT_ONCE)
+            return cls.merged([cls.merged(parts[first : first + _AT_ONCE]) for first in firsts])
         union = cls.of(
             Points(values := np.concatenate([part.x for part in parts]), np.array([0, len(values)]))
         )
