@@ -1,7 +1,7 @@
 """What the residuals say about the noise: its size, its correlation, and how much they widen a band.
 
 For a robust fit the scale is that of Huber's pseudo-residuals, psi(r) / mean psi'(r), with the bisquare psi
-(Huber 1981, section 7.10). A quantile q is as noisy as a mean of values with variance q (1 - q) s², where s
+(Huber 1981). A quantile q is as noisy as a mean of values with variance q (1 - q) s², where s
 is the slope of the residuals' quantile function (Siddiqui 1960), over the window of Hall and Sheather (1988).
 """
 

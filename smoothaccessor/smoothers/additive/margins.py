@@ -1,8 +1,8 @@
 """The functions of one predictor from which terms are made, in a basis whose coefficients are independent a
 priori.
 
-A penalty is a prior: its eigenvectors have variances in inverse proportion to its eigenvalues (Wood 2017,
-sections 5.4 and 5.8). The line, which no penalty on curvature restrains, has a variance of its own, so that a
+A penalty is a prior: its eigenvectors have variances in inverse proportion to its eigenvalues (Wood 2017).
+The line, which no penalty on curvature restrains, has a variance of its own, so that a
 term can vanish (Marra and Wood 2011). Arrays have a first axis for the designs, or one of length 1 if all
 designs agree.
 """

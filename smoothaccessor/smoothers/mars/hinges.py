@@ -1,4 +1,4 @@
-"""Find the best pair of hinges on each numeric predictor (Friedman 1991, section 3.9).
+"""Find the best pair of hinges on each numeric predictor (Friedman 1991).
 
 The model spans the parent b, so the pair b h(x - t), b h(t - x) adds the same as the line l = b (x - pivot)
 and either hinge c. With ' for the part outside the model, the residual sum of squares falls by

@@ -1,4 +1,4 @@
-"""Find the best subset of each factor's levels (Friedman 1993).
+"""Find the best subset of each factor's levels (Friedman 1991b).
 
 The candidate is c = b [level in subset], for a parent b. With r the residual and Q the model's orthonormal
 columns it gains (r.c)² / (c.c - |Q'c|²), and each of these is a sum over the levels. Trying every subset
