@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypedDict
 
+from . import slips
 from .engine.query import Extrapolation, Query
 from .smoothers.compiled import Function
-from .smoothers.settings import Length, check_integer, suggestion
+from .smoothers.settings import Length, check_integer
 
 
 class DataOptions(TypedDict, total=False):
@@ -35,6 +36,9 @@ class Options(DataOptions, QueryOptions, total=False):
     at: Any
 
 
+_DEFAULT_QUERY = Query()
+_QUERY_FIELDS = QueryOptions.__annotations__.keys() - {"chunks"}
+_QUERY_DEFAULTS = {name: getattr(_DEFAULT_QUERY, name, None) for name in QueryOptions.__annotations__}
 DEFAULTS = {
     "x": None,
     "by": None,
@@ -43,8 +47,7 @@ DEFAULTS = {
     "threads": None,
     "progress": False,
     "at": None,
-    "chunks": None,
-    **{name: value for name, value in vars(Query()).items() if name in QueryOptions.__annotations__},
+    **_QUERY_DEFAULTS,
 }
 
 DATA_HELP = """\
@@ -92,58 +95,44 @@ scale
 """
 
 
-def with_options(method: Function, names: Collection[str], doc: str) -> Function:
+def with_options(method: Function, defaults: Mapping[str, Any], doc: str) -> Function:
     """Give a method that takes `**options` a docstring, and a signature that lists them."""
     signature = inspect.signature(method)
     *own, rest = signature.parameters.values()
     listed = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value)
-        for name, value in DEFAULTS.items()
-        if name in names
+        for name, value in defaults.items()
     ]
     method.__doc__ = doc
-    method.__signature__ = signature.replace(parameters=[*own, *listed, rest])  # type: ignore[attr-defined]
+    method.__signature__ = signature.replace(  # type: ignore[attr-defined]
+        parameters=[*own, *listed, rest.replace(annotation=rest.empty)]
+    )
     return method
 
 
 def with_query_options(method: Function) -> Function:
     summary, heading, rest = inspect.cleandoc(method.__doc__ or "").partition("Returns\n-------\n")
     return with_options(
-        method,
-        QueryOptions.__annotations__,
-        f"{summary}Parameters\n----------\n{QUERY_HELP}\n{heading}{rest}",
+        method, _QUERY_DEFAULTS, f"{summary}Parameters\n----------\n{QUERY_HELP}\n{heading}{rest}"
     )
 
 
-def check_names(
-    given: Mapping[str, Any],
-    known: Collection[str],
-    context: str,
-    related: Collection[str] = (),
-    of_fit: bool = False,
-) -> None:
-    """Refuse unknown options. A model's methods point out those that are options `of_fit`."""
-    for name in given:
+def check_names(given: Mapping[str, Any], known: Collection[str], context: str, of_fit: bool = False) -> None:
+    """Refuse unknown options. The methods of a model that take `at` point out those that are `of_fit`."""
+    for name in (name for name in given if name not in known):
         if of_fit and name in DataOptions.__annotations__:
-            raise TypeError(
-                f"{context} has no option {name!r}. Pass it to .smooth.fit, which makes the model."
-            )
-        if name not in known:
-            offered = [*related, *known]
-            hint = suggestion(name, offered) or f" It takes: {', '.join(offered)}."
-            raise TypeError(f"{context} has no option {name!r}.{hint}")
+            points = " New values of x go in at=." * (name == "x")
+            cure = f" Pass it to .smooth.fit, which makes the model.{points}"
+        else:
+            cure = slips.cure_for_option(name, ["at", *known] if of_fit else list(known))
+        raise TypeError(f"{context} has no option {name!r}.{cure}")
 
 
 def read_query(options: Mapping[str, Any]) -> tuple[Query, int | None]:
+    """Return what is asked at each point, and `chunks`."""
     if (chunks := options.get("chunks")) is not None:
-        check_integer(
-            "chunks",
-            chunks := int(chunks) if isinstance(chunks, float) and chunks.is_integer() else chunks,
-            1,
-        )
-    given = {name: options[name] for name in options.keys() & _OF_A_QUERY}
-    return Query(**given) if given else _USUAL, chunks
-
-
-_USUAL = Query()
-_OF_A_QUERY = QueryOptions.__annotations__.keys() - {"chunks"}
+        if isinstance(chunks, float) and chunks.is_integer():  # Such as 1e6.
+            chunks = int(chunks)
+        check_integer("chunks", chunks, 1)
+    given = {name: options[name] for name in options.keys() & _QUERY_FIELDS}
+    return Query(**given) if given else _DEFAULT_QUERY, chunks

@@ -38,6 +38,10 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     model_
         The fitted `Model`.
 
+    See Also
+    --------
+    smoothaccessor.Model : What `model_` can tell.
+
     Examples
     --------
     >>> from smoothaccessor.sklearn import SmoothRegressor
@@ -51,7 +55,31 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
         self.by = by
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
-        """Fit the smoother. `weights` are precisions; a `sample_weight` would have to count repeated rows."""
+        """Fit the smoother.
+
+        Parameters
+        ----------
+        X
+            An array or DataFrame, with a column for each predictor and each key of `by`.
+        y
+            A finite number for each row.
+        weights
+            Precisions. There is no `sample_weight`, which would have to count repeated rows.
+
+        Returns
+        -------
+        SmoothRegressor
+            This one.
+
+        See Also
+        --------
+        predict
+
+        Examples
+        --------
+        >>> SmoothRegressor(sa.Polynomial()).fit([[0], [1], [2]], [1, 3, 4]).model_.summary()["n"].tolist()
+        [3]
+        """
         predictors = self._predictors(X, reset=True)
         if y is None:
             raise ValueError("SmoothRegressor requires y to be passed, but the target y is None.")
@@ -74,6 +102,27 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
+        """Evaluate the fit, beyond the range of the data too.
+
+        Parameters
+        ----------
+        X
+            With the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray
+            A value for each row.
+
+        See Also
+        --------
+        fit
+
+        Examples
+        --------
+        >>> SmoothRegressor(sa.Polynomial()).fit([[0], [1], [2]], [1, 3, 5]).predict([[4]]).round(6).tolist()
+        [9.0]
+        """
         check_is_fitted(self)
         return self.model_.predict(self._predictors(X, reset=False), extrapolate=True).to_numpy(copy=True)
 

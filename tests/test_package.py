@@ -10,13 +10,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import MISSING, fields
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import smoothaccessor as sa
+from smoothaccessor.accessors.core import MethodName
 from smoothaccessor.engine.execution import running
 from smoothaccessor.options import DEFAULTS, Options
+from smoothaccessor.sklearn import SmoothRegressor
 from smoothaccessor.smoothers.threads import parallel_map
 from tests.support import EVERY_SMOOTHER, sites, wave
 
@@ -30,6 +33,7 @@ LAYERS = [
     "plotting",
     "dispatch",
     "new_data",
+    "slips",
     "options",
     "describing",
     "indexing",
@@ -63,10 +67,15 @@ def test_a_method_mirrors_its_smoother(name):
         if each.kind is each.KEYWORD_ONLY
     }
     assert shown == settings | DEFAULTS
-    assert all(f"{setting}={setting}" in inspect.getsource(method) for setting in settings)
+    (typed,) = get_args(get_type_hints(method)["options"])
+    assert typed.__annotations__.keys() == settings.keys() | Options.__annotations__.keys()
     assert shown.keys() <= set(re.findall(r"^(\w+)(?: : .*)?$", method.__doc__, re.MULTILINE))
     assert smoother.__name__ in sa.__all__
     assert smoother in map(type, EVERY_SMOOTHER)
+
+
+def test_type_checkers_know_every_method_by_name():
+    assert get_args(MethodName) == tuple(sa.Smooth.methods)
 
 
 def test_every_option_shows_its_default():
@@ -149,7 +158,8 @@ def test_the_typed_accessor_is_the_registered_one():
         sa.smooth([1, 2])
 
 
-PUBLIC = [getattr(sa, name) for name in sa.__all__ if name not in ("Smooth", "Smoother", "Grid", "Model")]
+PUBLIC = [getattr(sa, name) for name in sa.__all__ if name not in ("Smoother", "Grid", "Model")]
+PUBLIC += [SmoothRegressor, SmoothRegressor.fit, SmoothRegressor.predict, sa.Smooth.__call__]
 PUBLIC += [
     each
     for kind in (sa.Model, sa.Smooth)
@@ -171,19 +181,3 @@ def test_a_public_docstring_has_its_sections(public):
 def test_predict_lists_its_options():
     assert {"interval", "extrapolate", "max_gap"} <= inspect.signature(sa.Model.predict).parameters.keys()
     assert "\nmax_gap\n" in sa.Model.predict.__doc__
-
-
-@pytest.mark.parametrize(
-    ("slip", "cure"),
-    [
-        (lambda: sa.Spline().fit(wave()), r"data\.smooth\.fit\(sa\.Spline\(\)\)"),
-        (lambda: sa.Mars().fit([[0]], [1]), "SmoothRegressor"),
-        (lambda: wave().smooth.spline("30D"), "cutoff='30D'"),
-        (lambda: sites().smooth.kernel("3h", x="x"), "bandwidth='3h'"),
-        (lambda: sites().smooth.fit("y"), r"fit\(sa\.Trend\(\), 'y'\)"),
-        (lambda: wave().smooth.fit(sa.Polynomial()).predict(time_unit="h"), r"Pass it to \.smooth\.fit"),
-    ],
-)
-def test_a_likely_slip_is_told_its_cure(slip, cure):
-    with pytest.raises(TypeError, match=cure):
-        slip()

@@ -1,26 +1,42 @@
 """The three ways in, which all take one path."""
 
-import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import fields
-from datetime import timedelta
 from functools import cache
-from typing import Any, ClassVar, Generic, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, Unpack, overload
 
-from .. import dispatch
+import pandas as pd
+import xarray as xr
+
+from .. import dispatch, slips
 from ..containers.groups import is_groupby
 from ..containers.source import Roles, Source
 from ..containers.variables import Gridded
 from ..engine.execution import running
 from ..engine.outside import warning_if_all_outside
 from ..model import Model
-from ..options import DataOptions, Options, check_names, read_query
+from ..options import DataOptions, Options, read_query
 from ..smoothers.base import Smoother
-from ..smoothers.settings import check_choice, check_flag, check_integer
+from ..smoothers.settings import check_flag, check_integer
 
 _ROLES = DataOptions.__annotations__.keys() & {field.name for field in fields(Roles)}
-_LENGTH = re.compile(r"[\d.]+ ?[A-Za-z]+( [\d:.]+)?")
 
+MethodName = Literal[
+    "trend",
+    "seasonal",
+    "additive",
+    "spline",
+    "whittaker",
+    "pspline",
+    "regression_spline",
+    "polynomial",
+    "basis",
+    "kernel",
+    "loess",
+    "lowess",
+    "kernel_ridge",
+    "mars",
+]
 Result = TypeVar("Result")
 Table = TypeVar("Table")
 
@@ -42,10 +58,13 @@ class Accessor(Generic[Result, Table]):
 
     @overload
     def __call__(
-        self, target: Any = None, /, *, method: Smoother | str = "trend", **options: Any
+        self, target: Any = None, /, *, method: Smoother | MethodName = "trend", **options: Any
     ) -> Result: ...
 
-    def __call__(self, target: Any = None, /, *, method: Smoother | str = "trend", **options: Any) -> Any:
+    @slips.rest_by_keyword
+    def __call__(
+        self, target: Any = None, /, *, method: Smoother | MethodName = "trend", **options: Any
+    ) -> Any:
         """Smooth with a smoother object or a method's name; by default, draw the broad trend.
 
         Parameters
@@ -71,10 +90,17 @@ class Accessor(Generic[Result, Table]):
         """
         return self._answer(dispatch.predict, target, method, options)
 
+    if not TYPE_CHECKING:  # A type checker would take any name for a method.
+
+        def __getattr__(self, name: str) -> Any:
+            is_of_model = name in vars(Model) and not name.startswith("_")
+            cure = slips.cure_for_method(name, [*self.methods, "decompose", "fit"], is_of_model)
+            raise AttributeError(f".smooth has no method {name!r}.{cure}")
+
     def _answer(
-        self, ask: Callable[..., Any], target: Any, method: Smoother | str, given: dict[str, Any]
+        self, ask: Callable[..., Any], target: Any, method: Smoother | MethodName, options: Mapping[str, Any]
     ) -> Any:
-        smoother = self._smoother(method, given)
+        smoother, given = self._smoother(method, options)
         if not given.keys() <= Options.__annotations__.keys():
             self._refuse(given, Options.__annotations__, smoother, type(smoother).__name__)
         query, chunks = read_query(given)
@@ -82,7 +108,7 @@ class Accessor(Generic[Result, Table]):
             return ask(self._open(smoother, target, given), given.get("at"), query, chunks)
 
     def fit(
-        self, smoother: Smoother | str = "trend", target: Any = None, /, **options: Unpack[DataOptions]
+        self, smoother: Smoother | MethodName = "trend", target: Any = None, /, **options: Unpack[DataOptions]
     ) -> Model:
         """Fit a smoother, by default `Trend()`, to every series, and keep the result as a `Model`.
 
@@ -107,74 +133,67 @@ class Accessor(Generic[Result, Table]):
         >>> pd.Series([1.0, 3.0, 5.0]).smooth.fit(sa.Polynomial()).predict(derivative=1).round(6).tolist()
         [2.0, 2.0, 2.0]
         """
-        given: dict[str, Any] = dict(options)
-        smoother = self._smoother(smoother, given)
+        smoother, given = self._smoother(smoother, options)
         for name in given.keys() & (Options.__annotations__.keys() - DataOptions.__annotations__.keys()):
             raise TypeError(f"fit has no option {name!r}. Pass it to the model's predict().")
         self._refuse(given, DataOptions.__annotations__, smoother, f"fit with {type(smoother).__name__}")
         threads, progress = _execution(given)
         with running(threads, progress):
-            return Model(
-                smoother,
-                self._open(smoother, target, given).with_fits(),
-                _threads=threads,
-                _progress=progress,
-            )
+            source = self._open(smoother, target, given).with_fits()
+        return Model(smoother, source, _threads=threads, _progress=progress)
 
-    def _smoother(self, method: Any, options: dict[str, Any]) -> Smoother:
-        """Resolve a method's name, taking its settings out of the options."""
+    def _smoother(self, method: Any, options: Mapping[str, Any]) -> tuple[Smoother, Mapping[str, Any]]:
+        """Return the smoother that `method` is or names, and the options that are not its settings."""
         if isinstance(method, Smoother):
             for name in options.keys() & _settings(type(method)):
                 raise TypeError(f"{name!r} is a setting, so give it to {type(method).__name__}({name}=...).")
-            return method
-        if not isinstance(method, str):
-            raise TypeError(f"The method must be a smoother such as sa.Spline(), or a name; got {method!r}.")
-        if method not in self.methods and self._has_column(method):
-            raise TypeError(
-                f"The smoother comes before the data's {method!r}, as in fit(sa.Trend(), {method!r})."
-            )
-        check_choice("method", method, self.methods)
-        kind = self.methods[method]
-        return kind(**{name: options.pop(name) for name in options.keys() & _settings(kind)})
+            return method, options
+        if not (isinstance(method, str) and method in self.methods):
+            raise slips.no_such_smoother(method, self.methods, self._labels())
+        kind, rest = self.methods[method], dict(options)
+        return kind(**{name: rest.pop(name) for name in options.keys() & _settings(kind)}), rest
 
-    def _has_column(self, name: Any) -> bool:
+    def _labels(self) -> list[Hashable]:
+        """List what a call can name: columns and index levels, or dimensions and variables."""
         obj = self._obj.obj if is_groupby(self._obj) else self._obj
-        return name in (obj.dims if isinstance(obj, Gridded) else getattr(obj, "columns", ()))
+        if isinstance(obj, Gridded):
+            return [*obj.dims, *(obj.data_vars if isinstance(obj, xr.Dataset) else ())]
+        if not isinstance(columns := getattr(obj, "columns", None), pd.Index):
+            return []
+        return [*columns.get_level_values(0), *getattr(obj.index, "names", ())]
 
     def _refuse(
         self, given: Mapping[str, Any], known: Collection[str], smoother: Smoother, context: str
     ) -> None:
         """Refuse unknown options. For a setting of other methods, name those."""
+        settings = _settings(type(smoother))
         for name in (name for name in given if name not in known):
-            if others := [method for method, kind in self.methods.items() if name in _settings(kind)]:
-                raise TypeError(
-                    f"{context} has no option {name!r}. The methods that have it are: {', '.join(others)}; "
-                    f"as in .smooth.{others[0]}({name}=...)."
-                )
-        check_names(given, known, context, _settings(type(smoother)))
+            owners = [method for method, kind in self.methods.items() if name in _settings(kind)]
+            if isinstance(self._obj, Gridded) and name in self._obj.dims:  # As in `rolling(time=7)`.
+                cure = slips.cure_for_window_along(name, settings)
+            else:
+                cure = slips.cure_for_option(name, [*settings, *known], owners)
+            raise TypeError(f"{context} has no option {name!r}.{cure}")
 
     def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:
         roles = {name: options[name] for name in options.keys() & _ROLES}
         if target is not None:
             role = "dim" if isinstance(self._obj, Gridded) else "y"
-            if role in roles:
-                raise TypeError(f"{role} was given twice: as {target!r} and by keyword. Give it once.")
-            if (
-                isinstance(target, str | timedelta)
-                and _LENGTH.fullmatch(str(target))
-                and not self._has_column(target)
-            ):
-                _refuse_length(smoother, target)
+            check_given_once(role, target, roles)
             roles[role] = target
-        return dispatch.open_source(self._obj, smoother, Roles(**roles))
+        try:
+            return dispatch.open_source(self._obj, smoother, Roles(**roles))
+        except (KeyError, TypeError, ValueError):
+            if cure := slips.cure_for_target(target, self._labels(), _settings(type(smoother)), self.methods):
+                raise TypeError(
+                    f"The first argument names what to smooth, but is {target!r}.{cure}"
+                ) from None
+            raise
 
 
-def _refuse_length(smoother: Smoother, length: Any) -> None:
-    cures = [f"{name}={length!r} for its smoothness" for name in smoother.lengths[:1]]
-    raise TypeError(
-        f"The first argument names what to smooth, but is the length {length!r}. Give it by keyword: "
-        + ", or ".join([*cures, f"at={length!r} for the step of the result."])
-    )
+def check_given_once(role: str, target: Any, options: Mapping[str, Any]) -> None:
+    if target is not None and role in options:
+        raise TypeError(f"{role} was given twice: as {target!r} and by keyword. Give it once.")
 
 
 @cache

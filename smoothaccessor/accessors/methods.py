@@ -1,100 +1,67 @@
 """One method for each smoother. Settings are documented, defaulted and checked on the smoother itself."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from .. import dispatch
-from ..options import Options
 from ..smoothers.additive.additive import Additive
-from ..smoothers.additive.seasons import Seasons
-from ..smoothers.base import FamilyName
-from ..smoothers.batch import Floats
-from ..smoothers.kernel.kernel import Kernel, KernelName
+from ..smoothers.kernel.kernel import Kernel
 from ..smoothers.kernel.loess import Loess, Lowess
 from ..smoothers.least_squares.basis import Basis
 from ..smoothers.least_squares.polynomial import Polynomial
-from ..smoothers.least_squares.pspline import PSpline, Shape
+from ..smoothers.least_squares.pspline import PSpline
 from ..smoothers.least_squares.regression_spline import RegressionSpline
 from ..smoothers.mars.mars import Mars
 from ..smoothers.ridge.ridge import KernelRidge
-from ..smoothers.settings import Length, PerSeries, Rule
 from ..smoothers.spline.spline import Spline
 from ..smoothers.trend.trend import Seasonal, Trend
 from ..smoothers.whittaker.whittaker import Whittaker
 from .core import Accessor, Result, Table
-from .signatures import method_for, with_shared_options
+from .keywords import (
+    AdditiveOptions,
+    BasisOptions,
+    KernelOptions,
+    KernelRidgeOptions,
+    LoessOptions,
+    LowessOptions,
+    MarsOptions,
+    PolynomialOptions,
+    PSplineOptions,
+    RegressionSplineOptions,
+    SplineOptions,
+    TimeSeriesOptions,
+    WhittakerOptions,
+)
+from .signatures import method_for, table_method_for
 
 
 class Smooth(Accessor[Result, Table]):
-    """The `.smooth` accessor of Series, DataFrames, their groupbys, DataArrays, Datasets and dask frames."""
+    """The `.smooth` accessor. Call it for the trend, call one of its methods, or `fit` a model.
+
+    Parameters
+    ----------
+    obj
+        A Series, DataFrame, DataArray, Dataset or dask frame, or a groupby of a frame.
+
+    See Also
+    --------
+    smooth : The accessor of any object, in a form that type checkers can follow.
+
+    Examples
+    --------
+    >>> pd.Series([1.0, None, 5.0]).smooth.polynomial(degree=1).round(6).tolist()
+    [1.0, 3.0, 5.0]
+    """
 
     @method_for(Trend)
-    def trend(
-        self,
-        target: Any = None,
-        /,
-        *,
-        seasons: Seasons = Trend.seasons,
-        breaks: Sequence[Any] | None = Trend.breaks,
-        cutoff: Length | PerSeries | None = Trend.cutoff,
-        max_df: float = Trend.max_df,
-        family: FamilyName = Trend.family,
-        robust: bool | int = Trend.robust,
-        pooled: bool = Trend.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Trend(
-            seasons=seasons,
-            breaks=breaks,
-            cutoff=cutoff,
-            max_df=max_df,
-            family=family,
-            robust=robust,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def trend(self, target: Any = None, /, **options: Unpack[TimeSeriesOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "trend", options)
 
     @method_for(Seasonal)
-    def seasonal(
-        self,
-        target: Any = None,
-        /,
-        *,
-        seasons: Seasons = Seasonal.seasons,
-        breaks: Sequence[Any] | None = Seasonal.breaks,
-        cutoff: Length | PerSeries | None = Seasonal.cutoff,
-        max_df: float = Seasonal.max_df,
-        family: FamilyName = Seasonal.family,
-        robust: bool | int = Seasonal.robust,
-        pooled: bool = Seasonal.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Seasonal(
-            seasons=seasons,
-            breaks=breaks,
-            cutoff=cutoff,
-            max_df=max_df,
-            family=family,
-            robust=robust,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def seasonal(self, target: Any = None, /, **options: Unpack[TimeSeriesOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "seasonal", options)
 
-    @with_shared_options
-    def decompose(
-        self,
-        target: Any = None,
-        /,
-        *,
-        seasons: Seasons = Seasonal.seasons,
-        breaks: Sequence[Any] | None = Seasonal.breaks,
-        cutoff: Length | PerSeries | None = Seasonal.cutoff,
-        max_df: float = Seasonal.max_df,
-        family: FamilyName = Seasonal.family,
-        robust: bool | int = Seasonal.robust,
-        pooled: bool = Seasonal.pooled,
-        **options: Unpack[Options],
-    ) -> Table:
+    @table_method_for(Seasonal)
+    def decompose(self, target: Any = None, /, **options: Unpack[TimeSeriesOptions]) -> Table:
         """Split each series into a trend, seasons and a residual.
 
         Parameters
@@ -120,305 +87,52 @@ class Smooth(Accessor[Result, Table]):
         >>> sales.smooth.decompose().round(1).loc["2024-01-06", ["trend", "season"]].tolist()
         [7.0, 5.0]
         """
-        smoother = Seasonal(
-            seasons=seasons,
-            breaks=breaks,
-            cutoff=cutoff,
-            max_df=max_df,
-            family=family,
-            robust=robust,
-            pooled=pooled,
-        )
-        return self._answer(dispatch.components, target, smoother, dict(options))
+        return self._answer(dispatch.components, target, "seasonal", options)
 
     @method_for(Additive)
-    def additive(
-        self,
-        target: Any = None,
-        /,
-        *,
-        linear: Sequence[Hashable] = Additive.linear,
-        period: Mapping[Hashable, Length] | None = Additive.period,
-        seasons: Seasons = Additive.seasons,
-        interactions: Sequence[Sequence[Hashable]] = Additive.interactions,
-        segments: int | Mapping[Hashable, int] | None = Additive.segments,
-        family: FamilyName = Additive.family,
-        robust: bool | int = Additive.robust,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Additive(
-            linear=linear,
-            period=period,
-            seasons=seasons,
-            interactions=interactions,
-            segments=segments,
-            family=family,
-            robust=robust,
-        )
-        return self(target, method=smoother, **options)
+    def additive(self, target: Any = None, /, **options: Unpack[AdditiveOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "additive", options)
 
     @method_for(Spline)
-    def spline(
-        self,
-        target: Any = None,
-        /,
-        *,
-        lam: float | Rule | PerSeries = Spline.lam,
-        df: float | PerSeries | None = Spline.df,
-        cutoff: Length | PerSeries | None = Spline.cutoff,
-        adaptive: bool = Spline.adaptive,
-        period: Length | None = Spline.period,
-        causal: bool = Spline.causal,
-        lag: Length | None = Spline.lag,
-        robust: bool | int = Spline.robust,
-        quantile: float | None = Spline.quantile,
-        family: FamilyName = Spline.family,
-        pooled: bool = Spline.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Spline(
-            lam=lam,
-            df=df,
-            cutoff=cutoff,
-            adaptive=adaptive,
-            period=period,
-            causal=causal,
-            lag=lag,
-            robust=robust,
-            quantile=quantile,
-            family=family,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def spline(self, target: Any = None, /, **options: Unpack[SplineOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "spline", options)
 
     @method_for(Whittaker)
-    def whittaker(
-        self,
-        target: Any = None,
-        /,
-        *,
-        lam: float | Rule | PerSeries = Whittaker.lam,
-        df: float | PerSeries | None = Whittaker.df,
-        cutoff: Length | PerSeries | None = Whittaker.cutoff,
-        order: int = Whittaker.order,
-        step: Length | None = Whittaker.step,
-        robust: bool | int = Whittaker.robust,
-        quantile: float | None = Whittaker.quantile,
-        family: FamilyName = Whittaker.family,
-        pooled: bool = Whittaker.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Whittaker(
-            lam=lam,
-            df=df,
-            cutoff=cutoff,
-            order=order,
-            step=step,
-            robust=robust,
-            quantile=quantile,
-            family=family,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def whittaker(self, target: Any = None, /, **options: Unpack[WhittakerOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "whittaker", options)
 
     @method_for(PSpline)
-    def pspline(
-        self,
-        target: Any = None,
-        /,
-        *,
-        segments: int | PerSeries | None = PSpline.segments,
-        degree: int = PSpline.degree,
-        order: int = PSpline.order,
-        lam: float | Rule | PerSeries = PSpline.lam,
-        df: float | PerSeries | None = PSpline.df,
-        period: Length | None = PSpline.period,
-        robust: bool | int = PSpline.robust,
-        quantile: float | None = PSpline.quantile,
-        family: FamilyName = PSpline.family,
-        shape: Shape | None = PSpline.shape,
-        bounds: tuple[float | None, float | None] | None = PSpline.bounds,
-        pooled: bool = PSpline.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = PSpline(
-            segments=segments,
-            degree=degree,
-            order=order,
-            lam=lam,
-            df=df,
-            period=period,
-            robust=robust,
-            quantile=quantile,
-            family=family,
-            shape=shape,
-            bounds=bounds,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def pspline(self, target: Any = None, /, **options: Unpack[PSplineOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "pspline", options)
 
     @method_for(RegressionSpline)
-    def regression_spline(
-        self,
-        target: Any = None,
-        /,
-        *,
-        knots: Sequence[Any] | None = RegressionSpline.knots,
-        df: int | PerSeries | None = RegressionSpline.df,
-        degree: int = RegressionSpline.degree,
-        continuity: int | None = RegressionSpline.continuity,
-        natural: bool = RegressionSpline.natural,
-        robust: bool | int = RegressionSpline.robust,
-        family: FamilyName = RegressionSpline.family,
-        pooled: bool = RegressionSpline.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = RegressionSpline(
-            knots=knots,
-            df=df,
-            degree=degree,
-            continuity=continuity,
-            natural=natural,
-            robust=robust,
-            family=family,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def regression_spline(self, target: Any = None, /, **options: Unpack[RegressionSplineOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "regression_spline", options)
 
     @method_for(Polynomial)
-    def polynomial(
-        self,
-        target: Any = None,
-        /,
-        *,
-        degree: int = Polynomial.degree,
-        robust: bool | int = Polynomial.robust,
-        family: FamilyName = Polynomial.family,
-        **options: Unpack[Options],
-    ) -> Any:
-        return self(target, method=Polynomial(degree=degree, robust=robust, family=family), **options)
+    def polynomial(self, target: Any = None, /, **options: Unpack[PolynomialOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "polynomial", options)
 
     @method_for(Basis)
-    def basis(
-        self,
-        target: Any = None,
-        /,
-        *,
-        functions: Sequence[Callable[[Floats], Any]],
-        robust: bool | int = Basis.robust,
-        family: FamilyName = Basis.family,
-        **options: Unpack[Options],
-    ) -> Any:
-        return self(target, method=Basis(functions=functions, robust=robust, family=family), **options)
+    def basis(self, target: Any = None, /, **options: Unpack[BasisOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "basis", options)
 
     @method_for(Kernel)
-    def kernel(
-        self,
-        target: Any = None,
-        /,
-        *,
-        bandwidth: Length | Sequence[Length] | PerSeries = Kernel.bandwidth,
-        degree: int = Kernel.degree,
-        kernel: KernelName = Kernel.kernel,
-        period: Length | Mapping[Hashable, Length] | None = Kernel.period,
-        causal: bool = Kernel.causal,
-        lag: Length | None = Kernel.lag,
-        robust: bool | int = Kernel.robust,
-        pooled: bool = Kernel.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Kernel(
-            bandwidth=bandwidth,
-            degree=degree,
-            kernel=kernel,
-            period=period,
-            causal=causal,
-            lag=lag,
-            robust=robust,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def kernel(self, target: Any = None, /, **options: Unpack[KernelOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "kernel", options)
 
     @method_for(Loess)
-    def loess(
-        self,
-        target: Any = None,
-        /,
-        *,
-        span: float | Literal["aicc", "cv"] | PerSeries = Loess.span,
-        degree: int = Loess.degree,
-        robust: bool | int = Loess.robust,
-        pooled: bool = Loess.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        return self(target, method=Loess(span=span, degree=degree, robust=robust, pooled=pooled), **options)
+    def loess(self, target: Any = None, /, **options: Unpack[LoessOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "loess", options)
 
     @method_for(Lowess)
-    def lowess(
-        self,
-        target: Any = None,
-        /,
-        *,
-        span: float = Lowess.span,
-        iterations: int = Lowess.iterations,
-        **options: Unpack[Options],
-    ) -> Any:
-        return self(target, method=Lowess(span=span, iterations=iterations), **options)
+    def lowess(self, target: Any = None, /, **options: Unpack[LowessOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "lowess", options)
 
     @method_for(KernelRidge)
-    def kernel_ridge(
-        self,
-        target: Any = None,
-        /,
-        *,
-        kernel: Literal["rbf", "laplacian", "polynomial", "linear"] = KernelRidge.kernel,
-        gamma: float | None = KernelRidge.gamma,
-        alpha: float | Literal["cv"] = KernelRidge.alpha,
-        degree: int = KernelRidge.degree,
-        coef0: float = KernelRidge.coef0,
-        center: bool = KernelRidge.center,
-        rank: int | None = KernelRidge.rank,
-        pooled: bool = KernelRidge.pooled,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = KernelRidge(
-            kernel=kernel,
-            gamma=gamma,
-            alpha=alpha,
-            degree=degree,
-            coef0=coef0,
-            center=center,
-            rank=rank,
-            pooled=pooled,
-        )
-        return self(target, method=smoother, **options)
+    def kernel_ridge(self, target: Any = None, /, **options: Unpack[KernelRidgeOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "kernel_ridge", options)
 
     @method_for(Mars)
-    def mars(
-        self,
-        target: Any = None,
-        /,
-        *,
-        degree: int = Mars.degree,
-        max_terms: int | None = Mars.max_terms,
-        penalty: float | None = Mars.penalty,
-        threshold: float = Mars.threshold,
-        minspan: int | None = Mars.minspan,
-        endspan: int | None = Mars.endspan,
-        prune: bool = Mars.prune,
-        linear: Hashable | Sequence[Hashable] = Mars.linear,
-        family: FamilyName = Mars.family,
-        **options: Unpack[Options],
-    ) -> Any:
-        smoother = Mars(
-            degree=degree,
-            max_terms=max_terms,
-            penalty=penalty,
-            threshold=threshold,
-            minspan=minspan,
-            endspan=endspan,
-            prune=prune,
-            linear=linear,
-            family=family,
-        )
-        return self(target, method=smoother, **options)
+    def mars(self, target: Any = None, /, **options: Unpack[MarsOptions]) -> Any:
+        return self._answer(dispatch.predict, target, "mars", options)

@@ -14,6 +14,7 @@ from ..containers.tree import is_tree
 from ..containers.variables import smoothed_dims, ungroup
 from ..dispatch import is_lazy
 from ..smoothers.base import Smoother
+from .core import check_given_once
 from .methods import Smooth
 
 _XARRAY_GROUPBYS = DataArrayGroupBy, DatasetGroupBy, DataArrayResample, DatasetResample
@@ -23,8 +24,7 @@ class SmoothTree(Smooth[Any, Any]):
     """The `.smooth` accessor of a DataTree. Each node is smoothed as a Dataset is."""
 
     def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:
-        if target is not None and "dim" in options:
-            raise TypeError(f"dim was given twice: as {target!r} and by keyword. Give it once.")
+        check_given_once("dim", target, options)
         return super()._open(smoother, None, {"dim": target, **options})
 
 
@@ -58,6 +58,10 @@ def smooth(obj: pd.Series) -> Smooth[pd.Series, pd.DataFrame]: ...
 
 
 @overload
+def smooth(obj: pd.DataFrame) -> Smooth[Any, pd.DataFrame]: ...  # type: ignore[overload-cannot-match]
+
+
+@overload
 def smooth(obj: Any) -> Smooth[Any, Any]: ...  # type: ignore[overload-cannot-match]
 
 
@@ -72,7 +76,7 @@ def smooth(obj: Any) -> Smooth[Any, Any]:
     Returns
     -------
     Smooth
-        Its methods are typed by what they return for a Series, DataArray or Dataset.
+        Its methods are typed by what they return. For pandas, mypy needs the package pandas-stubs.
 
     See Also
     --------
@@ -88,7 +92,7 @@ def smooth(obj: Any) -> Smooth[Any, Any]:
     is_dask_frame = type(obj).__module__.startswith("dask.dataframe")
     if not (is_dask_frame or isinstance(obj, pd.Series | pd.DataFrame | GroupBy | xr.DataArray | xr.Dataset)):
         wrapper = "xr.DataArray" if is_lazy(obj) else "pd.Series or xr.DataArray"
-        raise TypeError(f"A {type(obj).__name__} has no labels to smooth along. Wrap it in {wrapper}.")
+        raise TypeError(f"This {type(obj).__name__} has no labels to smooth along. Wrap it in {wrapper}.")
     return Smooth(obj)
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
+from .. import slips
 from ..options import DATA_HELP, DEFAULTS, QUERY_HELP, with_options
 from ..smoothers.base import Smoother
-from ..smoothers.compiled import Function
 from .core import Accessor, Result, Table
 
 _SHARED = f"Other Parameters\n----------------\n{DATA_HELP}{QUERY_HELP}\n"
@@ -44,6 +44,12 @@ class Method(Protocol[Settings]):
     ) -> BoundMethod[Settings, Result, Table]: ...
 
 
+class TableMethod(Protocol[Settings]):
+    def __get__(
+        self, accessor: Accessor[Result, Table], owner: type
+    ) -> BoundMethod[Settings, Table, Table]: ...
+
+
 def method_for(
     smoother: type[Smoother],
 ) -> Callable[[Callable[Concatenate[Any, Settings], Any]], Method[Settings]]:
@@ -51,17 +57,25 @@ def method_for(
 
     def register(method: Any) -> Any:
         Accessor.methods[method.__name__] = smoother
-        return _documented(method, smoother.__doc__, _RETURNS)
+        return _public(method, smoother, smoother.__doc__, _RETURNS)
 
     return register
 
 
-def with_shared_options(method: Function) -> Function:
-    return _documented(method, method.__doc__, "")
+def table_method_for(
+    smoother: type[Smoother],
+) -> Callable[[Callable[Concatenate[Any, Settings], Any]], TableMethod[Settings]]:
+    """Declare a further method with a smoother's settings. It gives a table, and has its own docstring."""
+    return lambda method: _public(method, smoother, method.__doc__, "")
 
 
-def _documented(method: Function, doc: str | None, returns: str) -> Function:
+def _public(method: Any, smoother: type[Smoother], doc: str | None, returns: str) -> Any:
     head, *tail = re.split(
         r"(?m)^(?=(?:Returns|See Also|Notes|Examples)\n---)", inspect.cleandoc(doc or ""), maxsplit=1
     )
-    return with_options(method, DEFAULTS, f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}")
+    settings = {name: each.default for name, each in inspect.signature(smoother).parameters.items()}
+    return with_options(
+        slips.rest_by_keyword(method),
+        settings | DEFAULTS,
+        f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}",
+    )

@@ -29,14 +29,25 @@ from .series import label
 
 Painter = Callable[[Axes], Any]
 _LETTERS_PER_INCH = 9
+_MAX_PANELS = 1000
 
 
 def draw(source: Source, query: Query, max_panels: int, ax: Axes | None, components: bool) -> Figure:
     check_integer("max_panels", max_panels, 1)
+    if not (ax is None or isinstance(ax, Axes)):
+        raise TypeError(
+            f"ax must be one matplotlib Axes; got a {type(ax).__name__}. To fill several, call "
+            "model.sel(...).plot(ax=...) for each."
+        )
     with_data = (fitted for fitted in source.fitted_series() if fitted.fit.measures["n"][fitted.series])
     splits = components and ax is None and not query.derivative
     panels = ((fitted, paint) for fitted in with_data for paint in _painters(fitted, query, splits))
-    shown = list(islice(panels, max_panels + 1))
+    shown = list(islice(panels, min(max_panels, _MAX_PANELS) + 1))
+    if min(len(shown), max_panels) > _MAX_PANELS:
+        raise ValueError(
+            f"max_panels={max_panels} would draw more than {_MAX_PANELS:,} panels or curves. Ask for fewer, "
+            "or pick some series with sel."
+        )
     if not shown:
         raise ValueError("The model has no series with data, so there is nothing to plot. See its summary().")
     if ax is not None:
