@@ -1,7 +1,7 @@
 """The keyword options that every method shares."""
 
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from . import slips
@@ -95,8 +95,10 @@ scale
 """
 
 
-def with_options(method: Function, defaults: Mapping[str, Any], doc: str) -> Function:
-    """Give a method that takes `**options` a docstring, and a signature that lists them."""
+def with_options(
+    method: Function, defaults: Mapping[str, Any], doc: str, settings: Iterable[inspect.Parameter] = ()
+) -> Function:
+    """Give a method that takes `**options` a docstring, and a signature that lists them and `settings`."""
     signature = inspect.signature(method)
     *own, rest = signature.parameters.values()
     listed = [
@@ -105,7 +107,7 @@ def with_options(method: Function, defaults: Mapping[str, Any], doc: str) -> Fun
     ]
     method.__doc__ = doc
     method.__signature__ = signature.replace(  # type: ignore[attr-defined]
-        parameters=[*own, *listed, rest.replace(annotation=rest.empty)]
+        parameters=[*own, *settings, *listed, rest.replace(annotation=rest.empty)]
     )
     return method
 

@@ -134,3 +134,25 @@ def test_long_titles_do_not_overlap():
     figure.canvas.draw()
     boxes = [panel.title.get_window_extent() for panel in figure.axes]
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+COUNTS = pd.DataFrame({"a": np.arange(60) % 10, "b": np.arange(60) // 10}).eval("n = (1 + a) * (1 + b)")
+
+
+@pytest.mark.parametrize(("x", "label"), [("a", "log n"), (["a", "b"], "mean fitted log n")])
+def test_a_plot_on_the_scale_of_the_link_is_drawn_and_labelled_so(x, label):
+    model = COUNTS.smooth.fit(sa.Additive(family="poisson"), "n", x=x)
+    panel = model.plot(scale="link", components=False).axes[0]
+    assert panel.get_ylabel() == label
+    assert np.max(panel.lines[0].get_ydata()) < np.log(COUNTS["n"].max())
+
+
+@pytest.mark.parametrize("options", [{"derivative": 1}, {"interval_kind": "prediction"}])
+def test_a_plot_of_several_predictors_refuses_what_it_cannot_show(options):
+    with pytest.raises(ValueError, match="predictor"):
+        COUNTS.smooth.fit(sa.Additive(), "n", x=["a", "b"]).plot(**options)
+
+
+def test_a_prediction_band_is_drawn_around_the_whole_seasonal_fit():
+    model = COUNTS["n"].smooth.fit(sa.Seasonal(seasons=[10]))
+    assert len(model.plot(interval_kind="prediction").axes) == 1

@@ -73,9 +73,6 @@ def _public(method: Any, smoother: type[Smoother], doc: str | None, returns: str
     head, *tail = re.split(
         r"(?m)^(?=(?:Returns|See Also|Notes|Examples)\n---)", inspect.cleandoc(doc or ""), maxsplit=1
     )
-    settings = {name: each.default for name, each in inspect.signature(smoother).parameters.items()}
-    return with_options(
-        slips.rest_by_keyword(method),
-        settings | DEFAULTS,
-        f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}",
-    )
+    doc = f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}"
+    settings = inspect.signature(smoother).parameters.values()
+    return with_options(slips.rest_by_keyword(method), DEFAULTS, doc, settings)

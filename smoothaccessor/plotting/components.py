@@ -13,6 +13,7 @@ from ..engine.query import Query
 from ..smoothers.additive.additive import Additive
 from ..smoothers.batch import Floats
 from .series import (
+    add_legend,
     dense_grid,
     draw_line,
     draw_points,
@@ -52,7 +53,10 @@ def decomposition_panels(fitted: FittedSeries, query: Query) -> Iterator[Callabl
         if name == "trend" and query.scale == "response":
             draw_points(ax, along, y)
         label_axis(ax.xaxis, binding.axes[0])
-        label(ax.set_ylabel, f"{y_name(fitted)} and trend" if name == "trend" else name.replace("_", " "))
+        label(
+            ax.set_ylabel,
+            f"{y_name(fitted, query.scale)} and trend" if name == "trend" else name.replace("_", " "),
+        )
 
     for name in ("trend", *(names[2:] or names[1:]), "residual"):
         yield partial(draw, name)
@@ -70,7 +74,7 @@ def term_panels(fitted: FittedSeries, query: Query) -> Iterator[Callable[[Axes],
 
 
 def _of_term(query: Query, name: str) -> Query:
-    return replace(query, kind="components", components=(name,), interval_kind="confidence")
+    return replace(query, kind="components", components=(name,))
 
 
 def _draw_term(
@@ -94,25 +98,24 @@ def _draw_term(
     def outputs(held: dict[int, float]) -> Floats:
         points = np.tile(x[0], (len(across), 1))
         points[:, first], points[:, list(held)] = across, list(held.values())
-        return evaluate(fitted, points[:, 0] if x.shape[1] == 1 else points, query)
+        return evaluate(fitted, points, query)
 
     across, axis = values_of(first), binding.axes[first]
-    link = {"gaussian": "", "binomial": "log odds of "}.get(binding.smoother.family, "log ")
     effect = f"{name.replace('_', ' ')}: effect" if period else "effect"
-    effect += f" on {link}{y_name(fitted)}"
+    effect += f" on {y_name(fitted, 'link')}"
     label_axis(ax.xaxis, axis)
     if is_surface:
         up, other = values_of(others[0]), binding.axes[others[0]]
         query = replace(query, interval=None)
         surface = np.array([outputs({others[0]: value})[0] for value in up])
-        reach = max(np.nanmax(np.abs(surface)), 1e-300)
+        limit = max(np.nanmax(np.abs(surface)), 1e-300)
         mesh = ax.pcolormesh(
             positions(axis, across),
             positions(other, up),
             surface,
             cmap="RdBu_r",
-            vmin=-reach,
-            vmax=reach,
+            vmin=-limit,
+            vmax=limit,
             rasterized=True,
         )
         label(ax.figure.colorbar(mesh, ax=ax).set_label, effect)
@@ -135,7 +138,6 @@ def _draw_term(
         )
     if others:
         names = [str(level) for level in binding.axes[others[0]].decode(np.array(levels))]
-        for text in ax.legend(lines, names, fontsize="small").get_texts():
-            text.set_parse_math(False)
+        add_legend(ax, lines, names, fontsize="small")
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     label(ax.set_ylabel, effect)

@@ -35,5 +35,5 @@ def draw_curve(
     if points is not None and shares_axes:
         points.set_color(line.get_color())
     label_axis(ax.xaxis, axis)
-    label(ax.set_ylabel, ("", "slope of ", "curvature of ")[query.derivative] + y_name(fitted))
+    label(ax.set_ylabel, ("", "slope of ", "curvature of ")[query.derivative] + y_name(fitted, query.scale))
     return line

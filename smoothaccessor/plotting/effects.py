@@ -47,12 +47,12 @@ def draw_surface(fitted: FittedSeries, query: Query, ax: Axes) -> None:
             markeredgewidth=0,
             alpha=0.8,
         )
-    label(ax.figure.colorbar(mesh, ax=ax).set_label, y_name(fitted))
+    label(ax.figure.colorbar(mesh, ax=ax).set_label, y_name(fitted, query.scale))
     label_axis(ax.xaxis, first)
     label_axis(ax.yaxis, second)
 
 
-def effects_of(fitted: FittedSeries) -> Iterator[Effect]:
+def effects_of(fitted: FittedSeries, query: Query) -> Iterator[Effect]:
     """Yield the effects that are not flat, largest first, all with the same limits."""
     x, y = observations(fitted)
     if np.isnan(y).any():
@@ -64,7 +64,7 @@ def effects_of(fitted: FittedSeries) -> Iterator[Effect]:
         values = np.unique(column) if predictor.levels else np.linspace(column.min(), column.max(), _GRID)
         points = np.tile(rows, (len(values), 1))
         points[:, number] = values.repeat(len(rows))
-        fit = evaluate(fitted, points[:, 0] if x.shape[1] == 1 else points, Query()).reshape(len(values), -1)
+        fit = evaluate(fitted, points, Query(scale=query.scale)).reshape(len(values), -1)
         curves.append((number, values, np.ma.masked_invalid(fit).mean(axis=1).filled(np.nan)))
     curves.sort(key=lambda curve: np.nanmin(curve[2]) - np.nanmax(curve[2]))
     everything = np.concatenate([means for _, _, means in curves])
@@ -74,7 +74,7 @@ def effects_of(fitted: FittedSeries) -> Iterator[Effect]:
             yield Effect(number, values, means, (low, high))
 
 
-def draw_dependence(fitted: FittedSeries, effect: Effect, ax: Axes) -> None:
+def draw_dependence(fitted: FittedSeries, query: Query, effect: Effect, ax: Axes) -> None:
     axis = fitted.binding.axes[effect.predictor]
     if fitted.binding.predictors[effect.predictor].levels:
         ax.plot(effect.means, "o")
@@ -83,4 +83,4 @@ def draw_dependence(fitted: FittedSeries, effect: Effect, ax: Axes) -> None:
         ax.plot(positions(axis, effect.values), effect.means, linewidth=1.8)
     ax.update_datalim([(0, limit) for limit in effect.limits], updatex=False)
     label_axis(ax.xaxis, axis)
-    label(ax.set_ylabel, f"mean fitted {y_name(fitted)}")
+    label(ax.set_ylabel, f"mean fitted {y_name(fitted, query.scale)}")

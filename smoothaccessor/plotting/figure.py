@@ -20,12 +20,12 @@ from ..containers.source import FittedSeries, Source
 from ..engine.query import Query
 from ..smoothers.additive.additive import Additive
 from ..smoothers.batch import lie_on_a_line
-from ..smoothers.settings import check_integer
+from ..smoothers.settings import check_flag, check_integer
 from ..smoothers.trend.trend import Seasonal
 from .components import decomposition_panels, term_panels
 from .curve import draw_curve
 from .effects import draw_dependence, draw_surface, effects_of
-from .series import label
+from .series import add_legend, label
 
 Painter = Callable[[Axes], Any]
 _LETTERS_PER_INCH = 9
@@ -34,13 +34,15 @@ _MAX_PANELS = 1000
 
 def draw(source: Source, query: Query, max_panels: int, ax: Axes | None, components: bool) -> Figure:
     check_integer("max_panels", max_panels, 1)
+    check_flag("components", components)
     if not (ax is None or isinstance(ax, Axes)):
         raise TypeError(
             f"ax must be one matplotlib Axes; got a {type(ax).__name__}. To fill several, call "
             "model.sel(...).plot(ax=...) for each."
         )
     with_data = (fitted for fitted in source.fitted_series() if fitted.fit.measures["n"][fitted.series])
-    splits = components and ax is None and not query.derivative
+    # A derivative and a prediction band are of the whole fit.
+    splits = components and ax is None and not query.derivative and query.interval_kind == "confidence"
     panels = ((fitted, paint) for fitted in with_data for paint in _painters(fitted, query, splits))
     shown = list(islice(panels, min(max_panels, _MAX_PANELS) + 1))
     if min(len(shown), max_panels) > _MAX_PANELS:
@@ -97,9 +99,11 @@ def _painters(fitted: FittedSeries, query: Query, splits: bool) -> Iterator[Pain
         yield partial(draw_curve, fitted, binding.query(query))
     elif len(binding.predictors) == 2 and not binding.smoother.takes_factors:
         yield partial(draw_surface, fitted, binding.query(query))
+    elif query.interval_kind == "prediction":
+        raise ValueError("A prediction band can be drawn only for one predictor. Use predict(interval=...).")
     else:
-        for effect in effects_of(fitted):
-            yield partial(draw_dependence, fitted, effect)
+        for effect in effects_of(fitted, binding.query(query)):
+            yield partial(draw_dependence, fitted, query, effect)
 
 
 def _overlay(shown: list[tuple[FittedSeries, Painter]], query: Query, ax: Axes) -> Figure:
@@ -116,8 +120,7 @@ def _overlay(shown: list[tuple[FittedSeries, Painter]], query: Query, ax: Axes) 
             for (fitted, _), color in zip(shown, colors, strict=True)
         ]
         if len(shown) > 1:
-            for text in ax.legend(curves, [fitted.label for fitted, _ in shown]).get_texts():
-                text.set_parse_math(False)
+            add_legend(ax, curves, [fitted.label for fitted, _ in shown])
     elif len(shown) > 1:
         raise ValueError("This model needs a panel for each surface or predictor. Leave out ax.")
     else:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis as Spine
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.lines import Line2D
 
 from ..containers.axes import Axis
@@ -28,7 +28,8 @@ def observations(fitted: FittedSeries) -> tuple[Floats, Floats]:
 
 
 def evaluate(fitted: FittedSeries, x: Floats, query: Query) -> Floats:
-    """Return a row for each of the query's outputs."""
+    """Return a row for each of the query's outputs. x may have a column for each predictor, even for one."""
+    x = x[:, 0] if x.shape[1:] == (1,) else x
     rows = arrange(x, np.full(len(x), fitted.series, np.int64), fitted.fit.curves.batch.n_series)
     outputs = np.empty((len(query.outputs), len(x)))
     outputs[:, rows.positions] = answer(fitted.fit, rows.points, query)
@@ -81,17 +82,24 @@ def positions(axis: Axis, x: Floats) -> Any:
     return labels.tz_localize(None).to_numpy() if isinstance(labels, pd.DatetimeIndex) else labels
 
 
-def label_axis(spine: Spine, axis: Axis) -> None:
+def label_axis(side: XAxis | YAxis, axis: Axis) -> None:
     example = axis.decode(np.zeros(1))
     name = "x" if axis.name is None else str(axis.name)
-    label(spine.set_label_text, f"{name} (days)" if isinstance(example, pd.TimedeltaIndex) else name)
+    label(side.set_label_text, f"{name} (days)" if isinstance(example, pd.TimedeltaIndex) else name)
     if isinstance(example, pd.DatetimeIndex):
-        spine.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-        spine.set_major_formatter(dates.ConciseDateFormatter(locator))
+        side.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        side.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def y_name(fitted: FittedSeries) -> str:
-    return "y" if fitted.y_name is None else str(fitted.y_name)
+def y_name(fitted: FittedSeries, scale: str) -> str:
+    family = fitted.binding.smoother.family if scale == "link" else "gaussian"
+    link = {"gaussian": "", "binomial": "log odds of "}.get(family, "log ")
+    return f"{link}{'y' if fitted.y_name is None else fitted.y_name}"
+
+
+def add_legend(ax: Axes, lines: list[Line2D], names: list[str], **style: Any) -> None:
+    for text in ax.legend(lines, names, **style).get_texts():
+        text.set_parse_math(False)
 
 
 def label(setter: Callable[..., Any], text: str, **style: Any) -> None:
