@@ -66,8 +66,8 @@ class Smooth(Accessor[Result, Table]):
 
         Parameters
         ----------
-        seasons, breaks, cutoff, max_df, family, robust, pooled
-            As for `seasonal`.
+        **options
+            `seasons`, `breaks`, `cutoff`, `max_df`, `family`, `robust` and `pooled`, as for `Seasonal`.
 
         Returns
         -------
