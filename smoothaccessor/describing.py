@@ -41,14 +41,7 @@ def _account(smoother: Smoother, source: Source) -> tuple[str, pd.DataFrame | No
     table = pd.DataFrame(map(_row, fitted_series), index=[fitted.label for fitted in fitted_series])
     if source.n_series != 1 or "coefficients" not in smoother.tables:
         return heading, table, []
-    if "terms" in smoother.tables:
-        terms = source.table("terms")[["term", "df", "p"]]
-        return (
-            heading,
-            table,
-            terms.to_string(index=False, float_format=_brief, max_rows=_MAX_TERMS).splitlines(),
-        )
-    return heading, table, _equation(fitted_series[0], source.table("coefficients"))
+    return heading, table, (_terms if "terms" in smoother.tables else _equation)(fitted_series[0])
 
 
 def _row(fitted: FittedSeries) -> dict[str, str]:
@@ -66,13 +59,21 @@ def _brief(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _equation(fitted: FittedSeries, coefficients: pd.DataFrame) -> list[str]:
+def _terms(fitted: FittedSeries) -> list[str]:
+    tables = [pd.DataFrame(table)[["term", "df", "p"]] for table in fitted.fit.tables("terms")]
+    text = (table.to_string(index=False, float_format=_brief, max_rows=_MAX_TERMS) for table in tables)
+    return "".join(text).splitlines()
+
+
+def _equation(fitted: FittedSeries) -> list[str]:
+    tables = fitted.fit.tables("coefficients")
+    terms = [pair for table in tables for pair in zip(table["term"], table["coef"], strict=True)]
     lines = [f"{'y' if fitted.y_name is None else fitted.y_name} ="]
-    for term, coef in zip(coefficients["term"][:_MAX_TERMS], coefficients["coef"], strict=False):
+    for term, coef in terms[:_MAX_TERMS]:
         rounded = _LONG_DECIMAL.sub(lambda number: f"{float(number[0]):.7g}", term)
         lines.append(f"  {'-' if coef < 0 else '+'} {abs(coef):.6g}{'' if term == '1' else ' * ' + rounded}")
-    if len(coefficients) > _MAX_TERMS:
-        lines.append(f"  ... and {len(coefficients) - _MAX_TERMS} more terms")
+    if len(terms) > _MAX_TERMS:
+        lines.append(f"  ... and {len(terms) - _MAX_TERMS} more terms")
     if origins := fitted.binding.origins():
         lines.append("with " + ", ".join(f"{name} {value}" for name, value in origins.items()))
-    return lines if len(coefficients) else []
+    return lines if terms else []

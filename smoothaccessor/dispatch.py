@@ -10,19 +10,28 @@ from typing import Any
 
 import xarray as xr
 
-from .containers.binding import Binding
 from .containers.blocks import BlockSpec
+from .containers.coefficients import cube_coefficients
 from .containers.columns import Labelled
+from .containers.composite import Composite
 from .containers.cube import Cube, open_cube
-from .containers.dataset import Cubes, open_dataset
+from .containers.dataset import open_dataset
 from .containers.frame import Frame, open_frame
 from .containers.groups import GroupBy
+from .containers.peaks import cube_peaks, frame_peaks
 from .containers.source import Roles, Source
-from .containers.tree import Tree, is_tree, open_tree
+from .containers.tree import is_tree, open_tree
+from .containers.values import result_dtype
 from .containers.variables import Gridded, smoothed_dims
 from .engine.execution import check_room
 from .engine.query import Query
 from .smoothers.base import Smoother
+from .smoothers.mars.mars import Mars
+
+
+def is_gridded(source: Any) -> bool:
+    """Say whether a source is of xarray, and not of a pandas or dask frame."""
+    return isinstance(source, Cube | Composite)
 
 
 def is_lazy(value: Any) -> bool:
@@ -52,9 +61,10 @@ def open_source(obj: Any, smoother: Smoother, roles: Roles, pools: bool = True) 
     if isinstance(obj, (Labelled, GroupBy)):
         frame = open_frame(obj, smoother, roles)
         return frame.pooled() if pools else frame
-    from .lazy.frames import open_lazy_frame
+    from .lazy import grouped, inputs, long
 
-    return open_lazy_frame(obj, smoother, roles)
+    data, spec = inputs.read(obj, smoother, roles)
+    return (long.LongSeries if spec.roles.by is None else grouped.GroupedFrame)(data, spec)
 
 
 def predict(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
@@ -62,7 +72,7 @@ def predict(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
         check_room(len(at), 48)
     if chunks is None and (at is None or not is_lazy(at)):
         return source.predict(at, query)
-    if isinstance(source, Cubes | Tree):
+    if isinstance(source, Composite):
         return source.assemble(lambda cube: predict(cube, at, query, chunks), keeps_dims=at is None)
     if isinstance(source, Cube):
         from .lazy import cubes
@@ -75,24 +85,8 @@ def predict(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
     return source.predict(at, query, chunks)
 
 
-def per_series(source: Any, of_frame: Callable[[Frame], Any], of_cube: Callable[[Cube], Any]) -> Any:
-    """Read a result that is labelled by the series."""
-    if isinstance(source, Cubes | Tree):
-        return source.per_series(of_cube)
-    if isinstance(source, Cube):
-        return of_cube(source)
-    return of_frame(source) if isinstance(source, Frame) else source.per_series(of_frame)
-
-
-def binding_of(source: Any) -> Binding:
-    """Return the binding of a source. Those of a Dataset's variables have the same predictors."""
-    while isinstance(source, Cubes | Tree):
-        source = next(iter((source.cubes if isinstance(source, Cubes) else source.nodes).values()))
-    return (source if isinstance(source, Frame | Cube) else source.sample).binding
-
-
 def components(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
-    binding = binding_of(source)
+    binding = source.binding
     if not (names := binding.smoother.components(binding.predictors)):
         raise TypeError(
             f"A {type(binding.smoother).__name__} model has no components. Fit sa.Seasonal() for a trend and "
@@ -102,19 +96,35 @@ def components(source: Any, at: Any, query: Query, chunks: int | None) -> Any:
     return predict(source, at, replace(query, kind="components", components=names, needs_y=needs_y), chunks)
 
 
-def settle(source: Any, step: Callable[[Any], Any]) -> Source:
-    """Compute or persist whatever is lazy in a source."""
+def coefficients(source: Source) -> Any:
+    """On xarray, give maps; but the series of MARS have too few terms in common for that."""
+    if is_gridded(source) and not isinstance(source.binding.smoother, Mars):
+        return _per_series(source, cube_coefficients)
+    return source.table("coefficients")
+
+
+def peaks(source: Source, per: Any, level: float) -> Any:
+    read = cube_peaks if is_gridded(source) else frame_peaks
+    return _per_series(source, partial(read, per=per, level=level))
+
+
+def materialised(source: Any, step: Callable[[Any], Any]) -> Any:
+    """Apply a step, which computes or persists, to whatever is lazy in a source."""
     if not source.is_lazy:
         return source
-    if isinstance(source, Cubes | Tree):
-        return source.each(lambda cube: settle(cube, step))  # type: ignore[arg-type, return-value]
+    if isinstance(source, Composite):
+        return source.map(lambda cube: materialised(cube, step))
     return replace(source, blocks=step(source.blocks)) if isinstance(source, Cube) else step(source)
+
+
+def _per_series(source: Any, read: Callable[[Any], Any]) -> Any:
+    return read(source) if isinstance(source, Frame | Cube) else source.per_series(read)
 
 
 def _blocks(spec: BlockSpec, *arrays: Any, pools: bool = True) -> Any:
     if not any(map(is_lazy, arrays)):
         block = spec.block(*arrays)
         return block.pooled() if pools else block
-    from .lazy.chunked import lazy_blocks
+    from .lazy.blocks import LazyBlocks
 
-    return lazy_blocks(spec, *arrays)
+    return LazyBlocks(spec, result_dtype(arrays[0]), arrays)

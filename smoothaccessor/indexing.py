@@ -9,7 +9,7 @@ from .containers.cube import Cube
 from .containers.dataset import Cubes
 from .containers.frame import Frame
 from .containers.source import Source
-from .containers.tree import Tree
+from .dispatch import is_gridded
 from .storage.cubes import regrouped, regroupings, sizes_of
 from .storage.subsets import (
     OPTIONS,
@@ -28,8 +28,8 @@ def select(source: Any, labels: Labels) -> Source:
         if selected.groups is not None:
             check_found(selected.groups.keys, labels)
         return selected
-    if not isinstance(source, Cube | Cubes | Tree):
-        from .lazy.held_frames import select_shards
+    if not is_gridded(source):
+        from .lazy.fitted_shards import select_shards
 
         return select_shards(source, labels)
     known = _known(source)
@@ -42,48 +42,41 @@ def select(source: Any, labels: Labels) -> Source:
 def _known(source: Any) -> list[Any]:
     if isinstance(source, Cube):
         return selectable(source)
-    members = (source.cubes if isinstance(source, Cubes) else source.nodes).values()
-    names = [name for each in members for name in _known(each)]
-    return list(dict.fromkeys(names + ["variable"] * isinstance(source, Cubes)))
+    names = [name for member in source.members.values() for name in _known(member)]
+    return list(dict.fromkeys(names + ([source.variable_dim] if isinstance(source, Cubes) else [])))
 
 
 def _select_gridded(source: Any, labels: Labels, options: Labels) -> tuple[Any, dict[Any, Any]]:
     """Also return the positions that were kept, by which the variables that pass through are cut."""
     if isinstance(source, Cube):
-        return _select_cube(
-            source, {name: labels[name] for name in selectable(source) if name in labels}, options
-        )
-    if (
-        isinstance(source, Cubes)
-        and "variable" in labels
-        and not any("variable" in selectable(each) for each in source.cubes.values())
-    ):
-        names = xr.DataArray(list(source.cubes), {"variable": list(source.cubes)}, "variable")
-        check_found(names.get_index("variable"), labels)
-        chosen = names.sel(variable=labels["variable"]).to_numpy().ravel().tolist()
-        source = replace(source, cubes={name: source.cubes[name] for name in chosen})
-    members = source.cubes if isinstance(source, Cubes) else source.nodes
-    results = {name: _select_gridded(each, labels, options) for name, each in members.items()}
-    selected = {name: each for name, (each, _) in results.items()}
+        own = {name: labels[name] for name in selectable(source) if name in labels}
+        return _select_cube(source, own, options)
+    members = source.members
+    if isinstance(source, Cubes) and (dim := source.variable_dim) in labels:
+        names = xr.DataArray(list(members), {dim: list(members)}, [dim])
+        check_found(names.get_index(dim), labels)
+        members = {name: members[name] for name in names.sel({dim: labels[dim]}).to_numpy().ravel().tolist()}
+    results = {name: _select_gridded(member, labels, options) for name, member in members.items()}
     indexers = {dim: at for _, own in results.values() for dim, at in own.items()}
     if isinstance(source, Cubes):
-        return replace(
-            source, cubes=selected, others=source.others.isel(indexers, missing_dims="ignore")
-        ), indexers
-    rows = {dim: at for dim, at in indexers.items() if dim in source.dims}
-    others = {
-        path: each.sel(
-            {name: labels[name] for name in labels if name in each.dims or name in each.xindexes}, **options
-        ).isel(rows, missing_dims="ignore")
-        for path, each in source.others.items()
-    }
-    return replace(source, nodes=selected, others=others), indexers
+        others: Any = source.others.isel(indexers, missing_dims="ignore")
+    else:
+        rows = {dim: at for dim, at in indexers.items() if dim in source.dims}
+        others = {path: _select_node(node, labels, options, rows) for path, node in source.others.items()}
+    selected = {name: member for name, (member, _) in results.items()}
+    return replace(source, members=selected, others=others), indexers
+
+
+def _select_node(node: xr.Dataset, labels: Labels, options: Labels, rows: Labels) -> xr.Dataset:
+    """A node that passes through need not share its siblings' positions, so it is cut by label."""
+    own = {name: label for name, label in labels.items() if name in node.dims or name in node.xindexes}
+    return node.sel(own, **options).isel(rows, missing_dims="ignore")
 
 
 def _select_cube(cube: Cube, labels: Labels, options: Labels) -> tuple[Cube, dict[Any, Any]]:
     cells = select_cells(cube, labels, options)
     if cube.is_lazy:
-        from .lazy.held_blocks import take_blocks
+        from .lazy.fitted_blocks import take_blocks
 
         blocks: Any = take_blocks(
             cube.blocks, cells.maker, cells.positions, cells.stays, cells.groups, cells.rows

@@ -3,24 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from . import dispatch, new_data
-from .containers.coefficients import cube_coefficients
-from .containers.cube import Cube
-from .containers.dataset import Cubes
-from .containers.frame import Frame
-from .containers.peaks import cube_peaks, frame_peaks
 from .containers.source import Source
-from .containers.tree import Tree
 from .describing import describe, describe_in_html
 from .engine.execution import running
 from .engine.outside import warning_if_all_outside
 from .engine.query import Query
 from .options import QueryOptions, check_names, read_query, with_query_options
 from .smoothers.base import Smoother
-from .smoothers.mars.mars import Mars
 from .smoothers.settings import check_number
 
 if TYPE_CHECKING:
@@ -32,7 +24,8 @@ if TYPE_CHECKING:
 class Model:
     """The fitted curves of every series, made by `.smooth.fit`.
 
-    A model is immutable and picklable. It is lazy if its data are.
+    A model is immutable and picklable. It is lazy if its data are. In its tables, a name that a dim or a key
+    of the data has already, such as `n` or `origin`, gets the prefix `fit_`.
 
     Examples
     --------
@@ -153,10 +146,9 @@ class Model:
         >>> (model.score(pd.Series([11.0, 20.0], index=[5, 6]))["p"] < 0.01).tolist()
         [False, True]
         """
+        query = Query(noise=noise, kind="score", needs_y=True)
         with running(self._threads):
-            return new_data.compare(
-                self._source, data, Query(noise=noise, kind="score", needs_y=True), weights
-            )
+            return new_data.compare(self._source, data, query, weights)
 
     def refit(self, data: Any, **roles: Any) -> Self:
         """Fit other data in the same roles. Each series keeps its smoothness; a new one chooses its own.
@@ -218,8 +210,8 @@ class Model:
         -------
         DataFrame, Dataset or dask frame
             Each `term` with its `coef`, `se` and two-sided `p`. On xarray, except for MARS, maps over the
-            other dims and `term`. They are lazy if the model is, but a regression spline is fitted to find
-            its terms.
+            other dims and `term`, with each term's `units` as a coordinate if y has units. They are lazy if
+            the model is, but a regression spline is fitted to find its terms.
 
         See Also
         --------
@@ -232,9 +224,7 @@ class Model:
         [['1', 1.0], ['t', 2.0]]
         """
         with running(self._threads):
-            if isinstance(self._source, Cube | Cubes | Tree) and not isinstance(self.smoother, Mars):
-                return dispatch.per_series(self._source, Frame.summary, cube_coefficients)
-            return self._source.table("coefficients")
+            return dispatch.coefficients(self._source)
 
     def terms(self) -> Any:
         """Test each term of an `Additive` model.
@@ -285,9 +275,8 @@ class Model:
         [[2.0, 4.0, 1.0, 3.0]]
         """
         check_number("level", level, above=0, below=1)
-        of_frame, of_cube = (partial(read, per=per, level=level) for read in (frame_peaks, cube_peaks))
         with running(self._threads, self._progress):
-            return dispatch.per_series(self._source, of_frame, of_cube)
+            return dispatch.peaks(self._source, per, level)
 
     def importance(self) -> Any:
         """Rank the predictors of a MARS model.
@@ -464,7 +453,8 @@ class Model:
         >>> lazy.smooth.fit(sa.Polynomial(), "t").persist().predict().chunks
         ((1, 1), (9,))
         """
-        return replace(self, _source=dispatch.settle(self._source, lambda lazy: lazy.persisted(**options)))
+        source = dispatch.materialised(self._source, lambda lazy: lazy.persisted(**options))
+        return replace(self, _source=source)
 
     def compute(self, **options: Any) -> Self:
         """Load the data of a lazy model, and return its model in memory.
@@ -489,7 +479,8 @@ class Model:
         True
         """
         with running(self._threads, self._progress):
-            return replace(self, _source=dispatch.settle(self._source, lambda lazy: lazy.computed(**options)))
+            source = dispatch.materialised(self._source, lambda lazy: lazy.computed(**options))
+        return replace(self, _source=source)
 
     def __getstate__(self) -> dict[str, Any]:
         from . import saving

@@ -11,6 +11,7 @@ import xarray as xr
 
 from . import dispatch
 from .containers.blocks import Block
+from .containers.composite import Composite
 from .containers.cube import Cube
 from .containers.dataset import Cubes
 from .containers.frame import Frame
@@ -33,14 +34,14 @@ def compare(source: Any, data: Any, query: Query, weights: Any = None) -> Any:
     if isinstance(source, Tree):
         nodes = nodes_of(data)
         results = {
-            path: compare(source.nodes[path], node, query, weights) if path in source.nodes else node
+            path: compare(source.members[path], node, query, weights) if path in source.members else node
             for path, node in nodes.items()
         }
         return xr.DataTree.from_dict(results, name=data.name)
     if isinstance(source, Cubes):
         data = data.to_dataset() if isinstance(data, xr.DataArray) else data
-        others = data.drop_vars(source.cubes, errors="ignore")
-        holder = replace(source, others=others, order=tuple({**source.cubes, **data.data_vars}))
+        others = data.drop_vars(source.members, errors="ignore")
+        holder = replace(source, others=others, order=tuple({**source.members, **data.data_vars}))
         return holder.assemble(lambda cube: compare(cube, data, query, weights), keeps_dims=True)
     source.roles.require(("x", "by"), query.kind, _BY_NAME)
     if isinstance(source, Cube):
@@ -67,32 +68,27 @@ def refit(source: Any, smoother: Smoother, data: Any, given: Mapping[str, Any]) 
     if is_groupby(data):
         rows, given = data.obj, {"by": None, **given}
     roles.require({"x", "by", "weights"} - given.keys(), "refit", "Pass {role}= to refit.")
-    if isinstance(data, xr.DataArray) or (not isinstance(source, Cube | Cubes | Tree) and rows.ndim == 1):
+    if isinstance(data, xr.DataArray) or (not dispatch.is_gridded(source) and rows.ndim == 1):
         roles = replace(roles, y=None)
     return _keeping(dispatch.open_source(data, smoother, replace(roles, **given), pools=False), source)
 
 
 def _check_kind(source: Any, data: Any) -> None:
-    is_gridded = isinstance(source, Cube | Cubes | Tree)
-    is_frame = type(data).__module__.startswith(("pandas", "dask.dataframe"))
-    if is_tree(data) != isinstance(source, Tree) or not (
-        isinstance(data, Gridded) or is_tree(data) if is_gridded else is_frame
-    ):
-        wanted = (
-            "DataTree"
-            if isinstance(source, Tree)
-            else "DataArray or Dataset"
-            if is_gridded
-            else "Series or frame"
-        )
+    if isinstance(source, Tree):
+        wanted, is_right = "DataTree", is_tree(data)
+    elif dispatch.is_gridded(source):
+        wanted, is_right = "DataArray or Dataset", isinstance(data, Gridded)
+    else:
+        wanted, is_right = "Series or frame", type(data).__module__.startswith(("pandas", "dask.dataframe"))
+    if not is_right:
         raise TypeError(f"The new data must be a {wanted}, as the model's were; got {type(data).__name__}.")
 
 
 def _weighted(query: Query, source: Any, name: Any, present: Any) -> Query:
-    """Name the new rows' weights. Only under a family do they mean too much to be taken as average."""
+    """Name the new rows' weights. Without a family they may be absent, and then count as the mean weight."""
     if query.kind != "score":
         return query
-    roles, smoother = source.roles, dispatch.binding_of(source).smoother
+    roles, smoother = source.roles, source.binding.smoother
     if name is None and smoother.family != "gaussian":
         roles.require(["weights"], "score", "Pass {role}= to score.")
     if name is None and (roles.weights in present or smoother.family != "gaussian"):
@@ -108,7 +104,7 @@ def _compare_cells(cube: Cube, data: Gridded, query: Query, weights: Any) -> Gri
     y, arrays = read_cells(cube, held, query)
     blocks = cube.blocks
     if any(map(dispatch.is_lazy, arrays)):
-        from .lazy.chunked import LazyBlocks
+        from .lazy.blocks import LazyBlocks
 
         blocks = LazyBlocks.of(blocks)
     results = blocks.compare(cube.binding.query(query), *arrays)
@@ -116,24 +112,23 @@ def _compare_cells(cube: Cube, data: Gridded, query: Query, weights: Any) -> Gri
 
 
 def _roles_of(source: Any) -> Roles:
-    if isinstance(source, Tree):
-        names = {name: None for node in source.nodes.values() for name in node.cubes}
-        return replace(_roles_of(next(iter(source.nodes.values()))), y=list(names))
-    if isinstance(source, Cubes):
-        return replace(next(iter(source.cubes.values())).roles, y=list(source.cubes))
+    if isinstance(source, Composite):
+        names = dict.fromkeys(cube.labels.name for cube in source.cubes())
+        return replace(next(source.cubes()).roles, y=list(names))
     return replace(source.roles, y=source.labels.name) if isinstance(source, Cube) else source.roles
 
 
 def _keeping(new: Any, old: Any) -> Any:
+    """Give each series of a new source the smoothness of the old series with the same labels."""
     if isinstance(new, Tree):
-        nodes = {path: _keeping(node, old.nodes.get(path)) for path, node in new.nodes.items()}
-        return replace(new, nodes=nodes)
+        nodes = {path: _keeping(node, old.members.get(path)) for path, node in new.members.items()}
+        return replace(new, members=nodes)
     if isinstance(new, Cubes):
-        return new.each(lambda cube: _keeping(cube, old))
+        return new.map(lambda cube: _keeping(cube, old))
     if isinstance(new, Cube):
         if isinstance(old, Cubes):
-            only = next(iter(old.cubes.values())) if len(old.cubes) == 1 else None
-            old = old.cubes.get(new.labels.name, only)
+            only = next(iter(old.members.values())) if len(old.members) == 1 else None
+            old = old.members.get(new.labels.name, only)
         if old is None:
             return replace(new, blocks=new.blocks if new.is_lazy else new.blocks.pooled())
         return replace(new, blocks=new.blocks.keeping(_computed(_smoothness(old), new), _positions(new, old)))
@@ -152,7 +147,7 @@ def _computed(smoothness: Any, new: Any, unbox: Callable[[Any], Any] = lambda va
 
 
 def _positions(new: Cube, old: Cube) -> Any:
-    """Number the model's series at each series of the new cube, or give -1. Groups run along the middle."""
+    """Return the number in `old` of each series of `new`, or -1. Groups run along the first smoothed dim."""
     ours, theirs = old.series_indexes, new.series_indexes
     if ours.keys() != theirs.keys():
         raise ValueError(

@@ -129,7 +129,7 @@ def test_series_groupbys_and_lazy_options():
     assert list(data["load"].rename(None).smooth.polynomial().columns) == ["value", "fit"]
 
 
-PIECED = [
+PARTITIONED = [
     SPLINE,
     sa.Spline(lam=1e-4),
     sa.Kernel(bandwidth="2h"),
@@ -141,7 +141,7 @@ PIECED = [
 ]
 
 
-@over([*PIECED, sa.Spline(), sa.Lowess(span=0.2)])
+@over([*PARTITIONED, sa.Spline(), sa.Lowess(span=0.2)])
 @pytest.mark.parametrize("is_sorted", [True, False])
 def test_one_series_over_many_partitions(smoother, is_sorted):
     frame = readings().assign(other=lambda rows: rows["load"] ** 2, w=lambda rows: 1 + rows["id"] % 3)
@@ -151,7 +151,7 @@ def test_one_series_over_many_partitions(smoother, is_sorted):
     with computing_nothing():
         at_rows = data.smooth(["load", "other"], max_gap="30h", **options)
         slopes = [data.smooth("load", at=at, derivative=1, extrapolate=True, **options) for at in AT[::3]]
-    assert any("smooth-survey" in str(key) for key in at_rows.dask) == (smoother in PIECED)
+    assert any("smooth-survey" in str(key) for key in at_rows.dask) == (smoother in PARTITIONED)
     expected = frame.smooth(["load", "other"], max_gap="30h", **options).add_suffix("_fit")
     assert_allclose(at_rows.compute()[list(expected)], expected, atol=1e-7)
     for at, lazy in zip(AT[::3], slopes, strict=True):
@@ -258,3 +258,9 @@ def test_a_gaussian_reaches_isolated_rows_in_other_partitions():
     options = {"x": "x", "bandwidth": 1, "degree": 3, "at": sa.grid(40)}
     lazy = dd.from_pandas(frame, 5).smooth.kernel("y", **options)
     assert_allclose(lazy.compute()["y_fit"], frame.smooth.kernel("y", **options))
+
+
+def test_an_empty_first_partition_does_not_cost_x_its_precision():
+    frame = pd.DataFrame({"x": 2**60 + np.arange(90), "y": np.sin(np.arange(90) / 5)})
+    lazy = dd.from_pandas(frame, 3).query("index >= 30").smooth.spline("y", x="x", lam=1)
+    assert_allclose(lazy.compute()["y_fit"], frame[30:].smooth.spline("y", x="x", lam=1), atol=1e-9)

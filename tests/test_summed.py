@@ -19,6 +19,7 @@ X = ["a", "b", "kind"]
 def _small_sample(monkeypatch):
     monkeypatch.setattr(summed, "SAMPLE_ROWS", 2000)
     monkeypatch.setattr(summed, "_RUN", 100)
+    monkeypatch.setattr(sa.Additive, "tile_rows", 2000)  # As at full size, a sample fills a tile.
 
 
 def table(family, n=12_000):
@@ -87,3 +88,24 @@ def test_the_outlines_of_many_partitions_give_the_quantiles_of_all():
     merged = Outline.merged([Outline.of(Points(each, np.array([0, 3000]))) for each in values])
     shares = np.linspace(0, 1, 11)
     assert_allclose(merged.quantiles(shares)[0], np.quantile(values, shares), rtol=2e-3)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_quick_wave_is_found_as_in_memory(is_sorted, monkeypatch):
+    monkeypatch.setattr(summed, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(summed, "_RUN", 2)
+    rows = table("gaussian").eval("y = y + sin(400 * a)")
+    rows = rows.sort_values("a", ignore_index=True) if is_sorted else rows
+    want = rows.smooth.fit(sa.Additive(), "y", x=X)
+    got = dd.from_pandas(rows, npartitions=4).smooth.fit(sa.Additive(), "y", x=X).persist()
+    assert want.summary()["sigma"].item() < 0.32
+    assert got.summary().compute()["status"].item() == want.summary()["status"].item()
+    assert_allclose(got.predict().compute()["y_fit"], want.predict(), atol=0.01)
+
+
+def test_each_y_is_answered_over_the_range_of_its_own_observations():
+    rows = table("gaussian").eval("z = y + 1")
+    rows = rows.assign(z=rows["z"].where(rows["a"] < 0.5), w=rows["w"].where(rows["b"] > 0.2, 0))
+    options = {"x": X, "weights": "w"}
+    got = dd.from_pandas(rows, npartitions=4).smooth.additive(["y", "z"], **options).compute()
+    assert_allclose(got[["y_fit", "z_fit"]], rows.smooth.additive(["y", "z"], **options), atol=0.01)

@@ -74,11 +74,17 @@ def of_link(attrs: Attributes) -> dict[Hashable, Any]:
 def of_derivative(attrs: Attributes, order: int, axis: Axis, x: xr.DataArray) -> dict[Hashable, Any]:
     """Return the attributes of a derivative. It has `units` if those of y and of x are both known."""
     kept = of_differences(attrs)
-    units, per = kept.pop("units", None), _unit_along(axis, x)
-    if units and per:
-        per = per if per.isidentifier() else f"({per})"
-        kept["units"] = f"{units} / {per}" + (f"^{order}" if order > 1 else "")
-    return kept
+    units = units_per(kept.pop("units", ""), order, axis, x)
+    return kept | {"units": units} if units else kept
+
+
+def units_per(units: str, order: int, axis: Axis, x: xr.DataArray) -> str:
+    """Spell the units of y over a power of those of x; or nothing, if either is unknown."""
+    if not order:
+        return units
+    if not (units and (per := _unit_along(axis, x))):
+        return ""
+    return f"{units} / {per if per.isidentifier() else f'({per})'}" + (f"^{order}" if order > 1 else "")
 
 
 def _unit_along(axis: Axis, x: xr.DataArray) -> str:

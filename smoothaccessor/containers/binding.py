@@ -19,7 +19,7 @@ from ..smoothers.settings import InBatch, is_number, suggestion
 from .axes import Axis, FactorAxis, number_axis
 from .per_series import given_per_series
 from .time_axes import CalendarAxis, DateAxis, DatetimeAxis, PeriodAxis, TimeAxis, TimedeltaAxis, has_zone
-from .values import as_index, holds_numbers, is_text, uncoded, unreadable
+from .values import as_index, holds_numbers, is_text, may_be_factor, uncoded, unreadable
 
 _NUMBER_OR_DATE = r"\s*([-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?)\s*"
 _MAX_DIGIT_LEVELS = 32
@@ -131,20 +131,16 @@ def _are_numbers(axes: Sequence[Axis]) -> bool:
 
 def _by_position(smoother: Smoother, axes: Sequence[Axis]) -> Smoother:
     """Turn each dict of lengths by predictor into a tuple."""
+    changes: dict[str, Any] = {}
+    names = [axis.name for axis in axes]
     for name in smoother.lengths:
-        if (given := getattr(smoother, name)) is None:
+        if (given := getattr(smoother, name)) is None or not isinstance(given, Mapping):
             continue
-        names = [axis.name for axis in axes]
-        if isinstance(given, Mapping) and (
-            given.keys() & set(names) if len(axes) > 1 else given.keys() == set(names)
-        ):
-            if given.keys() != set(names):
-                raise KeyError(f"{name} must have a length for each of {names}, but names {list(given)}.")
-            changes: dict[str, Any] = {
-                name: tuple(map(given.get, names)) if len(axes) > 1 else given[names[0]]
-            }
-            smoother = replace(smoother, **changes)
-    return smoother
+        if given.keys() == set(names):
+            changes[name] = tuple(map(given.get, names)) if len(axes) > 1 else given[names[0]]
+        elif len(axes) > 1 and given.keys() & set(names):
+            raise KeyError(f"{name} must have a length for each of {names}, but names {list(given)}.")
+    return replace(smoother, **changes) if changes else smoother
 
 
 def _axis_of(values: pd.Index, smoother: Smoother, time_unit: Any) -> Axis:
@@ -153,16 +149,13 @@ def _axis_of(values: pd.Index, smoother: Smoother, time_unit: Any) -> Axis:
     values = uncoded(values)
     if holds_numbers(values):
         return number_axis(values, smoother.takes_x_as_given)
-    return _time_axis(values, smoother.takes_factors).measured(
-        time_unit, None if smoother.takes_x_as_given else values
-    )
+    axis = _time_axis(values, smoother.takes_factors)
+    return axis.measured(time_unit, None if smoother.takes_x_as_given else values)
 
 
 def _is_factor(values: pd.Index) -> bool:
-    if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(values) == "boolean":
-        return True
     if not is_text(values):
-        return False
+        return may_be_factor(values)
     levels = values.unique().dropna().astype(str)
     if levels.str.fullmatch(r"\d+").all():
         return len(levels) <= _MAX_DIGIT_LEVELS or levels.str.match(r"0\d").any()

@@ -24,6 +24,8 @@ from .smoothness import smoothness_of, with_smoothness
 from .values import result_dtype
 
 Shape = tuple[int, ...]
+Chunks = tuple[Shape, ...]
+"""The sizes of the blocks along each axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +131,8 @@ class Block:
             codes = np.broadcast_to(codes.reshape(spec.split(codes.shape)[1]), middle).ravel()
         weights = None if w is None else spec.layers(w, y.shape)
         rows, dtype = spec.rows(x, y.shape, codes), result_dtype(self.panel.y)
-        return self.panel.predict(rows, query, dtype, spec.layers(y, y.shape), weights).reshape(
-            len(query.outputs), *y.shape
-        )
+        results = self.panel.predict(rows, query, dtype, spec.layers(y, y.shape), weights)
+        return results.reshape(len(query.outputs), *y.shape)
 
     def residuals(self) -> NDArray[Any]:
         return self.panel.residuals(result_dtype(self.panel.y)).reshape(self.shape)
@@ -145,7 +146,7 @@ class Block:
         return self.spec.binding.show_summary(self.panel.summary())
 
     def per_series(self, read: Callable[["Block"], Table], blank: Table | None = None) -> Table:
-        """Give the columns of a table with a row for each series the `series_shape`."""
+        """Read a table with a row for each series, in the `series_shape`. Only lazy blocks need `blank`."""
         return {
             name: column.reshape(self.series_shape + column.shape[1:]) for name, column in read(self).items()
         }
@@ -156,7 +157,6 @@ class Block:
         return table | {"series": np.column_stack(np.unravel_index(table["series"], self.series_shape))}
 
     def each_series(self) -> Iterator[tuple[Shape, Diagnostics, int]]:
-        for position, (fit, series) in zip(
-            np.ndindex(self.series_shape), self.panel.each_series(), strict=True
-        ):
+        positions = np.ndindex(self.series_shape)
+        for position, (fit, series) in zip(positions, self.panel.each_series(), strict=True):
             yield position, fit, series

@@ -16,8 +16,9 @@ from .attributes import plain
 from .binding import Binding, bind
 from .blocks import Block, BlockSpec
 from .cube_queries import CubeQueries, QueryReader
+from .names import free_name, labelled_table, output_names, title_of
 from .per_series import by_coordinate, given_per_series
-from .source import FittedSeries, Roles, output_names, title_of
+from .source import FittedSeries, Roles
 from .values import as_index, as_numbers
 from .variables import (
     Dims,
@@ -32,11 +33,9 @@ from .variables import (
     without_dims,
 )
 
-_ON_THE_SCALE_OF_Y = (
-    {"adjusted"}
-    | {name + end for name in ("", "trend_", "intercept_") for end in ("lower", "upper")}
-    | {"fit", "trend", "intercept"}
-)
+_ON_THE_SCALE_OF_Y = {"fit", "lower", "upper", "adjusted"} | {
+    name + end for name in ("trend", "intercept") for end in ("", "_lower", "_upper")
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +62,13 @@ class Cube:
 
     @property
     def n_series(self) -> int:
-        return (
-            math.prod(self.labels.sizes[dim] for dim in self.before + self.after) * self.blocks.spec.n_groups
-        )
+        n_layers = math.prod(self.labels.sizes[dim] for dim in self.before + self.after)
+        return n_layers * self.blocks.spec.n_groups
+
+    @property
+    def layout(self) -> Dims:
+        """The order of the axes of the blocks."""
+        return self.before + self.dims + self.after
 
     def with_fits(self) -> Self:
         labels = self.labels.assign_coords(self.labels.coords.to_dataset().copy(deep=True).coords)
@@ -80,9 +83,8 @@ class Cube:
     def predict(self, at: Any, query: Query) -> Gridded:
         bound = self.binding.query(query)
         if at is None:
-            results = self.blocks.predict(bound)
             return self.label(
-                results, self.before + self.dims + self.after, self.labels.dims, self.labels.coords, query
+                self.blocks.predict(bound), self.layout, self.labels.dims, self.labels.coords, query
             )
         queries = at if isinstance(at, CubeQueries) else self.query_reader.read(at)
         dims = self.before + queries.dims + self.after
@@ -95,32 +97,36 @@ class Cube:
         return self.label(results, self.before + middle + self.after, order, coords, query)
 
     def residuals(self) -> Gridded:
-        dims = self.before + self.dims + self.after
-        return self._array(
-            self.blocks.residuals(), dims, self.labels.dims, self.labels.coords, "residual", Query()
-        )
+        values = self.blocks.residuals()
+        return self._array(values, self.layout, self.labels.dims, self.labels.coords, "residual", Query())
 
     def summary(self) -> xr.Dataset:
         return self.per_series(Block.summary, self.binding.blank_summary())
 
-    def per_series(self, read: Callable[[Block], Table], blank: Table, **last: Any) -> xr.Dataset:
-        """Label columns like those of `blank`, read from each block. They may run along a `last` dim."""
-        dims = (*self.before, *self.after, *self._group_dim, *last)
-        place = len(self.before + self.after)
+    def per_series(
+        self, read: Callable[[Block], Table], blank: Table, added: xr.Dataset | None = None
+    ) -> xr.Dataset:
+        """Label columns like those of `blank`, read from each block. They run along any `added` dim too.
+
+        A dim or an index of the data keeps its name, which alignment needs. Other coordinates give way.
+        """
+        coords, added = self.series_coords(), xr.Dataset() if added is None else added
+        taken = {*self.series_indexes, *coords.xindexes}
+        names = {name: free_name(name, taken) for name in (*blank, *added.coords)}
+        added, ours = added.rename({name: names[name] for name in added.coords}), set(names.values())
+        coords = coords.rename({name: free_name(name, ours, "data") for name in ours & set(coords.coords)})
+        dims, place = (*self.series_indexes, *added.dims), len(self.before + self.after)
         columns = {
-            name: (dims, data if self._group_dim else data.squeeze(axis=place))
+            names[name]: (dims, data if self._group_dim else data.squeeze(axis=place))
             for name, data in self.blocks.per_series(read, blank).items()
         }
-        coords = self.series_coords()
-        return xr.Dataset(
-            columns, coords.drop_vars({*columns, *last} & coords.coords.keys()).coords
-        ).assign_coords(last)
+        return xr.Dataset(columns, coords.coords).assign_coords(added.coords)
 
     def table(self, name: str) -> pd.DataFrame:
         table = self.blocks.table(name)
         labels = self._labels_at(table.pop("series"))
         columns = self.binding.show_table(name, table)
-        return pd.concat([pd.DataFrame(labels, index=columns.index), columns], axis=1)
+        return labelled_table(pd.DataFrame(labels, index=columns.index), columns)
 
     def fitted_series(self) -> Iterator[FittedSeries]:
         for position, fit, series in self.blocks.each_series():
@@ -130,13 +136,13 @@ class Cube:
 
     @property
     def _group_dim(self) -> Dims:
-        return () if self.keys is None else _group_dim(self.keys)
+        return () if self.keys is None else _group_dim(self.keys, self.labels)
 
     def series_coords(self) -> xr.Dataset:
         """Return the coordinates that tell the series apart."""
         coords = without_dims(self.labels.coords.to_dataset(), self.dims)
         if isinstance(self.keys, pd.MultiIndex):
-            return coords.assign_coords(xr.Coordinates.from_pandas_multiindex(self.keys, "group"))
+            return coords.assign_coords(xr.Coordinates.from_pandas_multiindex(self.keys, *self._group_dim))
         return coords if self.keys is None else coords.assign_coords({self.keys.name: self.keys.to_numpy()})
 
     @property
@@ -183,8 +189,8 @@ class Cube:
         return array
 
 
-def _group_dim(keys: pd.Index) -> Dims:
-    return (keys.name if keys.nlevels == 1 else "group",)
+def _group_dim(keys: pd.Index, array: xr.DataArray) -> Dims:
+    return (keys.name if keys.nlevels == 1 else free_name("group", {*keys.names, *array.dims}),)
 
 
 def open_cube(
@@ -223,7 +229,7 @@ def open_cube(
         as_numbers(as_index(np.empty(0, weights.dtype.str.replace("O", "U"))), "weights")
         w = laid_along(weights.variable, layout)
     codes, n_groups = (None, 1) if groups is None else (groups.codes, groups.count)
-    keys = {} if groups is None else dict.fromkeys(_group_dim(groups.keys), groups.keys)
+    keys = {} if groups is None else dict.fromkeys(_group_dim(groups.keys, array), groups.keys)
     settings = {
         name: by_coordinate(name, value, array, before + after, keys)
         for name, value in given_per_series(smoother, binding.axes).items()

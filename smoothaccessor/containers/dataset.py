@@ -4,54 +4,41 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import pandas as pd
 import xarray as xr
 
-from ..engine.query import Query
 from ..smoothers.base import Smoother
 from ..smoothers.settings import suggestion
 from .attributes import is_flag
+from .composite import Composite
 from .cube import Cube, open_cube
 from .groups import as_list
-from .source import FittedSeries, Roles, output_name
+from .names import free_name, output_name
+from .source import FittedSeries, Roles
 from .variables import Dims, without_dims
 
 
 @dataclass(frozen=True, eq=False)
-class Cubes:
-    cubes: dict[Hashable, Cube]
+class Cubes(Composite):
+    members: dict[Hashable, Cube]
     others: xr.Dataset
-    order: tuple[Hashable, ...]
-    dims: Dims
+    member_label = "variable"
 
     @property
-    def is_lazy(self) -> bool:
-        return any(cube.is_lazy for cube in self.cubes.values())
-
-    @property
-    def n_series(self) -> int:
-        return sum(cube.n_series for cube in self.cubes.values())
-
-    def each(self, change: Callable[[Cube], Cube]) -> Self:
-        return replace(self, cubes={name: change(cube) for name, cube in self.cubes.items()})
+    def variable_dim(self) -> Hashable:
+        """The dim along which results for each series list the variables."""
+        labels = {name for cube in self.cubes() for name in (*cube.series_indexes, *cube.labels.coords)}
+        return free_name(self.member_label, labels)
 
     def with_fits(self) -> Self:
         """Fit, and let go of the variables that were not fitted."""
-        return replace(self.each(Cube.with_fits), others=self.others.drop_vars(self.others.data_vars))
-
-    def predict(self, at: Any, query: Query) -> xr.Dataset:
-        return self.assemble(lambda cube: cube.predict(at, query), keeps_dims=at is None)
-
-    def residuals(self) -> xr.Dataset:
-        return self.assemble(Cube.residuals, keeps_dims=True)
+        return replace(self.map(Cube.with_fits), others=self.others.drop_vars(self.others.data_vars))
 
     def assemble(self, result_of: Callable[[Cube], Any], keeps_dims: bool) -> xr.Dataset:
-        """Put each cube's result in the place of its variable."""
         others = self.others if keeps_dims else without_dims(self.others, self.dims)
         variables: dict[Hashable, xr.DataArray] = {}
         for name in self.order:
-            if name in self.cubes:
-                result = result_of(self.cubes[name])
+            if name in self.members:
+                result = result_of(self.members[name])
                 added = dict(result.data_vars) if isinstance(result, xr.Dataset) else {name: result}
                 # A term, or a score's p, gives way to a variable of that name.
                 added = {
@@ -75,22 +62,17 @@ class Cubes:
         merged.attrs = dict(self.others.attrs)
         return merged
 
-    def summary(self) -> xr.Dataset:
-        return self.per_series(Cube.summary)
-
     def per_series(self, read: Callable[[Cube], xr.Dataset]) -> xr.Dataset:
-        summaries = [read(cube) for cube in self.cubes.values()]
-        variables = xr.DataArray(list(self.cubes), dims="variable", name="variable")
-        return xr.concat(
-            summaries, variables, data_vars="all", coords="minimal", compat="override", join="outer"
-        )
-
-    def table(self, name: str) -> pd.DataFrame:
-        tables = {variable: cube.table(name) for variable, cube in self.cubes.items()}
-        return pd.concat(tables, names=["variable"]).reset_index(level=0).reset_index(drop=True)
+        variables = xr.DataArray(list(self.members), dims=[self.variable_dim], name=self.variable_dim)
+        results = [read(cube) for cube in self.cubes()]
+        # What a result adds to the data's coordinates, such as each term's units, may differ between them.
+        first, labels = results[0], next(self.cubes()).labels
+        own = [name for name in first.coords.keys() - {*first.xindexes, *labels.coords} if first[name].ndim]
+        options: dict[str, Any] = {"compat": "override", "join": "outer", "combine_attrs": "drop_conflicts"}
+        return xr.concat(results, variables, data_vars="all", coords=own or "minimal", **options)
 
     def fitted_series(self) -> Iterator[FittedSeries]:
-        for cube in self.cubes.values():
+        for cube in self.cubes():
             yield from cube.fitted_series()
 
 

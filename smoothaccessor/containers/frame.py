@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 
 from ..engine.execution import check_room
-from ..engine.layout import Layers, SharedRows
+from ..engine.layout import Cut, Layers, Rows, SharedRows, Tile
 from ..engine.panel import Panel
 from ..engine.query import Query
 from ..smoothers.base import Smoother
-from ..smoothers.batch import Ints
+from ..smoothers.batch import Batch, Ints
 from .binding import Binding, as_table, bind
 from .columns import Labelled, among, column, is_derived, is_name, named_column, predictor_columns
 from .frame_queries import Locator
 from .grids import Mesh, is_rows
 from .groups import GroupBy, Groups, as_list, group, ungroup
+from .names import indexed_table, labelled_table, title_of
 from .per_series import as_floats, by_key, given_per_series, series_index
 from .smoothness import Keyed, smoothness_of, with_smoothness
-from .source import FittedSeries, Roles, title_of
+from .source import FittedSeries, Roles
 from .targets import Targets, read_targets
 from .values import as_numbers
 
@@ -48,6 +49,10 @@ class Frame:
     @property
     def groups(self) -> Groups | None:
         return self.locator.groups
+
+    @property
+    def keys(self) -> pd.Index | None:
+        return None if self.groups is None else self.groups.keys
 
     @property
     def n_series(self) -> int:
@@ -116,6 +121,15 @@ class Frame:
     ) -> Layers:
         return self.panel.predict(queries, self.locator.binding.query(query), self.targets.dtype, y, w)
 
+    def cuts(self, rows: Rows) -> list[Cut]:
+        """Cut some rows of a frame without groups, once for each y."""
+        layers = range(len(self.targets.names))
+        return [rows.cut(Tile(slice(layer, layer + 1), slice(0, 1), slice(0, 1))) for layer in layers]
+
+    def batches(self) -> list[Batch]:
+        """Return the observations of each y of a frame without groups."""
+        return [self.panel.batch(cut) for cut in self.cuts(self.panel.rows)]
+
     def mesh(self, at: Any, ends: pd.Index | None = None) -> Mesh:
         """Describe the points that `at` means. `ends` are those of the whole input, if this is a part."""
         return self.locator.mesh(at, cast(SharedRows, self.panel.rows), ends)
@@ -129,7 +143,7 @@ class Frame:
         return self.targets.label(self.panel.residuals(self.targets.dtype)[None], self.rows.index, Query())
 
     def summary(self) -> pd.DataFrame:
-        return as_table(self.binding.show_summary(self.panel.summary())).set_axis(self.series_index())
+        return indexed_table(self.series_index(), as_table(self.binding.show_summary(self.panel.summary())))
 
     def table(self, name: str) -> pd.DataFrame:
         table = self.panel.table(name, self.binding.table_kinds(name))
@@ -141,7 +155,8 @@ class Frame:
             frame["origin"] = origins.take(codes[series % len(codes)])
         if self.groups is None and self.targets.is_single:
             return frame
-        return frame.set_axis(self.series_index().take(series)).reset_index(allow_duplicates=True)
+        labels = pd.DataFrame(index=self.series_index().take(series)).reset_index(allow_duplicates=True)
+        return labelled_table(labels, frame)
 
     def fitted_series(self) -> Iterator[FittedSeries]:
         keys = pd.Index([None]) if self.groups is None else self.groups.keys
@@ -151,7 +166,7 @@ class Frame:
             yield FittedSeries(title, y_name, self.locator.binding_of(number), fit, series)
 
     def series_index(self) -> pd.Index:
-        keys = None if self.groups is None else self.groups.keys
+        keys = self.keys
         return keys if keys is not None and self.targets.is_single else series_index(self.targets.index, keys)
 
 
@@ -184,12 +199,10 @@ def open_frame(
     if len(x) > 1 and 2 * len(rows.points.x) < rows.members.sum():
         _warn_of_lost_rows(x, rows)
     keys = None if groups is None else groups.keys
-    settings = {
-        name: as_floats(by_key(name, value, targets.index, keys), name, binding.smoother, binding.axes[0])[
-            :, None
-        ]
-        for name, value in given_per_series(smoother, binding.axes).items()
-    }
+    settings = {}
+    for name, value in given_per_series(smoother, binding.axes).items():
+        values = by_key(name, value, targets.index, keys)
+        settings[name] = as_floats(values, name, binding.smoother, binding.axes[0])[:, None]
     panel = Panel(binding.smoother, binding.predictors, rows, y, w, settings, keys)
     weights_name = weights.name if weights is not None and are_weights_named else None
     named = _by_name(roles, targets, locator, weights_name)

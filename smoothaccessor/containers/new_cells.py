@@ -34,7 +34,7 @@ def read_cells(cube: Cube, data: Gridded, query: Query) -> tuple[xr.DataArray, l
             raise ValueError(
                 f"The new data do not match the model along {dim!r}. Give both a coordinate there."
             )
-    y, layout = plain(holder[name], cube.quantity), cube.before + cube.dims + cube.after
+    y, layout = plain(holder[name], cube.quantity), cube.layout
 
     def found(value: Any, role: str, like: Any = None) -> xr.DataArray:
         return plain(variable(holder, y, value, cube.dims, role), like)
@@ -58,7 +58,7 @@ def read_cells(cube: Cube, data: Gridded, query: Query) -> tuple[xr.DataArray, l
 def label_cells(cube: Cube, results: Any, y: xr.DataArray, data: Gridded, query: Query) -> Gridded:
     """Label the results as the new data are."""
     given = data[cube.labels.name] if isinstance(data, xr.Dataset) else data
-    result = cube.label(results, cube.before + cube.dims + cube.after, y.dims, y.coords, query)
+    result = cube.label(results, cube.layout, y.dims, y.coords, query)
     for dim in cube.before + cube.after:
         if dim in given.coords and dim in y.indexes and not y[dim].variable.equals(given[dim].variable):
             result = result.reindex({dim: np.atleast_1d(given[dim])})

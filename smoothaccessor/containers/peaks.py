@@ -20,6 +20,7 @@ from .binding import Binding
 from .blocks import Block
 from .cube import Cube
 from .frame import Frame
+from .names import free_name, indexed_table
 from .time_axes import TimeAxis
 from .variables import labels_of
 
@@ -27,7 +28,7 @@ from .variables import labels_of
 def frame_peaks(frame: Frame, per: Any, level: float) -> pd.DataFrame:
     locator, (axis, *_) = frame.locator, frame.binding.axes
     periods, edges = _periods(frame.binding, locator.x[0], per)
-    index, n_periods = frame.series_index(), len(edges) + 1
+    index = frame.series_index()
     # How far each group's own origin lies from that of the axis.
     shifts = np.zeros(locator.n_groups)
     if locator.origins is not None:
@@ -36,26 +37,28 @@ def frame_peaks(frame: Frame, per: Any, level: float) -> pd.DataFrame:
     found = _peaks(frame.panel, edges - shifts, level)
     table = pd.DataFrame(_shown(axis, found + shifts * (np.array(COLUMNS) != "value")[:, None, None]))
     if periods is None:
-        return table.set_axis(index)
-    levels = [index.get_level_values(level).repeat(n_periods) for level in range(index.nlevels)]
-    labels = periods.take(np.tile(np.arange(len(periods)), len(index))).rename("period")
-    if not len(periods):
-        return table.iloc[:0].set_axis(pd.MultiIndex.from_arrays([*(each[:0] for each in levels), labels]))
-    return table.set_axis(pd.MultiIndex.from_arrays([*levels, labels]))[np.isfinite(found[1].ravel())]
+        return indexed_table(index, table)
+    levels = [index.get_level_values(level).repeat(len(periods)) for level in range(index.nlevels)]
+    labels = periods.take(np.tile(np.arange(len(periods)), len(index)))
+    rows = pd.MultiIndex.from_arrays([*levels, labels.rename(free_name("period", index.names))])
+    table = indexed_table(rows, table.iloc[: len(rows)])  # An x without values has no period.
+    return table[np.isfinite(found[1].ravel()[: len(rows)])]
 
 
 def cube_peaks(cube: Cube, per: Any, level: float) -> xr.Dataset:
     if per is not None and cube.x[0].chunks is not None:
         raise ValueError(f"x is lazy, so the periods of per={per!r} are unknown. Load x first, with .load().")
     periods, edges = _periods(cube.binding, labels_of(plain(cube.x[0])), per)
-    axis, last = cube.binding.axes[0], {} if periods is None else {"period": periods.rename("period")}
-    shape = () if periods is None else (len(periods),)
+    added = xr.Dataset(coords={} if periods is None else {"period": periods.rename("period")})
+    axis, shape = cube.binding.axes[0], tuple(added.sizes.values())
     blank = {
         name: np.empty((0, *shape), _plain(each).dtype)
         for name, each in _shown(axis, np.empty((4, 0))).items()
     }
-    peaks = cube.per_series(partial(_block_peaks, edges=edges, level=level, shape=shape), blank, **last)
-    peaks["value"].attrs = attributes.of_new_values(cube.labels.attrs)
+    peaks = cube.per_series(partial(_block_peaks, edges=edges, level=level, shape=shape), blank, added)
+    peaks[free_name("value", peaks.coords.keys() | peaks.dims)].attrs = attributes.of_new_values(
+        cube.labels.attrs
+    )
     return peaks
 
 

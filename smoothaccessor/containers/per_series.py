@@ -12,6 +12,7 @@ from ..smoothers.base import Smoother
 from ..smoothers.batch import Floats
 from ..smoothers.settings import is_per_series
 from .axes import Axis
+from .names import free_name
 from .values import as_index, as_numbers
 
 
@@ -38,11 +39,20 @@ def as_floats(values: NDArray[Any], name: str, smoother: Smoother, axis: Axis) -
     return floats
 
 
+def beside(variables: pd.Index, keys: pd.Index | None) -> pd.Index:
+    """Name the levels of a frame's y so that they differ from those of its keys."""
+    taken = [] if keys is None else [name for name in keys.names if name is not None]
+    return variables.set_names([free_name(name, taken) for name in variables.names])
+
+
 def series_index(variables: pd.Index, keys: pd.Index | None) -> pd.Index:
     """Label each group of each column of a frame."""
     if keys is None:
         return variables
-    parts = variables.repeat(len(keys)), keys.take(np.tile(np.arange(len(keys)), len(variables)))
+    parts = (
+        beside(variables, keys).repeat(len(keys)),
+        keys.take(np.tile(np.arange(len(keys)), len(variables))),
+    )
     return pd.MultiIndex.from_arrays(
         [part.get_level_values(n) for part in parts for n in range(part.nlevels)]
     )
@@ -64,8 +74,8 @@ def by_coordinate(
         given, names = _as_series(name, value), [*dims, *groups]
         is_named = None not in given.index.names or given.index.nlevels != len(names)
         value = (given if is_named else given.rename_axis(names)).to_xarray()
-    if "variable" in value.dims and "variable" not in dims:
-        value = value.sel(variable=array.name)
+    if (variable := free_name("variable", {*dims, *groups, *array.coords})) in value.dims:
+        value = value.sel({variable: array.name})
     if extra := [dim for dim in value.dims if dim not in dims and dim not in groups]:
         raise ValueError(
             f"{name} has the dimensions {extra}, but the series differ only along {[*dims, *groups]}. Give "

@@ -1,6 +1,6 @@
 """What every container offers once it is joined with a smoother."""
 
-from collections.abc import Container, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -55,6 +55,9 @@ class Source(Protocol):
     def n_series(self) -> int | None:
         """None if it cannot be known without computing."""
 
+    @property
+    def binding(self) -> Binding: ...
+
     def with_fits(self) -> Self: ...
 
     def predict(self, at: Any, query: Query) -> Any: ...
@@ -66,30 +69,3 @@ class Source(Protocol):
     def table(self, name: str) -> Any: ...
 
     def fitted_series(self) -> Iterator[FittedSeries]: ...
-
-
-def output_name(y_name: Hashable, output: str) -> str:
-    if isinstance(y_name, tuple):
-        y_name = "_".join(str(level) for level in y_name if level != "")
-    return output if y_name is None else f"{y_name}_{output}"
-
-
-def output_names(
-    y_name: Hashable, query: Query, is_only_y: bool, taken: Container[Hashable] = ()
-) -> list[str]:
-    """Name each output of one y. A term keeps its own name, unless its predictor is there to have that."""
-    plain = query.plain_outputs if is_only_y else ()
-    return [
-        output_name(y_name, output)
-        if output not in plain
-        else output_name("y" if y_name is None else y_name, output)
-        if output in taken
-        else output
-        for output in query.outputs
-    ]
-
-
-def title_of(names: Any, labels: Any) -> str:
-    return ", ".join(
-        f"{label}" if name is None else f"{name} = {label}" for name, label in zip(names, labels, strict=True)
-    )

@@ -10,7 +10,7 @@ import pandas as pd
 from ..engine.layout import Layers
 from ..engine.query import Query
 from .columns import Labelled, among, is_name, named_column
-from .source import output_names
+from .names import output_names
 from .values import as_numbers, result_dtype, unreadable
 
 
@@ -123,9 +123,8 @@ def _several(frame: pd.DataFrame) -> tuple[Targets, Layers]:
         numbers = frame.to_numpy().T
         return Targets(frame.columns, [result_dtype(numbers)] * len(numbers), False), numbers[:, :, None]
     columns = [as_numbers(values, "y") for _, values in frame.items()]
-    return Targets(frame.columns, list(map(result_dtype, columns)), False), np.array(columns, np.float64)[
-        :, :, None
-    ]
+    targets = Targets(frame.columns, list(map(result_dtype, columns)), False)
+    return targets, np.array(columns, np.float64)[:, :, None]
 
 
 def _unused_numbers(frame: pd.DataFrame, selected: pd.Index, used: list[Hashable]) -> Any:

@@ -41,6 +41,10 @@ def is_text(values: pd.Index | pd.Series) -> bool:
     return pd.api.types.infer_dtype(values) in ("string", "bytes")
 
 
+def may_be_factor(values: pd.Index) -> bool:
+    return pd.api.types.infer_dtype(values) in ("categorical", "boolean", "string", "bytes")
+
+
 def as_numbers(values: pd.Index | pd.Series, role: str) -> NDArray[Any]:
     """Return a NumPy array with NaN for what is missing. It is float32 if the values are."""
     dtype = values.dtype

@@ -15,9 +15,9 @@ from .surveys import Survey
 
 @dataclass(frozen=True)
 class Halos(PartitionPlan):
-    """For a smoother that looks only so far: lend each partition the rows around it.
+    """Each partition is fitted with its halo: the observations within `halo_width` of it.
 
-    Reach is measured from the fourth nearest x, since a Gaussian window stretches until it holds a cubic.
+    The width is measured from the fourth nearest x, since a Gaussian window stretches until it holds a cubic.
     """
 
     smoother: Smoother
@@ -33,7 +33,7 @@ class Halos(PartitionPlan):
         return observed
 
     def combine(self, reduced: Sequence[Batch]) -> list[tuple[Batch, Batch]]:
-        edges = joined(reduced)
+        edges = stacked(reduced)
         x, messages, start = edges.x, [], 0
         for edge in reduced:
             stop = start + len(edge.x)
@@ -57,7 +57,7 @@ class Halos(PartitionPlan):
         return chosen
 
     def fit(self, partition: Batch, message: tuple[Batch, Batch]) -> Fit:
-        return self.smoother.fit(joined([message[0], without_holes(partition), message[1]]))
+        return self.smoother.fit(stacked([message[0], without_holes(partition), message[1]]))
 
 
 def _fourth(x: Floats) -> float:
@@ -79,9 +79,10 @@ def _run(batch: Batch, start: int, stop: int) -> Batch:
     return batch.take(slice(start, stop), np.array([0, stop - start]))
 
 
-def joined(partitions: Sequence[Batch]) -> Batch:
+def stacked(partitions: Sequence[Batch]) -> Batch:
+    """Join parts of one series, in the order of x."""
     x, y, w = (np.concatenate([getattr(partition, name) for partition in partitions]) for name in "xyw")
     rows = arrange(x)
     w.setflags(write=False)
-    joined = Batch(x, rows.points.offsets, y, w, w, partitions[0].predictors)
-    return joined if rows.order is None else joined.take(rows.order, joined.offsets)
+    batch = Batch(x, rows.points.offsets, y, w, w, partitions[0].predictors)
+    return batch if rows.order is None else batch.take(rows.order, batch.offsets)

@@ -28,7 +28,7 @@ from .outside import lie_outside, note_outside
 from .pooling import ROUNDS, Pooling, is_reweighted, working_rows
 from .query import Query
 
-_WORTH_THREADS = 1 << 12
+_MIN_POINTS_FOR_THREADS = 1 << 12
 NO_ROWS = (
     "{need} needs the rows that were fitted, which a saved model with a fixed basis does not hold. Use "
     "predict(at=...), residuals(data) or score(data), or refit(data) for a model that has them."
@@ -59,10 +59,9 @@ class Panel(PicklesFields):
 
     def __post_init__(self) -> None:
         n_outer, _, n_inner = self.y.shape
-        # Without rows, a series' coefficients may still be about as many.
-        overhead = self.smoother.overhead + (
-            0 if self.has_rows else int(self.rows.members.sum()) // max(self.n_groups, 1)
-        )
+        overhead = self.smoother.overhead
+        if not self.has_rows:  # A series may have about as many coefficients as it had rows.
+            overhead += int(self.rows.members.sum()) // max(self.n_groups, 1)
         self.tiles = tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, overhead)
 
     @property
@@ -74,7 +73,7 @@ class Panel(PicklesFields):
         return self.y.size * (24 if self.fits is None else 80)
 
     def pooled(self) -> "Panel":
-        """Settle a smoothness that is to be chosen for all series together."""
+        """Choose one smoothness for all series together, if the smoother asks for that."""
         if not self.smoother.pooled:
             return self
         assert isinstance(self.smoother, Tunable)
@@ -118,8 +117,7 @@ class Panel(PicklesFields):
 
         Queries come with their own `y`, and perhaps weights, if the query `needs_y`.
         """
-        if not self.has_rows and (queries is None or query.max_gap is not None):
-            raise ValueError(NO_ROWS.format(need="Predicting without at=" if queries is None else "max_gap"))
+        check_rows(self.has_rows, query, is_at_own_rows=queries is None)
         rows = self.rows if queries is None else queries
         shape = len(query.outputs), self.y.shape[0], rows.size, self.y.shape[2]
         if queries is not None:
@@ -148,19 +146,17 @@ class Panel(PicklesFields):
             return results
         first, stop = self._group_bounds
         tiles = np.flatnonzero(queries.count_points(first, stop)).tolist()
-        if self.fits is not None and queries.size * self.y.shape[0] * self.y.shape[2] < _WORTH_THREADS:
+        if (
+            self.fits is not None
+            and queries.size * self.y.shape[0] * self.y.shape[2] < _MIN_POINTS_FOR_THREADS
+        ):
             for index in tiles:
                 at_queries(index)
         else:
             tracked_map(at_queries, tiles, "smooth")
-        if results.size and np.isnan(results.flat[0]) and np.isnan(results[0]).all():
-            note_outside(
-                bool(tiles)
-                and (not self.has_rows or np.isfinite(self.y).any().item())
-                and all(self._is_outside(index, queries, query) for index in tiles)
-            )
-        else:
-            note_outside(False)
+        is_blank = tiles and results.size and np.isnan(results.flat[0]) and np.isnan(results[0]).all()
+        has_data = is_blank and (not self.has_rows or np.isfinite(self.y).any())
+        note_outside(bool(has_data) and all(self._is_outside(index, queries, query) for index in tiles))
         return results
 
     def smoothness(self) -> list[tuple[Ints, Table]]:
@@ -173,8 +169,7 @@ class Panel(PicklesFields):
         ]
 
     def residuals(self, dtype: DTypeLike) -> Layers:
-        if not self.has_rows:
-            raise ValueError(NO_ROWS.format(need="residuals() without data"))
+        check_rows(self.has_rows, Query(kind="residuals"), is_at_own_rows=True)
         residuals = self.y - self.predict(None, Query(), np.float64)[0]
         return np.where(np.isfinite(residuals), residuals, np.nan).astype(dtype, copy=False)
 
@@ -222,11 +217,8 @@ class Panel(PicklesFields):
 
     @cached_property
     def _group_bounds(self) -> Ints:
-        return (
-            np.array([(tile.groups.start, tile.groups.stop) for tile in self.tiles], np.int64)
-            .reshape(-1, 2)
-            .T
-        )
+        bounds = [(tile.groups.start, tile.groups.stop) for tile in self.tiles]
+        return np.array(bounds, np.int64).reshape(-1, 2).T
 
     def _is_outside(self, index: int, queries: Rows, query: Query) -> bool:
         tile = self.tiles[index]
@@ -254,14 +246,13 @@ class Panel(PicklesFields):
         try:
             return Diagnostics(fit_curves(self.smoother, batch))
         except ValueError as error:
-            if self.keys is None or (series := self._culprit(batch)) is None:
+            if self.keys is None or (series := self._failing_series(batch)) is None:
                 raise
-            (key,) = self.keys[self.tiles[index].groups][
-                [series % (batch.n_series // self.tiles[index].n_layers)]
-            ].tolist()
+            keys = self.keys[self.tiles[index].groups]
+            (key,) = keys[[series % len(keys)]].tolist()
             raise ValueError(f"In the group {key!r}: {error}") from None
 
-    def _culprit(self, batch: Batch) -> int | None:
+    def _failing_series(self, batch: Batch) -> int | None:
         """Find a series that fails on its own, by halving."""
         suspects = np.arange(batch.n_series)
         while len(suspects) > 1:
@@ -275,6 +266,13 @@ class Panel(PicklesFields):
         except ValueError:
             return True
         return False
+
+
+def check_rows(has_rows: bool, query: Query, is_at_own_rows: bool) -> None:
+    if has_rows or not (is_at_own_rows or query.max_gap is not None):
+        return
+    need = "residuals() without data" if query.kind == "residuals" else "Predicting without at="
+    raise ValueError(NO_ROWS.format(need=need if is_at_own_rows else "max_gap"))
 
 
 def _copied(layers: Layers | None) -> Layers | None:

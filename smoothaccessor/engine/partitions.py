@@ -20,19 +20,19 @@ from .curves import fit_curves
 from .diagnostics import Diagnostics
 from .extrapolation import cover
 from .gaps import joined_extremes, min_wide_gap, restrain_forecasts
-from .halos import Halos, joined
+from .halos import Halos, stacked
 from .pooling import is_reweighted
 from .probes import ProbedGaps, Probes, probe
-from .query import Query
+from .query import Query, may_stray
 from .surveys import Survey
 
 
 def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
-    is_per_series = any(getattr(smoother, name) is InBatch.VALUES for name in smoother.per_series)
-    needs_whole = (
-        is_reweighted(smoother) or is_per_series or smoother.period or smoother.pooled or smoother.lag
-    )
-    if needs_whole or query.kind != "fit" or query.interval or query.extrapolate == "nearest":
+    if any(getattr(smoother, name) is InBatch.VALUES for name in smoother.per_series):
+        return False
+    if is_reweighted(smoother) or smoother.period or smoother.pooled or smoother.lag:
+        return False
+    if query.kind != "fit" or query.interval or query.extrapolate == "nearest":
         return False
     return usual_plan(smoother) is not None
 
@@ -40,10 +40,6 @@ def can_be_partitioned(smoother: Smoother, query: Query) -> bool:
 def usual_plan(smoother: Smoother) -> PartitionPlan | None:
     """Return the kind of plan that a smoother has, before any data are seen."""
     return _plan_for(smoother, Extent(0.0, 1.0, 1000, 1000.0, 0.0))
-
-
-def may_stray(smoother: Smoother, query: Query) -> bool:
-    return not (query.is_bare or smoother.is_sum_of_terms or smoother.stays_in_range)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +70,7 @@ class Scan:
 
     @property
     def is_on_trial(self) -> bool:
+        """Whether the next pass serves only to revise the plan, as when a basis may have to grow."""
         return self.plan is not None and self.plan.trials > 0
 
     def revised(self, reduced: Sequence[Any]) -> "Scan":
@@ -86,7 +83,7 @@ class Scan:
 
     def combine(self, reduced: Sequence[Any]) -> list[Any]:
         if self.plan is None:
-            return [Diagnostics(fit_curves(self.smoother, joined(reduced)))] * len(reduced)
+            return [Diagnostics(fit_curves(self.smoother, stacked(reduced)))] * len(reduced)
         filled = [len(each.rows) > 0 for each in self.surveys]
         messages = iter(self.plan.combine([each for each, used in zip(reduced, filled, strict=True) if used]))
         return [next(messages) if used else None for used in filled]
@@ -102,22 +99,18 @@ class Scan:
         assert isinstance(self.plan, Halos)
         before = self.plan.within_halo(self.surveys, range(number - 1, -1, -1))[::-1]
         after = self.plan.within_halo(self.surveys, range(number + 1, len(self.surveys)))
-        return self.plan.combine([self.plan.reduce(fetch(each)) for each in (*before, number, *after)])[
-            len(before)
-        ]
+        edges = [self.plan.reduce(fetch(each)) for each in (*before, number, *after)]
+        return self.plan.combine(edges)[len(before)]
 
     def territory(self, number: int) -> tuple[float, float]:
-        """Return the `low < x <= high` that a partition answers for.
-
-        Together the partitions cover each x once.
-        """
-        reached = np.maximum.accumulate([-np.inf] + [each.rows.max(initial=-np.inf) for each in self.surveys])
-        reached[reached == reached[-1]] = np.inf
-        return reached[number], reached[number + 1]
+        """Return the `low < x <= high` that a partition answers for. Together they cover each x once."""
+        edges = np.maximum.accumulate([-np.inf] + [each.rows.max(initial=-np.inf) for each in self.surveys])
+        edges[edges == edges[-1]] = np.inf
+        return edges[number], edges[number + 1]
 
     def needs_probes(self, query: Query, is_at_own_rows: bool) -> bool:
         """Say whether the rule for gaps could change any value that is asked for."""
-        if self.plan is None or not may_stray(self.smoother, query):
+        if self.plan is None or not may_stray(self.smoother, query.is_bare):
             return False
         return not is_at_own_rows or any(each.has_holes for each in self.surveys)
 
@@ -125,22 +118,12 @@ class Scan:
         assert self.plan is not None
         fit = self.plan.fit(partition, message) if len(partition.x) else None
         filled = [each for each in self.surveys if each.n]
-        before, after = (
-            [each.observed for each in side if each.n]
-            for side in (self.surveys[:number], self.surveys[number + 1 :])
-        )
-        x = np.concatenate(
-            [
-                *(each[1:] for each in before[-1:]),
-                partition.x[partition.w > 0],
-                *(each[:1] for each in after[:1]),
-            ]
-        )
+        before, after = self._ends_around(number)
+        x = np.concatenate([before[-1:], partition.x[partition.w > 0], after[:1]])
         min_gap = min_wide_gap(filled[-1].observed[1] - filled[0].observed[0], sum(each.n for each in filled))
+        min_gap = np.inf if self.smoother.causal else min_gap
         of_y = joined_extremes(*(each.of_y for each in filled))
-        return probe(
-            fit, partition, x, np.inf if self.smoother.causal else min_gap, self.territory(number), of_y
-        )
+        return probe(fit, partition, x, min_gap, self.territory(number), of_y)
 
     def with_probes(self, probes: Sequence[Probes]) -> "Scan":
         observed = np.concatenate([each.observed for each in self.surveys])
@@ -158,16 +141,18 @@ class Scan:
                 values = restrain_forecasts(partition, fitted, earlier, points, curve, values, derivative)
             else:
                 values = self.gaps.restrain(points, curve, values, derivative)
-        return cover(self.smoother, self._among_neighbours(number, partition), points, query).apply(
-            values, derivative
-        )
+        coverage = cover(self.smoother, self._among_neighbours(number, partition), points, query)
+        return coverage.apply(values, derivative)
+
+    def _ends_around(self, number: int) -> tuple[Floats, Floats]:
+        """Return the first and last observed x of each partition before one, and of each after it."""
+        ends = [each.observed for each in self.surveys]
+        return np.concatenate([[], *ends[:number]]), np.concatenate([[], *ends[number + 1 :]])
 
     def _among_neighbours(self, number: int, partition: Batch) -> Batch:
         """Add the other partitions' first and last observations, which settle the range and the gaps."""
-        before, after = (
-            [each.observed for each in side] for side in (self.surveys[:number], self.surveys[number + 1 :])
-        )
-        x = np.concatenate([*before, partition.x[partition.w > 0], *after])
+        before, after = self._ends_around(number)
+        x = np.concatenate([before, partition.x[partition.w > 0], after])
         ones = np.ones(len(x))
         return Batch(x, np.array([0, len(x)]), ones, ones, ones, partition.predictors)
 

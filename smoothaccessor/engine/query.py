@@ -49,14 +49,12 @@ class Query:
     @property
     def outputs(self) -> tuple[str, ...]:
         bounds = () if self.interval is None else ("se", "lower", "upper")
+        if self.kind == "fit":
+            return "fit", *bounds
         if self.kind == "components":
-            names = (
-                each for name in self.components for each in (name, *(f"{name}_{end}" for end in bounds))
-            )
+            names = [name + end for name in self.components for end in ("", *(f"_{end}" for end in bounds))]
             return *names, *(("residual", "adjusted") if self.needs_y else ())
-        return {"fit": ("fit", *bounds), "residuals": ("residual",), "score": ("fit", "residual", "z", "p")}[
-            self.kind
-        ]
+        return ("residual",) if self.kind == "residuals" else ("fit", "residual", "z", "p")
 
     @property
     def is_table(self) -> bool:
@@ -76,21 +74,14 @@ class Query:
         return self.extrapolate != "nearest" and bool(self.extrapolate)
 
     def check_against(self, smoother: Smoother, predictors: Sequence[Predictor]) -> None:
-        has_factors = any(predictor.levels is not None for predictor in predictors)
-        for option, is_refused in (
-            ("derivative", self.derivative and not lie_on_a_line(predictors)),
-            ("max_gap", self.max_gap is not None and has_factors),
-        ):
-            if is_refused:
-                wanted = (
-                    "a single numeric or time predictor"
-                    if option == "derivative"
-                    else "numeric or time predictors"
-                )
-                raise ValueError(
-                    f"{option}={getattr(self, option)!r} needs {wanted}, but x is "
-                    f"{[predictor.name for predictor in predictors]}. Leave it out, or fit on such an x."
-                )
+        needs = None
+        if self.derivative and not lie_on_a_line(predictors):
+            needs = f"derivative={self.derivative!r} needs a single numeric or time predictor"
+        elif self.max_gap is not None and any(predictor.levels is not None for predictor in predictors):
+            needs = f"max_gap={self.max_gap!r} needs numeric or time predictors"
+        if needs:
+            names = [predictor.name for predictor in predictors]
+            raise ValueError(f"{needs}, but x is {names}. Leave it out, or fit on such an x.")
         if smoother.family != "gaussian" and self.interval_kind == "prediction" and self.scale == "link":
             raise ValueError(
                 "interval_kind='prediction' bounds new values of y, so it needs scale='response'."
@@ -117,3 +108,8 @@ class Query:
                 "series. Leave out interval or causal."
             )
         smoother.check_request(predictors, self.derivative)
+
+
+def may_stray(smoother: Smoother, is_bare: bool = False) -> bool:
+    """Say whether the rule for gaps applies to a smoother's curve."""
+    return not (is_bare or smoother.is_sum_of_terms or smoother.stays_in_range)

@@ -2,7 +2,8 @@
 
 The fit of a sample gives the first basis and, under a family, the first working response. Each pass then sums
 the cross-products of all rows, and solves them by REML (Wood, Goude and Shaw 2015). Passes go on while a
-basis grows or the curve moves. A last pass sums the residuals.
+basis grows, because it is crowded or misses a wave, or the curve moves. A last pass sums the
+residuals.
 """
 
 from collections.abc import Sequence
@@ -17,19 +18,21 @@ from ..smoothers.additive.cross_products import CrossProducts
 from ..smoothers.additive.design import Design
 from ..smoothers.additive.fit import AdditiveFit, larger_segments, outlines_of, solve_additive
 from ..smoothers.additive.outline import Outline
+from ..smoothers.additive.waves import MAX_ROWS, missed_waves
 from ..smoothers.base import Remarks, Table, remark
 from ..smoothers.batch import Batch, Floats
 from ..smoothers.records import cached_property
 from .curves import Curves, Part, fit_curves
 from .diagnostics import Diagnostics
 from .families import FAMILIES
+from .halos import stacked
 from .irls import linearised, pearson_dispersion
 from .observations import without_holes
 
 MAX_PASSES = 10
-FAR = 100
-"""A working residual."""
-SETTLED = 0.3
+MAX_WORKING_RESIDUAL = 100
+"""In the first pass, a row beyond this starts from its own y and not from the sample's fit."""
+TOLERANCE = 0.3
 """In standard errors. Newton's method converges quadratically, so a step this short leaves nothing to do."""
 
 
@@ -41,6 +44,8 @@ class Outlines(NamedTuple):
 class Sums(NamedTuple):
     products: CrossProducts
     pearson: float
+    sample: Batch
+    """Evenly spaced rows, in whose residuals to look for waves."""
 
 
 def outline(partition: Batch) -> Outlines | None:
@@ -52,10 +57,7 @@ def outline(partition: Batch) -> Outlines | None:
 
 @dataclass(frozen=True, eq=False)
 class Summing:
-    """The state between passes.
-
-    Its fit's batch has one row, so that it is light to send.
-    """
+    """The state between passes. Its fit's batch has one row, so that it is light to send."""
 
     smoother: Additive
     outlines: Outlines
@@ -64,7 +66,7 @@ class Summing:
     coefficients: Floats | None = None
     """Those of the last pass, if the next has the same basis."""
     is_first: bool = True
-    is_settled: bool = False
+    has_converged: bool = False
     status: Remarks | None = None
 
     @classmethod
@@ -106,14 +108,15 @@ class Summing:
             eta = np.where(np.isfinite(eta), eta, self.centres)
             if self.is_first:  # Where a sample has few rows, its fit may be too far out for Newton's method.
                 mu = family.inverse(eta)
-                is_far = ~(np.abs(working.y - mu) < FAR * family.slope(mu))
+                is_far = ~(np.abs(working.y - mu) < MAX_WORKING_RESIDUAL * family.slope(mu))
                 eta = np.where(is_far, family.link(family.start(working)), eta)
             working = linearised(working, family, eta, family.inverse(eta))
             dispersion = np.where(
                 is_binary, 1, pearson_dispersion(working, working.y - eta, np.zeros(1), is_counted)
             )
             pearson = len(eta) * dispersion[0]
-        return Sums(self.design.cross_products(working, np.ones(1, bool), self.centres), pearson)
+        products = self.design.cross_products(working, np.ones(1, bool), self.centres)
+        return Sums(products, pearson, _spaced(working, self.outlines.n))
 
     def revised(self, partitions: Sequence[Sums | None]) -> Self:
         filled, old = [each for each in partitions if each is not None], self.fit
@@ -124,15 +127,19 @@ class Summing:
         products = reduce(CrossProducts.plus, (each.products for each in filled))
         few = replace(old.batch, dispersion=dispersion, settings={})
         regression = solve_additive(old.formula, self.design, products, self.centres, few)
-        fit = replace(old, groups=((np.ones(1, bool), regression),))
-        larger = larger_segments(old.formula, regression, old.segments, old.counts)
+        sample = stacked([each.sample for each in filled])
+        waves = missed_waves(old.formula, regression, sample, self.outlines.predictors, old.segments)
+        fit = replace(old, groups=((np.ones(1, bool), regression),), misses_wave=np.array([waves.any()]))
+        larger = larger_segments(old.formula, regression, old.segments, old.counts, waves)
         if (larger > old.segments).any():
             return replace(self, fit=replace(fit, segments=larger), coefficients=None, is_first=False)
-        coefficients, is_settled = regression.solution.coefficients[0], not has_family
+        coefficients, has_converged = regression.solution.coefficients[0], not has_family
         if self.coefficients is not None and dispersion is not None:
             step = coefficients - self.coefficients
-            is_settled = step @ products.gram[0, 0] @ step < SETTLED**2 * dispersion[0]
-        return replace(self, fit=fit, coefficients=coefficients, is_first=False, is_settled=bool(is_settled))
+            has_converged = step @ products.gram[0, 0] @ step < TOLERANCE**2 * dispersion[0]
+        return replace(
+            self, fit=fit, coefficients=coefficients, is_first=False, has_converged=bool(has_converged)
+        )
 
     def measure(self, partition: Batch) -> Floats:
         """Return the sums that `diagnostics` needs."""
@@ -154,7 +161,7 @@ class Summing:
     def diagnostics(self, sample: Batch, measured: Sequence[Floats]) -> Diagnostics:
         weight, total, squares, rss, deviance, pearson = np.sum(measured, axis=0)
         fit, n = replace(self.fit, batch=without_holes(sample)), self.outlines.n
-        status = remark(self.status, np.array([not self.is_settled]), "not converged")
+        status = remark(self.status, np.array([not self.has_converged]), "not converged")
         part = Part(self.smoother, np.ones(1, bool), fit.batch, fit, fit.smoothness(), status, False)
         residual_df = n - fit.df()[0]
         exact = {
@@ -174,6 +181,13 @@ class Summing:
     def _level(self) -> Floats:
         family = FAMILIES.get(self.smoother.family)
         return self.centres if family is None else family.inverse(self.centres)
+
+
+def _spaced(rows: Batch, n_in_all: int) -> Batch:
+    """Take a partition's share of the `MAX_ROWS` in which waves are looked for."""
+    size = len(rows.y)
+    count = min(-(-size * MAX_ROWS // n_in_all), size)
+    return rows.take(np.arange(count) * size // count, np.array([0, count]))
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import dask
 import dask.array as da
 from dask.utils import parse_bytes
 
-Chunks = tuple[tuple[int, ...], ...]
+from ..containers.blocks import Chunks
 
 
 def chunk_bytes() -> int:

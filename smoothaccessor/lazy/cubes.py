@@ -12,7 +12,7 @@ from ..containers.cube_queries import QueryReader
 from ..containers.grids import Lattice
 from ..containers.variables import Gridded
 from ..engine.query import Query
-from .chunked import LazyBlocks
+from .blocks import LazyBlocks
 from .graphs import runs_of, shared
 
 _LONGEST_INDEX = 1 << 22

@@ -1,4 +1,4 @@
-"""Ways of putting models, and the rounds of a pooled search, into a graph."""
+"""Ways of putting models and tasks into a graph, under keys that read well and never change."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,6 @@ import dask
 from dask.base import tokenize
 from dask.delayed import Delayed
 
-from ..engine.pooling import ROUNDS, Pooling
-from ..smoothers.base import Smoother
-from ..smoothers.selection import Tunable
 from ..smoothers.threads import spans
 
 _MAX_CHUNKS = 10**6
@@ -38,12 +35,3 @@ def runs_of(size: int, chunks: int) -> list[slice]:
             "a graph that fits in memory. Ask for fewer points, or for larger chunks."
         )
     return spans(size, chunks) or [slice(0, 0)]
-
-
-def pool(smoother: Smoother, advance: Callable[[Any], Any], start: Callable[[Pooling], Any]) -> Any:
-    """Chain the rounds of a pooled search. `advance` takes the lazy state of the search to the next."""
-    assert isinstance(smoother, Tunable)
-    state = start(Pooling(smoother))
-    for _ in range(ROUNDS):
-        state = advance(state)
-    return state

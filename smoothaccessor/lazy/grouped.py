@@ -18,7 +18,7 @@ from ..smoothers.selection import Tunable
 from . import whole_rows
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, mapped, unboxed
-from .passes import each, fold, start
+from .passes import initial, map_reduce, map_with
 from .placement import Hashes, Placement, hashes_of
 from .queries import broadcast_to_rows, smooth_rows
 from .shards import Sharded, smooth_grid
@@ -50,7 +50,7 @@ class GroupedFrame(Sharded):
             return broadcast_to_rows(self.only_shard(), queries, query, meta)
         if self.is_persisted:
             shards = self.shards
-            router = fold("smooth-keys", _hashes, _router, start(None), shards)
+            router = map_reduce("smooth-keys", _hashes, _router, initial(None), shards)
         else:
             rows, router = placed(self.spec.used(self.data), self.by)
             shards = self._opened(rows)
@@ -61,11 +61,13 @@ class GroupedFrame(Sharded):
         return mapped(smooth_grid, self._narrowed().shards, Constant(at), self.ends(at), query, meta=meta)
 
     def ends(self, at: Any) -> dd.Series | None:
-        axis = self.sample.binding.axes[0]
+        axis = self.binding.axes[0]
         if isinstance(at, Grid) or not is_regular(at, axis) or axis.counts_alike_from_anywhere(at):
             return None
-        extremes = mapped(smooth_ends, self.spec.used(self.data), self.spec, meta=BOX)
-        return mapped(smooth_join_ends, extremes.repartition(npartitions=1), meta=BOX)
+        return mapped(smooth_join_ends, self.ends_by_partition().repartition(npartitions=1), meta=BOX)
+
+    def ends_by_partition(self) -> dd.Series:
+        return mapped(smooth_ends, self.spec.used(self.data), self.spec, meta=BOX)
 
     def _narrowed(self) -> "GroupedFrame":
         """Shuffle only the columns that the fit needs, unless the shards are in memory already."""
@@ -77,12 +79,12 @@ class GroupedFrame(Sharded):
             return self.with_kept(shards)
         if not self.spec.smoother.pooled:
             return shards
-        smoother = self.sample.binding.smoother
+        smoother = self.binding.smoother
         assert isinstance(smoother, Tunable)
-        pooling = start(Pooling(smoother))
+        pooling = initial(Pooling(smoother))
         for _ in range(ROUNDS):
-            pooling = fold("smooth-measure", _measure, Pooling.advance, pooling, shards)
-        return each("smooth-settle", _settle, pooling, shards, meta=BOX)
+            pooling = map_reduce("smooth-measure", _measure, Pooling.advance, pooling, shards)
+        return map_with("smooth-choice", _at_choice, pooling, shards, meta=BOX)
 
 
 def smooth_open(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
@@ -114,7 +116,7 @@ def _measure(pooling: Pooling, shard: Frame) -> Any:
     return shard.panel.measure(pooling)
 
 
-def _settle(pooling: Pooling, shard: Frame) -> pd.Series:
+def _at_choice(pooling: Pooling, shard: Frame) -> pd.Series:
     return boxed(shard.with_panel(shard.panel.at_choice(pooling)))
 
 

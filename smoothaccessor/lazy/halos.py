@@ -1,6 +1,6 @@
 """Kernel regression of a lazy cube chunk by chunk, each chunk with a halo of its neighbours' cells.
 
-A chunk and its halo are a *window*. The window settles the chunk's observed cells, but not always its holes:
+A chunk and its halo are a *window*. The window is enough for its observed cells, but not always for holes:
 whether a hole lies in a gap or beyond the data, which observations are nearest to it, and whether its value
 is an invented extreme may all depend on cells any distance away. So a task checks that its window is enough.
 If it is not, the task takes its result from `WholeSeries`, which reads the series in full, once for all their
@@ -23,14 +23,14 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
-from ..containers.blocks import Block, BlockSpec
+from ..containers.blocks import Block, BlockSpec, Chunks
 from ..containers.values import result_dtype
 from ..engine.execution import check_room
 from ..engine.gaps import MARGIN, WIDE_IN_STEPS
 from ..engine.query import Query
 from ..smoothers.batch import Flags, Floats
 from ..smoothers.kernel.kernel import Kernel
-from .chunking import Chunks, chunk_bytes, chunked_like
+from .chunking import chunk_bytes, chunked_like
 
 Box = tuple[slice, ...]
 
@@ -60,11 +60,9 @@ class Request:
     def margin(self) -> float:
         """How far from the data a hole may lie; along one predictor, the longest gap."""
         given: Any = self.query.max_gap
-        return (
-            min(self.kernel.bandwidths) * (4 if self._is_gaussian else 2 * self._is_line)
-            if given is None
-            else given
-        )
+        if given is not None:
+            return given
+        return min(self.kernel.bandwidths) * (4 if self._is_gaussian else 2 if self._is_line else 0)
 
     @property
     def is_always_local(self) -> bool:
@@ -74,9 +72,7 @@ class Request:
         is_unbounded = self.kernel.stays_in_range or self.query.extrapolate is True
         return self.query.max_gap == 0 or (is_unbounded and self._blanks_are_final)
 
-    def is_settled(
-        self, block: Block, observed: Flags, y: NDArray[Any], fit: NDArray[Any], core: Box
-    ) -> bool:
+    def is_exact(self, block: Block, observed: Flags, y: NDArray[Any], fit: NDArray[Any], core: Box) -> bool:
         """Say whether a window's fit is, in its chunk, that of the whole series."""
         query, kernel = self.query, self.kernel
         if query.derivative or kernel.causal or (self._is_line and kernel.degree > 1):
@@ -113,23 +109,23 @@ class Request:
 class WholeSeries:
     """The fit of some series in full, made when it is first asked for, and then kept by that process."""
 
-    def __init__(self, source: "Source", series: Box) -> None:
-        self.source, self.series = source, series
+    def __init__(self, inputs: "Inputs", series: Box) -> None:
+        self.inputs, self.series = inputs, series
         self._lock = Lock()
         self._fit: NDArray[Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WholeSeries, (self.source, self.series)
+        return WholeSeries, (self.inputs, self.series)
 
     def fit(self, request: Request) -> NDArray[Any]:
         with self._lock:
             if self._fit is None:
-                y, w = self.source.read(self.series)
+                y, w = self.inputs.read(self.series)
                 self._fit = request.spec.block(y, w, *request.x).predict(request.query)
             return self._fit
 
 
-class Source:
+class Inputs:
     """Lazy y and weights, held so that dask does not see their graphs."""
 
     def __init__(self, arrays: list[da.Array]) -> None:
@@ -152,9 +148,9 @@ def predict_with_halos(spec: BlockSpec, inputs: tuple[Any, ...], query: Query) -
     """Evaluate at the cube's own cells, in its own chunks; or return None if it must be rechunked."""
     y, w, *x = inputs
     kernel = spec.binding.smoother
-    if not (
-        isinstance(kernel, Kernel) and isinstance(y, da.Array) and y.size and _is_local(kernel, spec, query)
-    ):
+    if not (isinstance(y, da.Array) and y.size and isinstance(kernel, Kernel)):
+        return None
+    if any(isinstance(column, da.Array) for column in x) or not _is_local(kernel, spec, query):
         return None
     request = Request(spec, kernel, query, tuple(x))
     if (halos := _halos(request, y.shape)) is None:
@@ -168,9 +164,8 @@ def predict_with_halos(spec: BlockSpec, inputs: tuple[Any, ...], query: Query) -
         max_bytes = chunk_bytes()
         series_bytes = 8 * math.prod(y.shape[axis] for axis in along)
         n_series = math.prod(size for axis, size in enumerate(y.chunksize) if axis not in along)
-        if series_bytes <= max_bytes < series_bytes * n_series or not all(
-            map(_can_be_read_in_a_task, arrays)
-        ):
+        are_readable = all(map(_can_be_read_in_a_task, arrays))
+        if series_bytes <= max_bytes < series_bytes * n_series or not are_readable:
             return None
         if series_bytes > max_bytes:
             chunks = [sizes if axis in along else (1,) * sum(sizes) for axis, sizes in enumerate(chunks)]
@@ -190,12 +185,10 @@ def _is_local(kernel: Kernel, spec: BlockSpec, query: Query) -> bool:
 
 
 def _halos(request: Request, shape: tuple[int, ...]) -> list[Halo] | None:
-    """Return the halo along each axis, if each smoothed dim has its own predictor, ordered and in memory."""
+    """Return the halo along each axis, if each smoothed dim has its own predictor, in order."""
     axes = [tuple(np.flatnonzero(np.array(column.shape) > 1)) for column in request.x]
     along = request.spec.split(range(len(shape)))[1]
-    if sorted(axes) != [(axis,) for axis in along] or any(
-        isinstance(column, da.Array) for column in request.x
-    ):
+    if sorted(axes) != [(axis,) for axis in along]:
         return None
     nodes = [
         column.ravel() if column.flat[0] < column.flat[-1] else column.ravel()[::-1] for column in request.x
@@ -205,9 +198,8 @@ def _halos(request: Request, shape: tuple[int, ...]) -> list[Halo] | None:
         return None
     halos, kernel = [Halo()] * len(shape), request.kernel
     widths = kernel.halo_widths(nodes, request.margin)
-    for (axis,), own, width, cycle in zip(
-        axes, nodes, widths, kernel.space(request.spec.binding.predictors).cycles, strict=True
-    ):
+    cycles = kernel.space(request.spec.binding.predictors).cycles
+    for (axis,), own, width, cycle in zip(axes, nodes, widths, cycles, strict=True):
         seam = math.inf if cycle is None else own[0] + cycle.length - own[-1]
         if cycle is None or (seam > width and not cycle.clock):
             halos[axis] = Halo(_depth(own, width))
@@ -255,7 +247,7 @@ def _map_windows(request: Request, arrays: list[da.Array], chunks: Chunks, halos
     name, shared = f"smooth-window-{token}", f"smooth-model-{token}"
     layer: dict[Any, Any] = {shared: request}
     if not request.is_always_local:
-        layer[source := f"smooth-source-{token}"] = Source(arrays)
+        layer[inputs := f"smooth-inputs-{token}"] = Inputs(arrays)
     cells = [
         [slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
         for sizes in chunks
@@ -268,7 +260,7 @@ def _map_windows(request: Request, arrays: list[da.Array], chunks: Chunks, halos
             whole = (f"smooth-series-{token}", 0, *first, *last)
             layer[whole] = (
                 partial(WholeSeries, series=(*before, *[slice(None)] * len(middle), *after)),
-                source,
+                inputs,
             )
         step = partial(_predict_window, box, halos, shape)
         layer[name, 0, *index] = step, shared, whole, *((window.name, *index) for window in windows)
@@ -293,7 +285,7 @@ def _predict_window(
     block = request.spec.block(y, w, *x)
     fit = block.predict(request.query)
     observed = np.isfinite(y) & (True if w is None else w > 0)
-    if whole is None or request.is_settled(block, observed, y, fit[0], tuple(core)):
+    if whole is None or request.is_exact(block, observed, y, fit[0], tuple(core)):
         return fit[:, *core].copy()
     before, middle, _ = request.spec.split(box)
     return whole.fit(request)[:, *[slice(None)] * len(before), *middle].copy()

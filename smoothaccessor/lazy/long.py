@@ -23,7 +23,7 @@ from . import whole_rows
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, from_tasks, mapped, unboxed
 from .partitioned import partitioned
-from .passes import Partition, each, fold, once, partitions_of, start
+from .passes import Partition, initial, map_reduce, map_with, partitions_of, unfused
 from .queries import broadcast_to_rows
 from .shards import Sharded, smooth_grid
 from .summed import can_be_summed, summed
@@ -38,21 +38,18 @@ class LongSeries(Sharded):
         shard = mapped(smooth_gather, rows, self.spec, self.kept is None, meta=BOX)
         return shard if self.kept is None else self.with_kept(shard)
 
-    def ends(self, at: Any) -> None:
-        return None
-
     def at_own_rows(self, query: Query) -> dd.DataFrame:
         meta = self.spec.tidy(whole_rows.at_own_rows(self.sample, query))
         if self._can_be_partitioned(query):
-            return partitioned(self.data, self.spec, self.sample.binding.smoother, None, query, meta)
+            return partitioned(self.data, self.spec, self.binding.smoother, None, query, meta)
         partitions, _ = partitions_of(self.data)
         if self.is_persisted:
             shard = self.shards
         elif self.kept is not None or (self._is_summed and query.max_gap is None):
-            shard = once(self.with_fits().shards)
+            shard = unfused(self.with_fits().shards)
         else:
-            shard = fold("smooth-gather", _used, _gather, start(self.spec), partitions)
-        return each("smooth-rows", partial(_with_fit, self.spec, query), shard, partitions, meta=meta)
+            shard = map_reduce("smooth-gather", _used, _gather, initial(self.spec), partitions)
+        return map_with("smooth-rows", partial(_with_fit, self.spec, query), shard, partitions, meta=meta)
 
     def residuals(self) -> dd.DataFrame:
         meta = self.spec.tidy(whole_rows.with_residuals(self.sample))
@@ -66,7 +63,7 @@ class LongSeries(Sharded):
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
         if not self._can_be_partitioned(query):
             return mapped(smooth_grid, self.shards, Constant(at), None, query, meta=meta)
-        rows, binding = self.spec.used(self.data).clear_divisions(), self.sample.binding
+        rows, binding = self.spec.used(self.data).clear_divisions(), self.binding
         result = partitioned(rows, self.spec, binding.smoother, at, query, meta)
         if is_regular(at, binding.axes[0]):
             return result
@@ -77,13 +74,10 @@ class LongSeries(Sharded):
         return self.data.npartitions > 1 and self.kept is None and can_be_summed(self.spec.smoother)
 
     def _can_be_partitioned(self, query: Query) -> bool:
-        binding = self.sample.binding
-        is_worthwhile = self.data.npartitions > 1 and not self.is_persisted and self.kept is None
-        return (
-            is_worthwhile
-            and lie_on_a_line(binding.predictors)
-            and can_be_partitioned(binding.smoother, query)
-        )
+        if self.data.npartitions == 1 or self.is_persisted or self.kept is not None:
+            return False
+        binding = self.binding
+        return lie_on_a_line(binding.predictors) and can_be_partitioned(binding.smoother, query)
 
 
 def smooth_sort(rows: pd.DataFrame) -> pd.DataFrame:

@@ -49,12 +49,12 @@ def partitions_of(data: dd.DataFrame) -> tuple[dd.Series, bool]:
     return mapped(smooth_hold, data, numbers, meta=BOX, keeps_index=True), not any(are_tasks)
 
 
-def start(value: Any) -> dd.Series:
+def initial(value: Any) -> dd.Series:
     """Make the first state."""
     return from_values([value])
 
 
-def fold(
+def map_reduce(
     name: str,
     step: Callable[..., Any],
     combine: Callable[[Any, Sequence[Any]], Any],
@@ -65,10 +65,12 @@ def fold(
     """Return the state `combine(state, [step(state, *each) for each in zip(partitions, *others)])`."""
     results = mapped(_step, partitions, state, Constant(step), *others, meta=BOX, name=name)
     joined = results.repartition(npartitions=1)
-    return once(mapped(_combine, joined, Constant(combine), meta=BOX, name=f"{name}-combine"))
+    return unfused(mapped(_combine, joined, Constant(combine), meta=BOX, name=f"{name}-combine"))
 
 
-def each(name: str, step: Callable[..., Any], state: dd.Series, *boxed_series: dd.Series, meta: Any) -> Any:
+def map_with(
+    name: str, step: Callable[..., Any], state: dd.Series, *boxed_series: dd.Series, meta: Any
+) -> Any:
     """Return the frame with the partitions `step(state, *values)`, and the divisions of the first series."""
     first, *others = boxed_series
     return mapped(_apply, first, state, Constant(step), *others, meta=meta, name=name, keeps_index=True)
@@ -79,9 +81,9 @@ def scattered(state: dd.Series, count: int) -> dd.Series:
     return mapped(smooth_scatter, state, meta=BOX).repartition(npartitions=count)
 
 
-def once(state: dd.Series) -> dd.Series:
+def unfused(state: dd.Series) -> dd.Series:
     """Keep dask from fusing a state's task into each of those that use it, which would repeat its work."""
-    return dd.concat([state, start(None)], ignore_unknown_divisions=True).repartition(npartitions=1)
+    return dd.concat([state, initial(None)], ignore_unknown_divisions=True).repartition(npartitions=1)
 
 
 def smooth_hold(rows: pd.DataFrame, number: pd.Series) -> pd.Series:

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from ..containers.frame import Frame
 from ..containers.grids import is_rows
-from ..engine.panel import NO_ROWS
+from ..engine.panel import check_rows
 from ..engine.query import Query
 from . import whole_rows
 from .graphs import runs_of, shared, task
@@ -21,8 +21,7 @@ from .mapping import BOX, boxed, flat_index, from_pandas, from_tasks, mapped, un
 
 def predict_lazily(frame: Frame, at: Any, query: Query, chunks: int | None) -> dd.DataFrame:
     frame.binding.query(query)
-    if at is None and not frame.panel.has_rows:
-        raise ValueError(NO_ROWS.format(need="Predicting without at="))
+    check_rows(frame.panel.has_rows, query, is_at_own_rows=at is None)
     frame = frame.with_fits(keeps_columns=at is None)
     # Unless they are the queries, the rows that were fitted need not travel with their fits.
     model = shared(frame if at is None else replace(frame, rows=frame.rows.iloc[:0]))

@@ -13,6 +13,7 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
+from ..containers.binding import Binding
 from ..containers.frame import Frame
 from ..containers.groups import as_list
 from ..containers.smoothness import Keyed, stacked_smoothness
@@ -22,7 +23,7 @@ from . import whole_rows
 from .graphs import runs_of, task
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, from_tasks, mapped, unboxed
-from .passes import each, fold, start
+from .passes import initial, map_reduce, map_with
 from .queries import as_query_blocks, as_query_frame
 
 
@@ -53,9 +54,9 @@ class Sharded(ABC):
     @abstractmethod
     def residuals(self) -> dd.DataFrame: ...
 
-    @abstractmethod
     def ends(self, at: Any) -> dd.Series | None:
-        """Return the ends of the whole input, boxed, if a frequency depends on them."""
+        """Return the ends of the whole input, boxed, if a frequency needs them and a shard lacks them."""
+        return None
 
     @property
     def sample(self) -> Frame:
@@ -63,15 +64,17 @@ class Sharded(ABC):
         return self.spec.open(make_meta(self.data))
 
     @property
+    def binding(self) -> Binding:
+        return self.sample.binding
+
+    @property
     def shards(self) -> dd.Series:
         return self.unfitted() if self.fitted is None else self.fitted
 
     def with_fits(self) -> Self:
-        return (
-            self
-            if self.fitted is not None
-            else replace(self, fitted=mapped(smooth_fit, self.unfitted(), meta=BOX))
-        )
+        if self.fitted is not None:
+            return self
+        return replace(self, fitted=mapped(smooth_fit, self.unfitted(), meta=BOX))
 
     def persisted(self, **options: Any) -> Self:
         # A view would keep the other columns alive. And dask loses partitions when it persists a bare read of
@@ -88,7 +91,7 @@ class Sharded(ABC):
 
     @property
     def roles(self) -> Roles:
-        """Those that were given as dask Series have no name in other data."""
+        """The roles by name. One that was given as a dask Series has none that other data would share."""
         named, given = self.sample.roles, self.spec.roles
         roles = ("x", "by", "weights")
         added = [
@@ -97,14 +100,14 @@ class Sharded(ABC):
         return replace(named, y=None if self.spec.is_unnamed else named.y, unnamed=(*named.unnamed, *added))
 
     def smoothness(self) -> dd.Series:
-        return fold("smooth-smoothness", _smoothness, _stacked, start(None), self.shards)
+        return map_reduce("smooth-smoothness", _smoothness, _stacked, initial(None), self.shards)
 
     def keeping(self, smoothness: Keyed | dd.Series) -> Self:
-        return replace(self, kept=smoothness if isinstance(smoothness, dd.Series) else start(smoothness))
+        return replace(self, kept=smoothness if isinstance(smoothness, dd.Series) else initial(smoothness))
 
     def with_kept(self, shards: dd.Series) -> dd.Series:
         assert self.kept is not None
-        return each("smooth-keep", _keeping, self.kept, shards, meta=BOX)
+        return map_with("smooth-keep", _keeping, self.kept, shards, meta=BOX)
 
     def predict(self, at: Any, query: Query, chunks: int | None = None) -> dd.DataFrame:
         sample = self.sample
@@ -113,10 +116,8 @@ class Sharded(ABC):
         if (queries := as_query_frame(at, chunks)) is not None:
             return self.at_rows(queries, query)
         if (blocks := as_query_blocks(at, chunks)) is not None:
-            shards, meta = (
-                self.with_fits().shards.to_delayed(),
-                whole_rows.at_points(sample, blocks[0], query),
-            )
+            shards = self.with_fits().shards.to_delayed()
+            meta = whole_rows.at_points(sample, blocks[0], query)
             evaluate = task(_at_values, "smooth-queries")
             return from_tasks([evaluate(shard, part, query) for shard in shards for part in blocks[1]], meta)
         meta = whole_rows.at_stretch(sample, sample.mesh(at), slice(0, 0), query)
@@ -182,16 +183,8 @@ def smooth_order(rows: pd.DataFrame, sample: Constant, is_indexed: bool) -> pd.D
         return rows
     n_variables = 0 if frame.targets.is_single else frame.targets.index.nlevels
     n_labels = n_variables + frame.groups.keys.nlevels
-    labels = (
-        (
-            rows.index.to_frame(name=list(range(rows.index.nlevels)) if rows.index.nlevels > 1 else 0)
-            if is_indexed
-            else rows
-        )
-        .iloc[:, :n_labels]
-        .reset_index(drop=True)
-    )
-    labels.columns = range(n_labels)
+    table = rows.iloc[:, :0].reset_index(allow_duplicates=True) if is_indexed else rows
+    labels = table.iloc[:, :n_labels].reset_index(drop=True).set_axis(range(n_labels), axis=1)
     if n_variables:
         variables = labels.set_index(list(range(n_variables))).index
         labels[0] = frame.targets.index.get_indexer(variables)

@@ -18,7 +18,7 @@ from dask.dataframe.utils import make_meta
 from ..smoothers.batch import Ints, offsets_of
 from .divisions import has_divisions_by_key, with_ties_joined
 from .mapping import BOX, Constant, boxed, joined, mapped, unboxed
-from .passes import Partition, each, fold, partitions_of, start
+from .passes import Partition, initial, map_reduce, map_with, partitions_of
 from .placement import Hashes, Placement, hashed_groups
 
 _PIECES = pd.DataFrame({"place": np.empty(0, np.int64), "rows": pd.Series(dtype=object)})
@@ -37,12 +37,12 @@ def placed(data: dd.DataFrame, by: list[Any]) -> tuple[dd.DataFrame, dd.Series]:
     """Move the groups that span partitions. Return the rows, and the state that `sent_to` follows."""
     partitions, can_be_reread = partitions_of(data)
     count, meta = partitions.npartitions, make_meta(data)
-    partitions, router = partitions.clear_divisions(), start(Router(by, meta, Placement(count)))
+    partitions, router = partitions.clear_divisions(), initial(Router(by, meta, Placement(count)))
     if not can_be_reread:
         return _shuffled(partitions, router, count, meta), router
-    router = fold("smooth-sample-keys", Router.sample, Router.with_sample, router, partitions)
-    router = fold("smooth-keys", Router.survey, Router.with_survey, router, partitions)
-    pieces = _exchanged(each("smooth-route", Router.leaving, router, partitions, meta=_PIECES), count)
+    router = map_reduce("smooth-sample-keys", Router.sample, Router.with_sample, router, partitions)
+    router = map_reduce("smooth-keys", Router.survey, Router.with_survey, router, partitions)
+    pieces = _exchanged(map_with("smooth-route", Router.leaving, router, partitions, meta=_PIECES), count)
     return mapped(smooth_join, pieces, partitions, router, meta=meta), router
 
 
@@ -128,7 +128,7 @@ def smooth_unpack(pieces: pd.DataFrame, meta: Constant) -> pd.DataFrame:
 
 
 def _shuffled(partitions: dd.Series, router: dd.Series, count: int, meta: pd.DataFrame) -> dd.DataFrame:
-    pieces = each("smooth-route", Router.everything, router, partitions, meta=_PIECES)
+    pieces = map_with("smooth-route", Router.everything, router, partitions, meta=_PIECES)
     return mapped(smooth_unpack, _exchanged(pieces, count), Constant(meta), meta=meta)
 
 

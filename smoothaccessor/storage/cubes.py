@@ -11,20 +11,17 @@ import xarray as xr
 
 from ..containers.attributes import plain
 from ..containers.axes import Axis
-from ..containers.blocks import Block, BlockSpec, Shape
+from ..containers.blocks import Block, BlockSpec, Chunks, Shape
 from ..containers.cube import Cube
 from ..containers.values import result_dtype
 from ..containers.variables import Dims, encoded, laid_along, without_dims
 from ..engine.layout import Rows, VaryingRows, arrange
 from ..smoothers.batch import Floats, Ints
 from ..smoothers.threads import spans
-from .panels import BLOCK_VALUES, Contents, as_layers, contents_of, panel_of
-
-Chunks = tuple[tuple[int, ...], ...]
-"""The sizes of the blocks along each dim that is not smoothed."""
+from .panels import BLOCK_VALUES, Contents, Description, as_layers, contents_of, panel_of
 
 
-def describe_cube(cube: Cube, has_rows: bool, chunks: Chunks) -> dict[str, Any]:
+def describe_cube(cube: Cube, has_rows: bool, chunks: Chunks) -> Description:
     """Describe all that the blocks share."""
     labels, spec = cube.labels, cube.blocks.spec
     coords, is_whole = labels.coords.to_dataset(), has_rows and shares_x(cube)
@@ -93,7 +90,7 @@ class BlockMaker:
         return Block(spec, panel_of(contents, spec.binding, rows, layers), before + self.middle + after)
 
 
-def cube_of(described: dict[str, Any]) -> tuple[Cube, BlockMaker]:
+def cube_of(described: Description) -> tuple[Cube, BlockMaker]:
     """Return a cube that has no blocks yet, and the maker of those."""
     binding, keys, (before, dims, after) = described["binding"], described["keys"], described["layout"]
     data = np.broadcast_to(False, described["shape"])

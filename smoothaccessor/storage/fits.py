@@ -13,6 +13,7 @@ from ..engine.gaps import PROBES, Gaps, extremes
 from ..engine.layout import Cut
 from ..engine.measures import blank_column, summary_columns
 from ..engine.quantile import SumFit
+from ..engine.query import may_stray
 from ..engine.scale import LocalScale
 from ..smoothers.additive.additive import Additive
 from ..smoothers.base import Fit, Smoother, Table
@@ -83,10 +84,8 @@ def has_measures(columns: Columns) -> bool:
 def outline_batch(columns: Columns, predictors: tuple[Predictor, ...]) -> Batch:
     """Stand in for rows that were not kept by a few that span the same range, and whose y is unknown."""
     outline = columns.named["outline"]
-    x, ones = (
-        outline.values[:, 0] if len(predictors) == 1 else outline.values,
-        frozen(np.ones(len(outline.values))),
-    )
+    x = outline.values[:, 0] if len(predictors) == 1 else outline.values
+    ones = frozen(np.ones(len(x)))
     return Batch(x, outline.offsets, np.full(len(x), np.nan), ones, ones, predictors)
 
 
@@ -135,7 +134,7 @@ def _store_part(part: Part, order: RowOrder, with_measures: bool) -> dict[str, A
         named |= in_section("mean", store(part.linear))
     if not with_measures:
         return named if part.status is None else named | {"status": part.status.astype(object)}
-    if not (smoother.is_sum_of_terms or smoother.stays_in_range or smoother.causal):
+    if may_stray(smoother) and not smoother.causal:
         gaps = part.gaps
         named["gap_limits"] = gaps.limits
         if not needs_rows(smoother):
@@ -170,11 +169,9 @@ def _restore_part(
 def _store_measures(fit: Diagnostics) -> dict[str, Any]:
     scale = fit.local_scale
     at_knots = {"x": scale.knots.x, "of_noise": scale.of_noise, "of_curve": scale.of_curve}
-    return in_section(
-        "summary", {name: each for name, each in fit.measures.items() if name != "n_dropped"}
-    ) | (
-        in_section("local_scale", {name: Ragged(scale.knots.sizes, each) for name, each in at_knots.items()})
-    )
+    summary = {name: each for name, each in fit.measures.items() if name != "n_dropped"}
+    ragged = {name: Ragged(scale.knots.sizes, each) for name, each in at_knots.items()}
+    return in_section("summary", summary) | in_section("local_scale", ragged)
 
 
 def _restore_measures(fit: Diagnostics, named: dict[str, Any]) -> None:

@@ -17,9 +17,15 @@ from ..containers.targets import Targets
 from ..engine.layout import SharedRows
 from ..smoothers.batch import Ints
 from .columns import Columns
-from .panels import BLOCK_VALUES, Contents, contents_of, panel_of, pickled_contents, saved_contents
-
-Description = dict[str, Any]
+from .panels import (
+    BLOCK_VALUES,
+    Contents,
+    Description,
+    contents_of,
+    panel_of,
+    pickled_contents,
+    saved_contents,
+)
 
 
 def take_series(frame: Frame, groups: Ints, layers: Ints | None = None, with_keyless: bool = False) -> Frame:

@@ -39,7 +39,7 @@ def encoded(described: Any) -> xr.Dataset:
 
 
 class Writer:
-    """Adds groups to a new file. Its `folder` also takes the pieces that dask's tasks leave for it."""
+    """Adds groups to a new file. Its `folder` also takes the blocks that dask's tasks write."""
 
     def __init__(self, path: Path) -> None:
         import netCDF4
@@ -63,9 +63,10 @@ class Writer:
             )
         return name
 
-    def add_piece(self, path: str) -> str:
-        with LOCK, _netcdf(path) as piece:
-            group = piece["piece"]
+    def add_file(self, path: str) -> str:
+        """Move in the block of a file that `write_block` made."""
+        with LOCK, _netcdf(path) as root:
+            group = root["block"]
             variables = {
                 name: xr.Variable(each.dimensions, each[...], vars(each))
                 for name, each in group.variables.items()
@@ -79,7 +80,7 @@ class Writer:
             self._root.close()
 
 
-def write_piece(described: Any, folder: Path) -> str:
+def write_block(described: Any, folder: Path) -> str:
     """Write one block where a `Writer` can take it from. A task that is run twice makes two files."""
     if not folder.is_dir():
         raise OSError(
@@ -88,7 +89,7 @@ def write_piece(described: Any, folder: Path) -> str:
         )
     writer = Writer(path := folder / f"{os.urandom(16).hex()}.nc")
     try:
-        writer.add(encoded(described), "piece")
+        writer.add(encoded(described), "block")
     finally:
         writer.close()
     return str(path)

@@ -17,6 +17,8 @@ from ..smoothers.threads import parallel_map
 from .columns import Columns, in_section, section_of
 from .fits import has_measures, needs_rows, outline_batch, restore_fits, store_fits
 
+Description = dict[str, Any]
+"""A model, or a block of it, as nested dicts of plain values."""
 BLOCK_VALUES = 1 << 22
 """About how many values of y one block of a file holds, if the model was in memory."""
 

@@ -11,6 +11,7 @@ import xarray as xr
 from ..containers.blocks import BlockSpec
 from ..containers.cube import Cube
 from ..containers.frame import Frame
+from ..containers.per_series import beside
 from ..smoothers.batch import Flags, Ints
 from ..smoothers.settings import suggestion
 from .cubes import BlockMaker
@@ -23,7 +24,7 @@ OPTIONS = ("method", "tolerance")
 
 def select_from_frame(frame: Frame, labels: Labels) -> Frame:
     """Keep the groups and the y that have these labels, if there are any. See `check_found`."""
-    keys, variables = None if frame.groups is None else frame.groups.keys, frame.targets.index
+    keys, variables = frame.keys, beside(frame.targets.index, frame.keys)
     of_keys = [] if keys is None else list(keys.names)
     check_names(labels, [*of_keys, *variables.names])
     of_y = {name: label for name, label in labels.items() if name not in of_keys}
@@ -49,12 +50,8 @@ def check_found(index: pd.Index, labels: Labels) -> None:
         if name in index.names and not isinstance(label, slice):
             values = index.get_level_values(index.names.index(name)).unique()
             wanted = _listed(label)
-            if absent := [
-                each for each, place in zip(wanted, _places(values, wanted), strict=True) if place < 0
-            ]:
-                others = {
-                    other: each for other, each in labels.items() if other != name and other in index.names
-                }
+            if absent := [wanted[number] for number in np.flatnonzero(_places(values, wanted) < 0)]:
+                others = {key: each for key, each in labels.items() if key != name and key in index.names}
                 raise KeyError(
                     f"The model has no series with {name}={absent[0] if len(absent) == 1 else absent[:5]!r}"
                     + (f" and {others}." if others else ".")
@@ -140,10 +137,8 @@ def select_cells(cube: Cube, labels: Labels, options: Labels) -> Cells:
             codes = codes[rows]
         if not chosen.ndim:
             scalars = {name: keys.get_level_values(name).to_numpy()[0] for name in keys.names}
-            keys, roles = (
-                None,
-                replace(roles, by=None, unnamed=tuple(each for each in roles.unnamed if each != "by")),
-            )
+            unnamed = tuple(role for role in roles.unnamed if role != "by")
+            keys, roles = None, replace(roles, by=None, unnamed=unnamed)
     kept = cube.labels.isel(indexers).assign_coords(scalars)
     before, after = (tuple(dim for dim in side if dim in kept.dims) for side in (cube.before, cube.after))
     # Where x is down to its ends, those stand for all rows.

@@ -1,7 +1,7 @@
 """A lazy cube, as a dask array whose chunks are `Block`s: each holds some whole series, ready to fit."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from operator import getitem
@@ -13,15 +13,16 @@ import numpy as np
 from dask.core import flatten
 from dask.delayed import Delayed
 
-from ..containers.blocks import Block, BlockSpec, Shape
+from ..containers.blocks import Block, BlockSpec, Chunks, Shape
 from ..containers.smoothness import joined_smoothness
 from ..containers.values import result_dtype
 from ..engine.diagnostics import Diagnostics
-from ..engine.pooling import Pooling
+from ..engine.pooling import ROUNDS, Pooling
 from ..engine.query import Query
 from ..smoothers.base import Table
+from ..smoothers.selection import Tunable
 from .chunking import chunk_bytes, chunked_like
-from .graphs import pool, shared, task
+from .graphs import shared, task
 from .halos import predict_with_halos
 
 _MAX_QUERIES_TO_PLAN_FOR = 1 << 14
@@ -70,27 +71,22 @@ class LazyBlocks:
         )
 
     def predict(self, query: Query, *x: Any) -> da.Array:
-        n_outputs = len(query.outputs)
-        if not x:
-            if (
-                self.inputs
-                and not self.kept
-                and (local := predict_with_halos(self.spec, self.inputs, query)) is not None
-            ):
-                return local
-            blocks = self._blocks()
-            axes = _axes_of(blocks)
-            return _blockwise(
-                self.dtype,
-                _predict,
-                ("output", *axes),
-                blocks,
-                axes,
-                query,
-                None,
-                new_axes={"output": n_outputs},
-            )
+        return self._at_points(query, x) if x else self._at_own_cells(query)
 
+    def _at_own_cells(self, query: Query) -> da.Array:
+        if (
+            self.inputs
+            and not self.kept
+            and (local := predict_with_halos(self.spec, self.inputs, query)) is not None
+        ):
+            return local
+        blocks = self._blocks()
+        axes, new_axes = _axes_of(blocks), {"output": len(query.outputs)}
+        return _blockwise(
+            self.dtype, _predict, ("output", *axes), blocks, axes, query, None, new_axes=new_axes
+        )
+
+    def _at_points(self, query: Query, x: tuple[Any, ...]) -> da.Array:
         spec = self.spec
         points = np.broadcast_shapes(*(spec.split(column.shape)[1] for column in x))
         asked = _query_chunks(spec, x, points)
@@ -105,17 +101,13 @@ class LazyBlocks:
 
         first, own, last = spec.split(_axes_of(blocks))
         new = tuple(f"point{axis}" for axis in range(len(points)))
-        columns = [
-            each
-            for column in x
-            for each in (chunked_like(column, before + asked + after), first + new + last)
-        ]
+        columns = _arguments(x, before + asked + after, first + new + last)
         return _blockwise(
             self.dtype,
             _predict,
             ("output", *first, "group", *new, *last),
             *(blocks, first + own + last, query, None, *columns),
-            new_axes={"output": n_outputs, "group": spec.n_groups},
+            new_axes={"output": len(query.outputs), "group": spec.n_groups},
             adjust_chunks=dict(zip(new, asked, strict=True)),
         )
 
@@ -130,11 +122,7 @@ class LazyBlocks:
         axes = first + tuple(f"point{axis}" for axis in range(len(own))) + last
         if self.fitted is None and math.prod(map(len, spec.split(chunks)[1])) > 1:
             blocks = _each(_fit, blocks)
-        arguments = [
-            each
-            for array in (codes, y, w, *x)
-            for each in ((None, None) if array is None else (chunked_like(array, chunks), axes))
-        ]
+        arguments = _arguments((codes, y, w, *x), chunks, axes)
         return _blockwise(
             self.dtype,
             _compare,
@@ -148,9 +136,8 @@ class LazyBlocks:
         blocks, spec = self._blocks(), self.spec
         axes = _axes_of(blocks)
         first, _, last = spec.split(axes)
-        sizes = dict(
-            zip(("group", "last"), (spec.n_groups, *next(iter(blank.values())).shape[1:]), strict=False)
-        )
+        added = next(iter(blank.values())).shape[1:]
+        sizes = dict(zip(("group", "added"), (spec.n_groups, *added), strict=False))
         series = (*first, *last, *sizes)
         tables = _blockwise(object, _per_series, series, blocks, axes, read, None, new_axes=sizes)
         return {
@@ -168,12 +155,8 @@ class LazyBlocks:
         """Compute a table, whose length is not known beforehand."""
         self.spec.binding.table_kinds(name)
         blocks = self._blocks()
-        tables = [
-            table | {"series": table["series"] + corner}
-            for table, corner in zip(
-                gathered(_table, blocks, name).compute(), self._corners(blocks), strict=True
-            )
-        ]
+        placed = zip(gathered(Block.table, blocks, name).compute(), self._corners(blocks), strict=True)
+        tables = [table | {"series": table["series"] + corner} for table, corner in placed]
         joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
         order = np.lexsort(joined["series"].T[::-1])
         return {key: column[order] for key, column in joined.items()}
@@ -197,12 +180,9 @@ class LazyBlocks:
         y, *others = self.inputs
         y = _in_whole_series(da.asarray(y), self.spec, n_results)
         axes = _axes_of(y)
-        arguments = [
-            each
-            for array in others
-            for each in ((None, None) if array is None else (chunked_like(array, y.chunks), axes))
-        ]
-        blocks = _blockwise(object, _open, axes, self.spec, None, y, axes, *arguments)
+        blocks = _blockwise(
+            object, _open, axes, self.spec, None, y, axes, *_arguments(others, y.chunks, axes)
+        )
         if self.kept is not None:
             smoothness, positions = self.kept
             before, middle, after = self.spec.split(y.chunks)
@@ -214,22 +194,24 @@ class LazyBlocks:
                 *(blocks, axes, da.from_array(positions, before + whole + after), axes, smoothness, None),
                 adjust_chunks=dict(zip(self.spec.split(axes)[1], middle, strict=True)),
             )
-        if not self.spec.binding.smoother.pooled:
+        smoother = self.spec.binding.smoother
+        if not smoother.pooled:
             return blocks
-
-        def advance(state: Any) -> Any:
-            return task(Pooling.advance, "smooth-pool")(state, gathered(_measure, blocks, state))
-
-        state = pool(self.spec.binding.smoother, advance, shared)
-        return _each(_settle, blocks, state)
-
-
-def lazy_blocks(spec: BlockSpec, y: Any, w: Any, *x: Any) -> LazyBlocks:
-    return LazyBlocks(spec, result_dtype(y), (y, w, *x))
+        assert isinstance(smoother, Tunable)
+        pooling = shared(Pooling(smoother))
+        for _ in range(ROUNDS):
+            pooling = task(Pooling.advance, "smooth-pool")(pooling, gathered(_measure, blocks, pooling))
+        return _each(_at_choice, blocks, pooling)
 
 
 def _axes_of(array: da.Array) -> tuple[str, ...]:
     return tuple(f"axis{number}" for number in range(array.ndim))
+
+
+def _arguments(arrays: Sequence[Any], chunks: Chunks, axes: tuple[str, ...]) -> list[Any]:
+    """Follow each array, in these chunks, by its axes, as `blockwise` takes them. An array may be None."""
+    pairs = ((None, None) if array is None else (chunked_like(array, chunks), axes) for array in arrays)
+    return [each for pair in pairs for each in pair]
 
 
 def _in_whole_series(y: da.Array, spec: BlockSpec, n_results: int) -> da.Array:
@@ -244,7 +226,7 @@ def _in_whole_series(y: da.Array, spec: BlockSpec, n_results: int) -> da.Array:
     return y.rechunk(wanted, block_size_limit=max(int(chunk_bytes() / max(growth, 1)), 1))
 
 
-def _query_chunks(spec: BlockSpec, x: tuple[Any, ...], points: Shape) -> tuple[tuple[int, ...], ...]:
+def _query_chunks(spec: BlockSpec, x: tuple[Any, ...], points: Shape) -> Chunks:
     lazy = [spec.split(column.chunks)[1] for column in x if isinstance(column, da.Array)]
     if any(math.isnan(size) for size in points):
         raise ValueError("at has chunks of unknown size. Call its compute_chunk_sizes() first.")
@@ -320,13 +302,9 @@ def _keep(block: Block, positions: Any, smoothness: Table) -> Block:
     return block.keeping(smoothness, positions)
 
 
-def _table(block: Block, name: str) -> Table:
-    return block.table(name)
-
-
 def _measure(block: Block, pooling: Pooling) -> Any:
     return block.panel.measure(pooling)
 
 
-def _settle(block: Block, pooling: Pooling) -> Block:
+def _at_choice(block: Block, pooling: Pooling) -> Block:
     return block.with_panel(block.panel.at_choice(pooling))

@@ -16,37 +16,35 @@ import pandas as pd
 from dask.base import tokenize
 from dask.dataframe.utils import make_meta
 
-from ..containers.binding import Binding, bind
-from ..containers.columns import predictor_columns
 from ..containers.frame import Frame
-from ..containers.grids import Grid, is_regular
 from ..containers.source import Roles
 from ..engine.query import Query
-from ..storage.frames import appended, frame_of, join_frames, saved_blocks, take_series, without_series
-from ..storage.netcdf import SavedFile, write_piece
+from ..storage.frames import frame_of, join_frames, saved_blocks, take_series, without_series
+from ..storage.netcdf import SavedFile, write_block
 from ..storage.subsets import check_found, select_from_frame
 from . import whole_rows
 from .graphs import runs_of, task
-from .grouped import GroupedFrame, ends_of, smooth_join_ends
+from .grouped import GroupedFrame, ends_of
 from .inputs import FrameSpec
 from .mapping import BOX, Constant, boxed, flat_index, from_tasks, mapped, unboxed
-from .passes import each, fold, start
+from .overview import Overview, overview_of
+from .passes import initial, map_reduce, map_with, partitions_of
 from .queries import broadcast_to_rows
 from .shards import Sharded
 
 
 @dataclass(frozen=True, eq=False)
-class HeldShards(GroupedFrame):
+class FittedShards(GroupedFrame):
     """Its `data` are only the rows that the shards hold."""
 
     aligned: dd.Series = field(kw_only=True)
     empty: Frame = field(kw_only=True)
-    named: Roles = field(kw_only=True)
+    given_roles: Roles = field(kw_only=True)
 
     @classmethod
     def of(cls, fitted: dd.Series, aligned: dd.Series, empty: Frame, spec: FrameSpec, roles: Roles) -> Self:
         data = mapped(smooth_rows_of, fitted, meta=empty.rows)
-        return cls(data, spec, fitted, True, aligned=aligned, empty=empty, named=roles)
+        return cls(data, spec, fitted, True, aligned=aligned, empty=empty, given_roles=roles)
 
     @property
     def sample(self) -> Frame:
@@ -54,12 +52,12 @@ class HeldShards(GroupedFrame):
 
     @property
     def roles(self) -> Roles:
-        return self.named
+        return self.given_roles
 
     def persisted(self, **options: Any) -> Self:
         fitted = self.shards.persist(**options)
         aligned = fitted if self.aligned is self.fitted else self.aligned
-        return self.of(fitted, aligned, self.empty, self.spec, self.named)
+        return self.of(fitted, aligned, self.empty, self.spec, self.given_roles)
 
     def computed(self, **options: Any) -> Frame:
         return join_frames(self.aligned.compute(**options).tolist())
@@ -70,27 +68,18 @@ class HeldShards(GroupedFrame):
         meta = whole_rows.at_rows(self.sample, make_meta(queries), query)
         return broadcast_to_rows(self.only_shard(), queries, query, meta)
 
-    def ends(self, at: Any) -> dd.Series | None:
-        axis = self.sample.binding.axes[0]
-        if isinstance(at, Grid) or not is_regular(at, axis) or axis.counts_alike_from_anywhere(at):
-            return None
-        return mapped(
-            smooth_join_ends,
-            mapped(smooth_ends_of, self.shards, meta=BOX).repartition(npartitions=1),
-            meta=BOX,
-        )
+    def ends_by_partition(self) -> dd.Series:
+        return mapped(smooth_ends_of, self.shards, meta=BOX)
 
 
 def aligned_shards(source: Sharded) -> dd.Series:
     """Return the shards under the binding that the whole frame would have in memory. They may be unfitted."""
-    if isinstance(source, HeldShards):
+    if isinstance(source, FittedShards):
         return source.aligned
     if source.spec.roles.by is None:
         return source.shards
-    spec = source.spec
-    outlines = mapped(smooth_outline, spec.used(source.data), spec, meta=BOX)
-    binding = fold("smooth-axis", _unchanged, _common_binding, start(spec), outlines)
-    return each("smooth-align", partial(_aligned, spec), binding, source.unfitted(), meta=BOX)
+    overview = overview_of(partitions_of(source.spec.used(source.data))[0], source.spec)
+    return map_with("smooth-align", _aligned, overview, source.unfitted(), meta=BOX)
 
 
 def write_shards(source: Sharded, folder: Path) -> list[tuple[str, int]]:
@@ -99,7 +88,7 @@ def write_shards(source: Sharded, folder: Path) -> list[tuple[str, int]]:
     return mapped(smooth_apply, aligned_shards(source), write, meta=BOX).compute().tolist()
 
 
-def read_shards(file: SavedFile, described: dict[str, Any], smoother: Any, chunks: int) -> HeldShards:
+def read_shards(file: SavedFile, described: dict[str, Any], smoother: Any, chunks: int) -> FittedShards:
     """Read a file's blocks on demand, into partitions of so many groups."""
     names, starts = described["blocks"], np.cumsum([0, *described["n_groups"]])
     empty = without_series(_read(file, names[0]))
@@ -111,10 +100,10 @@ def read_shards(file: SavedFile, described: dict[str, Any], smoother: Any, chunk
         bounds = [(int(run.start - starts[number]), int(run.stop - starts[number])) for number in numbers]
         shards.append(task(_cut, "smooth-shard")(bounds, [blocks[number] for number in numbers]))
     fitted: Any = from_tasks(shards, BOX)
-    return HeldShards.of(fitted, fitted, empty, FrameSpec(smoother, empty.roles), empty.roles)
+    return FittedShards.of(fitted, fitted, empty, FrameSpec(smoother, empty.roles), empty.roles)
 
 
-def select_shards(source: Sharded, labels: Mapping[Any, Any]) -> HeldShards:
+def select_shards(source: Sharded, labels: Mapping[Any, Any]) -> FittedShards:
     """Keep the groups that have these labels. One that no shard has is an error once they are computed."""
     sample = source.sample
     empty = select_from_frame(sample, labels)
@@ -122,13 +111,13 @@ def select_shards(source: Sharded, labels: Mapping[Any, Any]) -> HeldShards:
 
     def select(shards: dd.Series) -> dd.Series:
         selected = mapped(smooth_select, shards, request, meta=BOX)
-        checked = fold("smooth-labels", _found, _checked, start(labels), selected)
-        return each("smooth-selected", _second, checked, selected, meta=BOX)
+        checked = map_reduce("smooth-labels", _found, _checked, initial(labels), selected)
+        return map_with("smooth-selected", _boxed, checked, selected, meta=BOX)
 
     # Unless the fits are held already, only the groups that are kept need one.
     shards, aligned = source.shards if source.is_persisted else source.unfitted(), aligned_shards(source)
     fitted = select(shards)
-    return HeldShards.of(
+    return FittedShards.of(
         fitted,
         fitted if aligned is shards else select(aligned),
         empty,
@@ -149,26 +138,16 @@ def smooth_ends_of(shard: pd.Series) -> pd.Series:
     return boxed(ends_of(unboxed(shard).locator.x[0]))
 
 
-def smooth_outline(rows: pd.DataFrame, spec: FrameSpec) -> pd.Series:
-    """Return enough of each predictor to find its axis: its ends, or else its distinct values."""
-    columns = predictor_columns(rows, spec.roles.x, [])
-    return boxed([ends_of(values) if values.dtype.kind in "fiumM" else values.unique() for values in columns])
-
-
 def smooth_select(shard: pd.Series, labels: Constant) -> pd.Series:
     return boxed(select_from_frame(unboxed(shard), labels.value))
 
 
-def _unchanged(_: Any, value: Any) -> Any:
-    return value
-
-
-def _second(_: Any, value: Any) -> pd.Series:
-    return boxed(value)
+def _boxed(_: None, shard: Frame) -> pd.Series:
+    return boxed(shard)
 
 
 def _found(labels: Mapping[Any, Any], shard: Frame) -> Any:
-    return None if shard.groups is None else shard.groups.keys
+    return shard.keys
 
 
 def _checked(labels: Mapping[Any, Any], keys: Sequence[Any]) -> None:
@@ -176,26 +155,20 @@ def _checked(labels: Mapping[Any, Any], keys: Sequence[Any]) -> None:
         check_found(keys[0].append(list(keys[1:])), labels)
 
 
-def _common_binding(spec: FrameSpec, outlines: Sequence[list[pd.Index]]) -> Binding:
-    return bind(
-        spec.smoother, [appended(column) for column in zip(*outlines, strict=True)], spec.roles.time_unit
-    )
-
-
-def _aligned(spec: FrameSpec, binding: Binding, shard: Frame) -> pd.Series:
+def _aligned(overview: Overview, shard: Frame) -> pd.Series:
     """A smoothness that was pooled or kept is in the user's units, and so holds under any origin."""
-    frame = spec.open(spec.used(shard.rows), binding)
+    binding, frame = overview.binding, overview.open(overview.spec.used(shard.rows))
     smoother = replace(binding.smoother, pooled=False) if binding.smoother.pooled else binding.smoother
     return boxed(frame.with_panel(replace(frame.panel, smoother=smoother, settings=shard.panel.settings)))
 
 
 def _write(folder: Path, roles: Roles, shard: Frame) -> tuple[str, int]:
     (described,) = saved_blocks(replace(shard.with_fits(), roles=roles), is_whole=True)
-    return write_piece(described, folder), shard.locator.n_groups
+    return write_block(described, folder), shard.locator.n_groups
 
 
 def _read(file: SavedFile, name: str) -> Frame:
-    """The rows of a dask frame are a DataFrame with one level of index."""
+    """Read a block, with its rows as a dask frame holds them: a DataFrame with one level of index."""
     frame = frame_of(file.read(name))
     rows = frame.rows.to_frame(frame.targets.column_name) if frame.rows.ndim == 1 else frame.rows
     return replace(frame, rows=flat_index(rows))

@@ -12,18 +12,18 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from ..containers.blocks import Block
-from ..engine.panel import NO_ROWS
+from ..containers.blocks import Block, Chunks
+from ..engine.panel import check_rows
 from ..engine.query import Query
 from ..smoothers.batch import Ints
-from ..storage.cubes import BlockMaker, Chunks, Regrouping, joined_block, regrouped, regroupings
-from ..storage.netcdf import SavedFile, write_piece
+from ..storage.cubes import BlockMaker, Regrouping, joined_block, regrouped, regroupings
+from ..storage.netcdf import SavedFile, write_block
 from ..storage.panels import saved_contents
-from .chunked import LazyBlocks, gathered
+from .blocks import LazyBlocks, gathered
 
 
 @dataclass(frozen=True, eq=False)
-class HeldBlocks(LazyBlocks):
+class FittedBlocks(LazyBlocks):
     has_rows: bool = True
 
     def computed(self, **options: Any) -> Block:
@@ -32,13 +32,11 @@ class HeldBlocks(LazyBlocks):
         return joined_block(maker, chunks_of(self), gathered(Block.with_fits, self.fitted).compute(**options))
 
     def predict(self, query: Query, *x: Any) -> da.Array:
-        if not self.has_rows and (not x or query.max_gap is not None):
-            raise ValueError(NO_ROWS.format(need="max_gap" if x else "Predicting without at="))
+        check_rows(self.has_rows, query, is_at_own_rows=not x)
         return super().predict(query, *x)
 
     def residuals(self) -> da.Array:
-        if not self.has_rows:
-            raise ValueError(NO_ROWS.format(need="residuals() without data"))
+        check_rows(self.has_rows, Query(kind="residuals"), is_at_own_rows=True)
         return super().residuals()
 
 
@@ -56,7 +54,7 @@ def write_blocks(blocks: LazyBlocks, folder: Path, with_x: bool) -> list[str]:
 
 def read_blocks(
     file: SavedFile, described: dict[str, Any], maker: BlockMaker, wanted: Sequence[Any]
-) -> HeldBlocks:
+) -> FittedBlocks:
     """Read a file's blocks on demand. `wanted` has the chunks along each dim, or None for the file's own."""
     stored, token = described["chunks"], tokenize(file.path, file.trailer, described["blocks"])
     name, shared = f"smooth-load-{token}", f"smooth-model-{token}"
@@ -65,7 +63,7 @@ def read_blocks(
         sizes = tuple(along[at] for along, at in zip(stored, place, strict=True))
         layer[name, *_with_middle(maker, place, 0)] = partial(_read, file, group, sizes), shared
     dtype, has_rows = described["result_dtype"].type, described["has_rows"]
-    blocks = HeldBlocks(maker.spec, dtype, (), _array(name, layer, maker, stored, []), has_rows=has_rows)
+    blocks = FittedBlocks(maker.spec, dtype, (), _array(name, layer, maker, stored, []), has_rows=has_rows)
     shape = tuple(map(sum, stored))
     asked = tuple(
         own if each is None or each == "auto" else each for each, own in zip(wanted, stored, strict=True)
@@ -85,7 +83,7 @@ def take_blocks(
     stays: Sequence[bool],
     groups: Ints | None,
     rows: Any,
-) -> HeldBlocks:
+) -> FittedBlocks:
     """Keep the series at some positions along each dim, which `stays` or is dropped."""
     chunks = []
     for sizes, own in zip(chunks_of(blocks), positions, strict=True):
@@ -106,7 +104,7 @@ def _regrouped(
     stays: Sequence[bool],
     groups: Ints | None,
     rows: Any,
-) -> HeldBlocks:
+) -> FittedBlocks:
     token = tokenize(source, positions, chunks, stays, groups, maker.spec.n_groups, maker.spec.codes is None)
     name, shared = f"smooth-select-{token}", f"smooth-model-{token}"
     layer: dict[Any, Any] = {shared: partial(regrouped, maker, groups=groups, rows=rows)}
@@ -123,7 +121,7 @@ def _regrouped(
             sources,
         )
     fitted = _array(name, layer, maker, kept(chunks), [source])
-    return HeldBlocks(maker.spec, blocks.dtype, (), fitted, has_rows=getattr(blocks, "has_rows", True))
+    return FittedBlocks(maker.spec, blocks.dtype, (), fitted, has_rows=getattr(blocks, "has_rows", True))
 
 
 def _with_middle(maker: BlockMaker, along_others: Any, fill: Any) -> tuple[Any, ...]:
@@ -151,4 +149,4 @@ def _regroup(
 
 
 def _write(block: Block, folder: Path, with_x: bool) -> str:
-    return write_piece(saved_contents(block.panel, None, None, slice(None), with_x), folder)
+    return write_block(saved_contents(block.panel, None, None, slice(None), with_x), folder)
