@@ -339,7 +339,8 @@ def test_a_tree_with_units(reloaded):
     tree = xr.DataTree.from_dict({"a/b": data.to_dataset(), "notes": xr.Dataset({"n": data["lat"] * 2})})
     model = tree.smooth.fit(sa.Polynomial(), "time")
     got, want = (each.sel(lat=20).predict("9D", derivative=1) for each in (reloaded(model), model))
-    assert got["a/b/t"].data.units == want["a/b/t"].data.units and got["notes/n"] == 40
+    assert got["a/b/t"].data.units == want["a/b/t"].data.units
+    assert got["notes/lat"] == 20 and "n" not in got["notes"]
     assert_allclose(got["a/b/t"].data.magnitude, want["a/b/t"].data.magnitude)
 
 

@@ -42,7 +42,7 @@ class LongSeries(Sharded):
         meta = self.spec.tidy(whole_rows.at_own_rows(self.sample, query))
         if self._can_be_partitioned(query):
             return partitioned(self.data, self.spec, self.binding.smoother, None, query, meta)
-        partitions, _ = partitions_of(self.data)
+        partitions, _ = partitions_of(self.data, keeps_index=True)
         if self.is_persisted:
             shard = self.shards
         elif self.kept is not None or (self._is_summed and query.max_gap is None):
@@ -63,7 +63,7 @@ class LongSeries(Sharded):
     def at_mesh(self, at: Any, query: Query, meta: pd.DataFrame) -> dd.DataFrame:
         if not self._can_be_partitioned(query):
             return mapped(smooth_grid, self.shards, Constant(at), None, query, meta=meta)
-        rows, binding = self.spec.used(self.data).clear_divisions(), self.binding
+        rows, binding = self.spec.used(self.data), self.binding
         result = partitioned(rows, self.spec, binding.smoother, at, query, meta)
         if is_regular(at, binding.axes[0]):
             return result

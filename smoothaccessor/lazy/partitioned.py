@@ -30,7 +30,7 @@ def partitioned(
     data: dd.DataFrame, spec: FrameSpec, smoother: Smoother, at: Any, query: Query, meta: pd.DataFrame
 ) -> dd.DataFrame:
     """Have each partition evaluate its own rows, or its share of the points `at`."""
-    partitions, _ = partitions_of(data)
+    partitions, _ = partitions_of(data, keeps_index=at is None)
     passes = map_reduce("smooth-survey", _survey, _Passes.of, overview_of(partitions, spec), partitions)
     for _ in range(getattr(usual_plan(smoother), "trials", 0)):
         passes = map_reduce("smooth-trial", _Passes.try_out, _Passes.revised, passes, partitions)

@@ -36,22 +36,22 @@ class Partition:
         return 1000 if self.rows is None else int(self.rows.memory_usage().sum())
 
 
-def partitions_of(data: dd.DataFrame) -> tuple[dd.Series, bool]:
+def partitions_of(data: dd.DataFrame, keeps_index: bool = False) -> tuple[dd.Series, bool]:
     """Box each `Partition`. Also say whether they can be passed over again without holding more rows."""
     data = data.optimize()  # Until then dask may be wrong about the number of partitions.
     graph, keys = dict(data.__dask_graph__()), data.__dask_keys__()
-    divisions = data.divisions if data.known_divisions else None
+    divisions = data.divisions if keeps_index and data.known_divisions else None
     are_tasks = [hasattr(each, "func") for each in graph.values()]
     if len(graph) == len(keys) and all(are_tasks):
         sources = [Partition(number, None, key, graph[key]) for number, key in enumerate(keys)]
         return from_values(sources, divisions, tokenize(keys[0])), True
-    numbers = from_values(range(len(keys)), divisions)
-    return mapped(smooth_hold, data, numbers, meta=BOX, keeps_index=True), not any(are_tasks)
+    numbers = from_values(range(len(keys)), data.divisions if data.known_divisions else None)
+    return mapped(smooth_hold, data, numbers, meta=BOX, keeps_index=keeps_index), not any(are_tasks)
 
 
 def initial(value: Any) -> dd.Series:
-    """Make the first state."""
-    return from_values([value])
+    """Make the first state. It comes from two partitions, so that it is `unfused`."""
+    return from_values([value, None]).repartition(npartitions=1)
 
 
 def map_reduce(
@@ -83,7 +83,7 @@ def scattered(state: dd.Series, count: int) -> dd.Series:
 
 def unfused(state: dd.Series) -> dd.Series:
     """Keep dask from fusing a state's task into each of those that use it, which would repeat its work."""
-    return dd.concat([state, initial(None)], ignore_unknown_divisions=True).repartition(npartitions=1)
+    return dd.concat([state, from_values([None])], ignore_unknown_divisions=True).repartition(npartitions=1)
 
 
 def smooth_hold(rows: pd.DataFrame, number: pd.Series) -> pd.Series:

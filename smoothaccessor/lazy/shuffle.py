@@ -37,10 +37,11 @@ def placed(data: dd.DataFrame, by: list[Any]) -> tuple[dd.DataFrame, dd.Series]:
     """Move the groups that span partitions. Return the rows, and the state that `sent_to` follows."""
     partitions, can_be_reread = partitions_of(data)
     count, meta = partitions.npartitions, make_meta(data)
-    partitions, router = partitions.clear_divisions(), initial(Router(by, meta, Placement(count)))
+    router = initial(Router(by, meta, Placement(count)))
     if not can_be_reread:
         return _shuffled(partitions, router, count, meta), router
-    router = map_reduce("smooth-sample-keys", Router.sample, Router.with_sample, router, partitions)
+    middle = partitions.partitions[max(count // 2 - 1, 0) : count // 2 + 1]
+    router = map_reduce("smooth-sample-keys", Router.survey, Router.with_sample, router, middle)
     router = map_reduce("smooth-keys", Router.survey, Router.with_survey, router, partitions)
     pieces = _exchanged(map_with("smooth-route", Router.leaving, router, partitions, meta=_PIECES), count)
     return mapped(smooth_join, pieces, partitions, router, meta=meta), router
@@ -50,7 +51,7 @@ def sent_to(router: dd.Series, n_partitions: int, queries: dd.DataFrame, by: lis
     """Send each row of queries to the partition of its group."""
     meta = make_meta(queries)
     router = mapped(smooth_redirect, router, Constant((by, meta)), meta=BOX)
-    return _shuffled(partitions_of(queries)[0].clear_divisions(), router, n_partitions, meta)
+    return _shuffled(partitions_of(queries)[0], router, n_partitions, meta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +63,9 @@ class Router:
     placement: Placement
     is_interleaved: bool = False
 
-    def sample(self, partition: Partition) -> Hashes | None:
-        """Read the keys of two neighbours. Where they are mostly the same, it is no use to read the rest."""
-        middle = self.placement.n_partitions // 2
-        return self.survey(partition) if middle - 1 <= partition.number <= middle else None
-
-    def with_sample(self, hashes: Sequence[Hashes | None]) -> Self:
-        sample = Placement.of([each for each in hashes if each is not None])
+    def with_sample(self, hashes: Sequence[Hashes]) -> Self:
+        """Where two neighbours have mostly the same keys, it is no use to read those of the rest."""
+        sample = Placement.of(hashes)
         assert sample.n_moving is not None and sample.n_staying is not None
         # A group that is merely cut by the end of a file is no sign of it.
         return replace(self, is_interleaved=sample.n_moving.sum() > 2 + sample.n_staying.sum())
@@ -133,6 +130,4 @@ def _shuffled(partitions: dd.Series, router: dd.Series, count: int, meta: pd.Dat
 
 
 def _exchanged(pieces: dd.DataFrame, count: int) -> dd.DataFrame:
-    return pieces.set_index(
-        "place", divisions=[number << 32 for number in range(count + 1)]
-    ).clear_divisions()
+    return pieces.set_index("place", divisions=[number << 32 for number in range(count + 1)])
