@@ -129,3 +129,30 @@ def test_robust_counts_drop_a_spike_and_keep_rare_events():
 def test_a_y_out_of_range_is_refused(family, value):
     with pytest.raises(ValueError, match=f"{family}.*got {value}"):
         pd.Series([0.5, value, 0.2, 0.4]).smooth.spline(family=family)
+
+
+def tiny_counts(heavy):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"g": np.arange(40).repeat(40), "x": np.tile(pd.date_range("2022", periods=40), 40)})
+    frame = frame.assign(y=rng.poisson(0.5, 1600), w=rng.choice([1, heavy], 1600))
+    return frame[(rng.random(1600) < 0.35) | (frame["x"] == "2022")]
+
+
+@over([sa.Spline(), sa.Seasonal(), sa.Trend(), sa.Additive(), sa.RegressionSpline()])
+@pytest.mark.parametrize("heavy", [1, 1000])
+def test_tiny_sparse_counts_stay_in_range_whatever_their_neighbours(smoother, heavy):
+    frame, smoother = tiny_counts(heavy), replace(smoother, family="poisson")
+    model = frame.smooth.fit(smoother, "y", x="x", by="g", weights="w")
+    means, status = model.predict(), model.summary()["status"]
+    assert (means.groupby(frame["g"]).max() < 2 * frame.groupby("g")["y"].max()).all()
+    assert status.str.contains("reweighted to stay in range").any() == (heavy > 1)
+    assert heavy > 1 or status.str.contains("not converged").sum() <= 1
+    for group in range(4):
+        own = frame["g"] == group
+        assert_allclose(fit(frame[own], smoother).predict(), means[own], atol=1e-6)
+
+
+def test_a_formula_is_not_reweighted():
+    frame = pd.DataFrame({"x": np.arange(6.0), "y": [1, 3, 9, 27, 0, 0], "w": [1e3] * 4 + [1e-3] * 2})
+    for smoother in sa.Polynomial(family="poisson"), sa.Additive(linear=["x"], family="poisson"):
+        assert_allclose(fit(frame, smoother).predict(), 3 ** frame["x"], rtol=1e-3)

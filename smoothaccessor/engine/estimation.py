@@ -75,5 +75,10 @@ def _steadied(smoother: Tunable, batch: Batch, chosen: Selection) -> Selection:
         is_close, is_steady = fit.mean_square() <= allowed[series], ~strays(own, fit)
         levels[series[is_close & is_steady]] += step
         is_open[series] = is_close & ~is_steady
-    selection = at_levels(batch, levels)
+    if not (levels > first).any():
+        return chosen
+    # The others choose again: robust passes at a held smoothness would not end where theirs did.
+    held = smoother.settings_at(np.minimum(levels, 0))
+    held = {name: np.where(levels > first, values, np.nan) for name, values in held.items()}
+    selection = fit_centre(smoother, smoother, batch.holding(held))
     return selection._replace(status=remark(selection.status, levels > first, "smoothed to stay in range"))

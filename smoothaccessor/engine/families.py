@@ -58,6 +58,10 @@ class Family(ABC):
     def predictive(self, mu: Floats, variance: Floats, w: Floats) -> tuple[Any, Floats]:
         """Return the distribution of a multiple of a y with this mean and variance, and that multiple."""
 
+    def information(self, mu: Floats) -> Floats:
+        """Return the working weight of a row of weight 1, `slope² / variance`; here for a canonical link."""
+        return self.slope(mu)
+
     def start(self, batch: Batch) -> Floats:
         """Return a first mean for each row: its own y, drawn towards that of its series."""
         return 0.75 * batch.y + 0.25 * batch.per_row(self._inner_mean(batch))
@@ -131,6 +135,9 @@ class Gamma(LogLink):
 
     def variance(self, mu: Floats) -> Floats:
         return mu * mu
+
+    def information(self, mu: Floats) -> Floats:
+        return np.ones(len(mu))
 
     def loss(self, y: Floats, eta: Floats, mu: Floats) -> Floats:
         return 2 * (y / mu + eta)

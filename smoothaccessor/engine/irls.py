@@ -8,14 +8,18 @@ At the curve eta, with the mean mu and its slope mu', each pass smooths the work
 A step `t d` from eta towards that fit lowers the penalised deviance if the deviance then lies no more than
 `2 t d'Wd` above its tangent, whatever the penalty. So a step is halved until it does, with no help from the
 smoother, and even while the smoothness changes.
+
+Series leave the passes as they converge, so that a slow one costs the others nothing. All are then fitted
+together, once more, each on the working rows and at the smoothness that it left with.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ..smoothers.base import Selection, Smoother, Table, remark
-from ..smoothers.batch import Batch, Flags, Floats, frozen
+from ..smoothers.base import Fit, Remarks, Selection, Smoother, Table, remark
+from ..smoothers.batch import Batch, Flags, Floats, Ints, frozen
 from .families import Family
 
 MAX_PASSES = 60
@@ -23,9 +27,12 @@ MAX_CHOICES = 12
 MAX_HALVINGS = 50
 SAFE_STEP = 0.5
 """In eta. The weights change too little over such a step for it to need halving."""
-SETTLED = 1e-3
+SETTLED = 1e-2
 """The smoothness is kept once a pass moves eta by less than this, in weighted root mean square."""
 CONVERGED = 1e-7
+"""The error in eta that the last fit is expected to leave."""
+MIN_ACTIVE = 0.85
+"""The share of the rows still in play below which it pays to drop the others."""
 MIN_MEAN = 1e-12
 """As a share of the series' largest working weight. Lighter rows would add only rounding."""
 SEPARATED = 1e-7
@@ -35,58 +42,21 @@ SEPARATED = 1e-7
 def fit_family(method: Smoother, batch: Batch, family: Family) -> Selection:
     """Return the fit of the last working response, which is eta."""
     family.check(batch)
-    count, mu = batch.n_series, family.start(batch)
-    eta = family.link(mu)
-    max_loss = _max_loss(batch, family, eta, mu)
-    is_binary, is_counted = family.is_binary(batch), family.is_counted(batch)
-    n_inside = batch.total((batch.w > 0) & np.isfinite(family.link(batch.y)))
-    is_on_edge = n_inside == 0
-    selection = method.select(batch) if method.chooses_by_least_squares else None
-    chooses, moves, is_separated = (
-        np.full(count, selection is None),
-        np.ones(count, bool),
-        np.zeros(count, bool),
-    )
-    working, dispersion = linearised(batch, family, eta, mu), None
-    for passes in range(MAX_PASSES):
-        selection = _smooth(method, replace(working, dispersion=dispersion), selection, chooses)
-        fitted = selection.fit.fitted()
-        step = np.where(np.isfinite(fitted) & (batch.given_w > 0), fitted - eta, 0)
-        change = np.sqrt(batch.total(working.w * step**2) / batch.total(working.w))
-        eta, mu, is_halved = _advance(batch, family, working, eta, mu, step, max_loss)
-        if is_on_edge.any():
-            is_separated |= is_on_edge & (_loss(batch, family, eta, mu) < SEPARATED)
-        change[is_halved] = np.inf  # The rows that called for it may have had no weight.
-        moves &= (change > CONVERGED) & ~is_separated
-        if not moves.any():
+    passes, outcome = _Passes.starting(method, batch, family), _Outcome(batch)
+    for number in range(MAX_PASSES):
+        passes.run(number, outcome)
+        if not passes.is_active.any():
             break
-        following = linearised(batch, family, eta, mu)
-        working = following if moves.all() else _merged(working, following, moves)
-        if chooses.any():
-            estimate = pearson_dispersion(working, working.y - eta, selection.fit.df(), is_counted)
-            estimate = np.where(is_binary, 1.0, estimate)
-            dispersion = estimate if dispersion is None else np.where(chooses, estimate, dispersion)
-            # A choice whose step was refused is a poor one to keep.
-            chooses &= moves & (change > SETTLED) & (passes < MAX_CHOICES * (1 + is_halved))
-    assert selection is not None
-    if (is_wild := moves & is_halved).any():
-        # The last fit is a step that was refused, so a constant takes its place.
-        level = family.link(batch.total(batch.w * family.start(batch)) / batch.total(batch.w))
-        flat = linearised(batch, family, batch.per_row(level), batch.per_row(family.inverse(level)))
-        flat = replace(flat, y=np.where(batch.given_w > 0, batch.per_row(level), 0))
-        selection = refit(method, replace(_merged(working, flat, is_wild), dispersion=dispersion), selection)
-    # One count at an end, among zeros, also lets a line grow steeper for ever.
-    is_separated |= moves & (n_inside <= 1) & (batch.total(batch.w * np.abs(batch.y - mu)) < 0.5)
-    status = remark(selection.status, is_separated, "separated")
-    return selection._replace(
-        status=remark(status, moves & ~is_separated & (change > SETTLED), "not converged")
-    )
+        if passes.batch.sizes @ passes.is_active < MIN_ACTIVE * len(passes.eta):
+            passes = passes.without_finished()
+    working = outcome.working()
+    earlier = passes.fit if len(passes.series) == batch.n_series else None
+    return Selection(_held(method, working, earlier, outcome.smoothness), outcome.smoothness, outcome.status)
 
 
 def linearised(batch: Batch, family: Family, eta: Floats, mu: Floats) -> Batch:
     """Return the working response and weights."""
-    slope = family.slope(mu)
-    information = slope / family.variance(mu) * slope
+    slope, information = family.slope(mu), family.information(mu)
     floor = batch.per_row(MIN_MEAN * np.maximum.reduceat(information * (batch.w > 0), batch.offsets[:-1]))
     # Raising a weight shortens its row's step in proportion, which leaves the solution as it is.
     raised = np.maximum(information, floor)
@@ -109,25 +79,217 @@ def pearson_dispersion(working: Batch, residuals: Floats, df: Floats, is_counted
 
 def refit(method: Smoother, batch: Batch, previous: Selection) -> Selection:
     """Fit the same rows, as smoothly as before, under a new y and w."""
-    fit = previous.fit.refit(batch) or method.select(batch.holding(previous.smoothness)).fit
-    return previous._replace(fit=fit)
+    return previous._replace(fit=_held(method, batch, previous.fit, previous.smoothness))
 
 
-def _smooth(method: Smoother, working: Batch, previous: Selection | None, chooses: Flags) -> Selection:
-    if previous is None or chooses.all():
-        return method.select(working)
-    if not chooses.any():
-        return refit(method, working, previous)
-    held: Table = {}
-    for name, values in previous.smoothness.items():
-        held[name] = values.astype(float)
-        held[name][chooses] = working.settings[name][chooses] if name in working.settings else np.nan
-    selection = method.select(working.holding(held))
-    old, new = (
-        np.full(len(chooses), "ok", object) if each.status is None else each.status
-        for each in (previous, selection)
-    )
-    return selection._replace(status=np.where(chooses, new, old))
+def _held(method: Smoother, batch: Batch, earlier: Fit | None, smoothness: Table) -> Fit:
+    return (earlier and earlier.refit(batch)) or method.select(batch.holding(smoothness)).fit
+
+
+class _Outcome:
+    """The working rows, dispersion, smoothness and status with which each series left the passes."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch, self.columns = batch, np.empty((3, len(batch.y)))
+        self.dispersion = np.full(batch.n_series, np.nan)
+        self.smoothness: Table = {}
+        self.status = np.full(batch.n_series, "ok", object)
+
+    def record(self, passes: "_Passes", finished: Flags, working: Batch, status: Remarks) -> None:
+        series, is_own = passes.series[finished], np.zeros(self.batch.n_series, bool)
+        is_own[series] = True
+        source, target = working.per_row(finished), self.batch.per_row(is_own)
+        for column, values in zip(self.columns, (working.y, working.w, working.given_w), strict=True):
+            column[target] = values[source]
+        self.status[series] = status[finished]
+        if passes.dispersion is not None:
+            self.dispersion[series] = passes.dispersion[finished]
+        for name, values in passes.smoothness.items():
+            unknown = np.full((len(is_own), *values.shape[1:]), np.nan)
+            self.smoothness.setdefault(name, unknown)[series] = values[finished]
+
+    def working(self) -> Batch:
+        y, w, given_w = map(frozen, self.columns)
+        return replace(
+            self.batch,
+            y=y,
+            w=given_w if self.batch.w is self.batch.given_w else w,
+            given_w=given_w,
+            dispersion=None if np.isnan(self.dispersion).all() else self.dispersion,
+        )
+
+
+@dataclass(eq=False)
+class _Passes:
+    """The state of the series that are still in play. Each field after `working` has a value for each."""
+
+    method: Smoother
+    family: Family
+    batch: Batch
+    fit: Fit | None
+    eta: Floats
+    mu: Floats
+    working: Batch
+    series: Ints
+    """Their numbers in the whole batch."""
+    is_active: Flags
+    chooses: Flags
+    change: Floats
+    max_loss: Floats
+    status: Remarks
+    """Of the latest choice."""
+    is_reweighted: Flags
+    is_binary: Flags
+    is_counted: Flags
+    n_inside: Floats
+    """How many y do not lie on the edge of the family's range."""
+    dispersion: Floats | None
+    smoothness: Table
+
+    @classmethod
+    def starting(cls, method: Smoother, batch: Batch, family: Family) -> "_Passes":
+        count, mu = batch.n_series, family.start(batch)
+        eta, terms = family.link(mu), method.select(batch) if method.chooses_by_least_squares else None
+        return cls(
+            method,
+            family,
+            batch,
+            terms.fit if terms else None,
+            eta,
+            mu,
+            linearised(batch, family, eta, mu),
+            series=np.arange(count),
+            is_active=np.ones(count, bool),
+            chooses=np.full(count, terms is None),
+            change=np.zeros(count),
+            max_loss=_max_loss(batch, family, eta, mu),
+            status=np.full(count, "ok", object),
+            is_reweighted=np.zeros(count, bool),
+            is_binary=family.is_binary(batch),
+            is_counted=family.is_counted(batch),
+            n_inside=batch.total((batch.w > 0) & np.isfinite(family.link(batch.y))),
+            dispersion=None,
+            smoothness=terms.smoothness if terms else {},
+        )
+
+    def without_finished(self) -> "_Passes":
+        if self.method.chooses_by_least_squares:  # Its terms live in the fit, which cannot be split.
+            return self
+        kept, rows = self.is_active, self.batch.per_row(self.is_active)
+        of_series: dict[str, Any] = {
+            name: values[kept]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray) and name not in ("eta", "mu")
+        }
+        return replace(
+            self,
+            batch=self.batch.of_series(kept),
+            fit=None,
+            eta=self.eta[rows],
+            mu=self.mu[rows],
+            working=self.working.of_series(kept),
+            smoothness={name: values[kept] for name, values in self.smoothness.items()},
+            **of_series,
+        )
+
+    def run(self, number: int, outcome: _Outcome) -> None:
+        """Make one pass, and hand the series that it finishes to the outcome."""
+        family, working, earlier = self.family, self.working, self.change
+        fit = self.fit = self._smooth()
+        fitted = fit.fitted()
+        step = np.where(np.isfinite(fitted) & (working.given_w > 0), fitted - self.eta, 0)
+        self.change = np.sqrt(working.total(working.w * step**2) / working.total(working.w))
+        self.eta, self.mu, is_halved = _advance(
+            self.batch, family, working, self.eta, self.mu, step, self.max_loss
+        )
+        # The rows that called for either may have had no weight, and so no say in the change.
+        self.change[is_halved | self._reweight_strays()] = np.inf
+        self.working = linearised(self.batch, family, self.eta, self.mu)
+        if self.chooses.any():
+            estimate = pearson_dispersion(self.working, self.working.y - self.eta, fit.df(), self.is_counted)
+            estimate = np.where(self.is_binary, 1.0, estimate)
+            kept = estimate if self.dispersion is None else self.dispersion
+            self.dispersion = np.where(self.chooses, estimate, kept)
+            # A choice whose step was refused is a poor one to keep.
+            self.chooses &= (self.change > SETTLED) & (number < MAX_CHOICES * (1 + np.isinf(self.change)))
+
+        # The next fit is the last, so its error is two steps further down than this change.
+        with np.errstate(all="ignore"):
+            rate = np.where(earlier < np.inf, np.fmin(self.change / earlier, 1), 1)
+        self._finish(outcome, (self.change * rate**2 <= CONVERGED) & ~self.chooses, self.working)
+        if not self.n_inside.all():
+            is_separated = (self.n_inside == 0) & (_loss(self.batch, family, self.eta, self.mu) < SEPARATED)
+            self._finish(outcome, is_separated, working, is_separated)
+        if number == MAX_PASSES - 1:
+            # One count at an end, among zeros, also lets a line grow steeper for ever.
+            errors = self.batch.total(self.batch.w * np.abs(self.batch.y - self.mu))
+            is_separated = (self.n_inside <= 1) & (errors < 0.5)
+            self._finish(outcome, is_halved, _flat(self.batch, family), is_separated, True)
+            self._finish(outcome, self.is_active, working, is_separated, self.change > SETTLED / 10)
+
+    def _smooth(self) -> Fit:
+        """Fit the working rows, and choose anew for the series whose smoothness has not settled."""
+        working, chooses = replace(self.working, dispersion=self.dispersion), self.chooses
+        if not chooses.any():
+            return _held(self.method, working, self.fit, self.smoothness)
+        if not chooses.all():
+            held = {name: values.astype(float) for name, values in self.smoothness.items()}
+            for name, values in held.items():
+                values[chooses] = working.settings[name][chooses] if name in working.settings else np.nan
+            working = working.holding(held)
+        fit, self.smoothness, status = self.method.select(working)
+        self.status = np.where(chooses, "ok" if status is None else status, self.status)
+        return fit
+
+    def _reweight_strays(self) -> Flags:
+        """Raise the weight of each light row whose mean lies far outside the range of y.
+
+        Heavy rows can bend a chosen curve as if the light ones were a gap, where the link then magnifies its
+        overshoot. No rule for gaps applies at an observation, so the row must hold the curve itself.
+        """
+        batch, strays = self.batch, np.zeros(len(self.series), bool)
+        if not self.method.chooses_smoothness(batch.predictors) or batch.given_w.min() == batch.given_w.max():
+            return strays
+        y, starts = np.where(batch.w > 0, batch.y, np.nan), batch.offsets[:-1]
+        low, high = np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)
+        with np.errstate(all="ignore"):
+            excess = np.abs(self.mu - batch.per_row((low + high) / 2)) / batch.per_row(high - low)
+            room = batch.per_row(np.maximum.reduceat(batch.given_w, starts)) / batch.given_w
+        is_stray = (excess > 1) & (excess < np.inf) & (room > 2) & (batch.w > 0)
+        if not is_stray.any():
+            return strays
+        factors = np.where(is_stray, np.minimum(4 * excess, room), 1)
+        given_w = frozen(batch.given_w * factors)
+        self.batch = replace(
+            batch, w=given_w if batch.w is batch.given_w else batch.w * factors, given_w=given_w
+        )
+        start, strays = self.family.start(self.batch), batch.total(is_stray) > 0
+        self.max_loss = _max_loss(self.batch, self.family, self.family.link(start), start)
+        self.is_reweighted |= strays
+        return strays
+
+    def _finish(
+        self,
+        outcome: _Outcome,
+        series: Flags,
+        working: Batch,
+        is_separated: Flags | bool = False,
+        moves: Flags | bool = False,
+    ) -> None:
+        if not (finished := series & self.is_active).any():
+            return
+        status = remark(self.status, self.is_reweighted, "reweighted to stay in range")
+        status = remark(status, finished & is_separated, "separated")
+        status = remark(status, finished & moves & ~(finished & is_separated), "not converged")
+        assert status is not None
+        outcome.record(self, finished, working, status)
+        self.is_active, self.chooses = self.is_active & ~finished, self.chooses & ~finished
+
+
+def _flat(batch: Batch, family: Family) -> Batch:
+    """Return working rows whose fit is a constant, to take the place of a last step that was refused."""
+    eta = batch.per_row(family.link(batch.total(batch.w * family.start(batch)) / batch.total(batch.w)))
+    return replace(linearised(batch, family, eta, family.inverse(eta)), y=np.where(batch.given_w > 0, eta, 0))
 
 
 def _advance(
@@ -165,11 +327,3 @@ def _max_loss(batch: Batch, family: Family, eta: Floats, mu: Floats) -> Floats:
     mean_y, mean = (batch.total(batch.w * each) / weight for each in (batch.y, mu))
     of_constant = weight * family.loss(mean_y, family.link(mean), mean)
     return of_constant + 2 * np.abs(of_constant - _loss(batch, family, eta, mu))
-
-
-def _merged(old: Batch, new: Batch, moves: Flags) -> Batch:
-    """A series that has converged keeps its working rows, so that its fit does not depend on the others."""
-    rows = old.per_row(moves)
-    given_w = frozen(np.where(rows, new.given_w, old.given_w))
-    w = given_w if old.w is old.given_w else np.where(rows, new.w, old.w)
-    return replace(old, y=np.where(rows, new.y, old.y), w=w, given_w=given_w)

@@ -124,9 +124,7 @@ class Measurement:
             return replace(batch, y=residuals)
         deviances = np.where(is_observed, batch.w * family.deviance(batch.y, mu), 0)
         table["deviance"] = np.where(n > 0, batch.total(deviances), np.nan)
-        w = frozen(
-            np.where(is_observed, batch.w * family.slope(mu) / family.variance(mu) * family.slope(mu), 0)
-        )
+        w = frozen(np.where(is_observed, batch.w * family.information(mu), 0))
         return replace(batch, y=np.where(is_observed, residuals / family.slope(mu), 0), w=w, given_w=w)
 
     def _measure_noise(self, residuals: Batch) -> Batch:

@@ -243,6 +243,10 @@ class Smoother(ABC):
         """The criterion that chooses the smoothness, if one does."""
         return None
 
+    def chooses_smoothness(self, predictors: Sequence[Predictor]) -> bool:
+        """Say whether the data decide how smooth the curve is, so that no formula is promised."""
+        return self.rule is not None
+
     @property
     def min_distinct_x(self) -> int:
         """With one predictor, a series with fewer distinct x gets the polynomial through them instead."""

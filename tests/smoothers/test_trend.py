@@ -257,19 +257,6 @@ def test_robust_passes_see_outliers_that_are_smaller_than_the_season():
     assert pd.Series(y, pd.date_range("2023", periods=700)).smooth.trend(robust=True).abs().max() < 0.1
 
 
-@pytest.mark.parametrize(
-    ("smoother", "heavy"), [(sa.Spline, 1000), (sa.Seasonal, 1000), (sa.Seasonal, 1), (sa.Trend, 1)]
-)
-def test_tiny_sparse_counts_stay_in_range(smoother, heavy):
-    rng = np.random.default_rng(1)
-    frame = pd.DataFrame({"g": np.arange(60).repeat(40), "x": np.tile(pd.date_range("2022", periods=40), 60)})
-    frame = frame.assign(y=rng.poisson(0.3, 2400), w=rng.choice([1, heavy], 2400)).sample(900, random_state=0)
-    model = frame.smooth.fit(smoother(family="poisson"), "y", x="x", by="g", weights="w")
-    # The deviance lets a row's mean exceed its y by about as much as the others outweigh it.
-    assert model.predict().max() < frame.y.max() * heavy + 1
-    assert heavy > 1 or model.summary().status.str.contains("not converged").sum() <= 1
-
-
 def test_series_that_share_their_times_are_chosen_for_as_if_alone():
     rng = np.random.default_rng(0)
     x, w = np.sort(rng.random(200)), rng.uniform(0.2, 2, 200)

@@ -105,6 +105,9 @@ class Additive(Smoother):
     def overhead(self) -> int:
         return 200
 
+    def chooses_smoothness(self, predictors: Sequence[Predictor]) -> bool:
+        return any(map(self.formula(predictors).is_smooth, range(len(predictors))))
+
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         formula = self.formula(predictors)
         formula.check_size(formula.first_segments(np.ones(1)))

@@ -69,6 +69,9 @@ class TimeSeriesSmoother(Tunable):
         """The choice is a posterior mean, and leaves correlated residuals on purpose."""
         return None
 
+    def chooses_smoothness(self, predictors: Sequence[Predictor]) -> bool:
+        return True
+
     def decomposition(self, batch: Batch) -> Decomposition:
         return Decomposition(
             batch,
@@ -84,9 +87,12 @@ class TimeSeriesSmoother(Tunable):
 
     def select(self, batch: Batch) -> Selection:
         candidates, cutoff, choice = self.candidates(batch), self.given(batch, "cutoff"), None
-        if cutoff is None or np.isnan(cutoff).any():
+        if cutoff is None:
             choice = candidates.grid.choose()
-            cutoff = choice.cutoff if cutoff is None else np.where(np.isnan(cutoff), choice.cutoff, cutoff)
+            cutoff = choice.cutoff
+        elif (is_open := np.isnan(cutoff)).any():
+            cutoff, rows = cutoff.copy(), candidates.splines.batch.of_series(is_open)
+            cutoff[is_open] = Grid.of(rows, float(self.max_df)).choose().cutoff
         fit = candidates.at_cutoff(cutoff, choice)
         return Selection(fit, fit.smoothness())
 
