@@ -6,7 +6,7 @@ import numpy as np
 
 from ..smoothers.base import Smoother
 from ..smoothers.batch import Batch, Flags, Floats, Ints, Points
-from ..smoothers.compiled import compiled, inlined
+from ..smoothers.compiled import compiled, formula
 from ..smoothers.kernel.surface.grid import find_grid
 from ..smoothers.units import observed_ends
 from ..smoothers.wanted import WantedPoints
@@ -162,7 +162,7 @@ def _mark_ends(
     return count
 
 
-@inlined
+@formula
 def _latest_observation(x: Floats, w: Floats, first: int, last: int, position: float) -> int:
     """Bisect for the last observed row at or before a position; failing that, the first."""
     low, high = first, last

@@ -21,8 +21,7 @@ import numpy as np
 
 from ..smoothers.base import Fit, Selection, Smoother, Table, remark
 from ..smoothers.batch import Batch, Flags, Floats, Ints, Points, frozen
-from ..smoothers.compiled import compiled, compiled_sum, subroutine
-from ..smoothers.lanes import formula
+from ..smoothers.compiled import compiled, compiled_sum, formula, subroutine
 from ..smoothers.order_statistics import quantile_of
 from .irls import refit
 from .robust import rejection_limits

@@ -5,6 +5,7 @@ pip leaves the cache behind on an upgrade. It also unpickles an index before it 
 module has since been renamed. So the name of each cached file holds a hash of all the package's source.
 """
 
+import gc
 import hashlib
 import multiprocessing
 import sys
@@ -29,16 +30,23 @@ SOURCE_HASH = _source_hash()
 
 
 class _OnCompiling(event.Listener):
-    """Called when a loop is compiled, and not when it is loaded from the cache."""
+    """Called, under numba's lock, when a loop is compiled and not when it is loaded from the cache."""
 
     def on_start(self, event: Any) -> None:
-        dispatcher = event.data["dispatcher"]
-        if dispatcher.py_func.__module__.startswith(f"{PACKAGE}."):
+        if _is_ours(dispatcher := event.data["dispatcher"]):
             _explain_the_wait()
             _remove_stale_files(dispatcher.stats.cache_path)
+            # Compiling makes millions of objects, and collecting garbage among them takes a tenth as long.
+            self.was_collecting = gc.isenabled()
+            gc.disable()
 
     def on_end(self, event: Any) -> None:
-        pass
+        if _is_ours(event.data["dispatcher"]) and self.was_collecting:
+            gc.enable()
+
+
+def _is_ours(dispatcher: Any) -> bool:
+    return dispatcher.py_func.__module__.startswith(f"{PACKAGE}.")
 
 
 @cache

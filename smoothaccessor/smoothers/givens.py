@@ -5,7 +5,8 @@ is one such row for each unknown, with a coefficient of 1 on that unknown and 0 
 """
 
 from .batch import Floats
-from .lanes import Lanes, formula
+from .compiled import formula
+from .lanes import Lanes
 
 DIFFUSE = 1e-100
 """The weight of knowing nothing. Unlike zero, it needs no special case before the first observations."""

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, compiled_sum
-from ..lanes import LANES, formula
-from .matrices import blocks_for, in_place
+from ..compiled import compiled, compiled_sum, formula, subroutine_sum
+from ..lanes import LANES
+from .matrices import blocks_for
 
 TILE = 128
 """Rows that are expanded at once."""
@@ -79,7 +79,7 @@ def new_tile(basis: Basis, runs: int) -> Tile:
     )
 
 
-@in_place
+@subroutine_sum
 def expand(basis: Basis, design: int, inputs: Floats, derivative: int, tile: Tile) -> None:
     """Fill a tile with the rows for some inputs. A derivative is along the one predictor."""
     parameters, count, run = basis.parameters[design], len(inputs), 0
@@ -105,7 +105,7 @@ def expand(basis: Basis, design: int, inputs: Floats, derivative: int, tile: Til
         filled += 2 * (season[4] + season[5] * season[6])
 
 
-@in_place
+@subroutine_sum
 def _margin(
     margin: Ints,
     parameters: Floats,
@@ -176,7 +176,7 @@ def _bsplines(knots: Floats, segment: int, x: float, derivative: int) -> tuple[f
     )
 
 
-@in_place
+@subroutine_sum
 def _season(
     season: Ints,
     harmonics: Ints,

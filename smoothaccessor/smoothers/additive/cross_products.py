@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, compiled_sum
-from ..lanes import LANES, formula
+from ..compiled import compiled, compiled_sum, formula, subroutine_sum
+from ..lanes import LANES, add_four
 from .basis import TILE, Basis, Tile, expand, new_tile
-from .matrices import add_four, add_product, in_place
+from .matrices import add_product
 
 ATANH_PHI_STEP = 0.18
 PHI_GRID = np.tanh(ATANH_PHI_STEP * np.arange(16))
@@ -157,7 +157,7 @@ def accumulate(
                     )
 
 
-@in_place
+@subroutine_sum
 def _add_moments(
     basis: Basis,
     tile: Tile,
@@ -186,7 +186,7 @@ def _add_moments(
     return total
 
 
-@in_place
+@subroutine_sum
 def _pick(
     basis: Basis, tile: Tile, w: Floats, own: int, differences: bool, picked: Tile, picked_w: Floats
 ) -> int:
@@ -217,7 +217,7 @@ def _pick(
     return kept
 
 
-@in_place
+@subroutine_sum
 def _add_sparse(basis: Basis, tile: Tile, runs: int, w: Floats, start: int, stop: int, gram: Floats) -> None:
     for left in range(runs):
         length = np.uint64(basis.run_lengths[left % len(basis.run_lengths)])
@@ -237,7 +237,7 @@ def _add_sparse(basis: Basis, tile: Tile, runs: int, w: Floats, start: int, stop
                         add_four(gram, i + place, j, weight * values[row, place], others, row)
 
 
-@in_place
+@subroutine_sum
 def _add_dense(
     basis: Basis, tile: Tile, runs: int, w: Floats, count: int, weighted: Floats, among: Floats, gram: Floats
 ) -> None:

@@ -4,50 +4,12 @@ A matrix here has the shape (rows, blocks, `LANES`): its columns are padded with
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
 
 from ..batch import Floats
-from ..compiled import Function
-from ..lanes import LANES, formula, load, spread, store
-
-
-def in_place(function: Function) -> Function:
-    """Like `subroutine_sum`, for one that allocates nothing. Without reference counts it compiles sooner."""
-    options = {"fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True, "_nrt": False}
-    return register_jitable(error_model="numpy", **options)(function)
-
-
-def _add_four(
-    typing: Any, target: Any, row: Any, column: Any, scale: Any, source: Any, source_row: Any
-) -> Any:
-    """Add `scale * source[source_row, :4]` to `target[row, column:column + 4]`, as one SIMD operation."""
-    four = ir.VectorType(ir.DoubleType(), 4)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def address(kind: Any, array: Any, *index: Any) -> Any:
-            view = context.make_array(kind)(context, builder, array)
-            first = cgutils.get_item_pointer(
-                context, builder, kind, view, index, False, context.enable_boundscheck
-            )
-            return builder.bitcast(first, four.as_pointer())
-
-        to, origin = address(target, *values[:3]), address(source, values[4], values[5], values[5].type(0))
-        factor = builder.insert_element(four(None), values[3], ir.IntType(32)(0))
-        factor = builder.shuffle_vector(factor, four(None), ir.VectorType(ir.IntType(32), 4)(None))
-        product = builder.fmul(factor, builder.load(origin, align=8), flags=("contract",))
-        builder.store(builder.fadd(builder.load(to, align=8), product, flags=("contract",)), to, align=8)
-        return context.get_dummy_value()
-
-    return types.none(target, types.intp, types.intp, types.float64, source, types.intp), generate
-
-
-add_four: Any = intrinsic(_add_four)
+from ..compiled import formula, subroutine_sum
+from ..lanes import LANES, load, spread, store
 
 
 @formula
@@ -55,7 +17,7 @@ def blocks_for(columns: int) -> int:
     return (columns + LANES - 1) // LANES
 
 
-@in_place
+@subroutine_sum
 def add_product(
     target: Floats, left: Floats, right: Floats, row: int, block: int, start: int, stop: int, sign: float
 ) -> None:
@@ -70,7 +32,7 @@ def add_product(
     store(target, row + 1, block, load(target, row + 1, block) + sign * second)
 
 
-@in_place
+@subroutine_sum
 def invert_factor(upper: Floats, inverse: Floats, size: int, shortfall: Floats) -> None:
     """Given the upper triangle of A, which is overwritten, find the inverse of L, where `L L' = I + A`.
 

@@ -11,9 +11,8 @@ import numpy as np
 from ..batch import Floats, Ints, frozen
 from ..blas import serial_blas
 from ..compiled import compiled_sum
-from ..lanes import LANES
+from ..lanes import LANES, add_four
 from .basis import TILE, Basis, expand, new_tile
-from .matrices import add_four
 
 MIN_ROWS = 10_000
 """A shorter series takes too little time for this to be worth compiling."""

@@ -22,10 +22,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Flags, Floats, Ints
-from ..compiled import compiled_sum
+from ..compiled import compiled_sum, subroutine_sum
 from ..lanes import LANES
 from .cross_products import ATANH_PHI_STEP, CrossProducts, mixture
-from .matrices import blocks_for, in_place, invert_factor
+from .matrices import blocks_for, invert_factor
 
 VAGUE = 1e11
 """The largest prior variance, over that which the data alone would leave. It also keeps pivots positive."""
@@ -182,7 +182,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search
                     solution.root[series, i, j] = inverse[i, j] * state.sd[j]
 
 
-@in_place
+@subroutine_sum
 def _start(shapes: Floats, weight: float, theta: Floats, limits: Floats, steps: Floats) -> None:
     """Begin each open variance where about half of its coefficients are free. The others get the limits 0."""
     for k in range(len(theta)):
@@ -196,7 +196,7 @@ def _start(shapes: Floats, weight: float, theta: Floats, limits: Floats, steps: 
             theta[k] = 10 / (weight * lowest**0.7 * highest**0.3)
 
 
-@in_place
+@subroutine_sum
 def _mix_variances(shapes: Floats, spans: Ints, theta: Floats, variance: Floats) -> None:
     for j in range(len(variance)):
         variance[j] = 0.0
@@ -206,7 +206,7 @@ def _mix_variances(shapes: Floats, spans: Ints, theta: Floats, variance: Floats)
                 variance[j] += theta[k] * shapes[k, j]
 
 
-@in_place
+@subroutine_sum
 def _condition(
     gram: Floats,
     moments: Floats,
@@ -262,7 +262,7 @@ def _condition(
     return max(cost, ROUNDING * total, 1e-300)
 
 
-@in_place
+@subroutine_sum
 def _step_phi(
     gram: Floats,
     moments: Floats,
@@ -306,13 +306,13 @@ def _step_phi(
     return new_phi, _mixed(new_phi, expected) / _mixed(phi, expected)
 
 
-@in_place
+@subroutine_sum
 def _mixed(phi: float, parts: Floats) -> float:
     mix = mixture(phi)
     return mix[0] * parts[0] + mix[1] * parts[1] + mix[2] * parts[2]
 
 
-@in_place
+@subroutine_sum
 def _score(
     shapes: Floats,
     spans: Ints,
@@ -351,7 +351,7 @@ def _score(
             break
 
 
-@in_place
+@subroutine_sum
 def _damped(value: float, target: float, steps: Floats, k: int) -> float:
     """Go part of the way to a target.
 

@@ -116,13 +116,13 @@ def _convolve(
             tabulated = wanted
         while query < last_query:
             first = queries[query]
-            stop = gallop(queries, query, min(last_query, query + LANES), first + (_POINTS - 0.5) * step)
+            stop = gallop(queries, query, min(last_query, query + LANES), first + (_POINTS - 0.5) * step, 0)
             count = stop - query
             for lane in range(count):
                 grid.points[lane] = (queries[np.uint64(query + lane)] - first) * density + 0.5
                 block.scale[lane] = 1 / bandwidths[series]
             n_points = grid.points[count - 1] + 1
-            start = gallop(x, start, end, first - (behind[series] + 0.5) * step)
+            start = gallop(x, start, end, first - (behind[series] + 0.5) * step, 0)
             for point in range(n_points + n_taps + _TAPS_PER_PASS):
                 grid.spread[0, point] = grid.spread[1, point] = 0.0
             for row in range(np.uint64(start), np.uint64(end)):

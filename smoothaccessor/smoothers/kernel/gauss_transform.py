@@ -80,7 +80,7 @@ def _find_cells(rows: Rows, bandwidths: Floats, cells: Ints) -> int:
             if rows.w[start] == 0 or x[start + _CELL_ROWS[0] - 1] > edge:
                 start += 1
                 continue
-            stop = gallop(x, start, min(end, start + _CELL_ROWS[1]), edge)
+            stop = gallop(x, start, min(end, start + _CELL_ROWS[1]), edge, 0)
             while rows.w[stop - 1] == 0:
                 stop -= 1
             if stop - start >= _CELL_ROWS[0]:
@@ -148,10 +148,10 @@ def _transform(
         extent, scale, lane = x[end - 1] - x[start], 1 / bandwidth, 0
         all_expand = True
         while query < last_query:
-            group_end = gallop(queries, query, last_query, queries[query] + bandwidth)
+            group_end = gallop(queries, query, last_query, queries[query] + bandwidth, 0)
             low, high = queries[query] - origin, queries[group_end - 1] - origin
-            start = gallop(x, start, end, low - GAUSSIAN_REACH * bandwidth)
-            stop = gallop(x, stop, end, high + GAUSSIAN_REACH * bandwidth)
+            start = gallop(x, start, end, low - GAUSSIAN_REACH * bandwidth, 0)
+            stop = gallop(x, stop, end, high + GAUSSIAN_REACH * bandwidth, 0)
             centre, expands = (low + high) / 2, group_end - query >= _FEWEST_QUERIES
             if expands:
                 clear(sums)

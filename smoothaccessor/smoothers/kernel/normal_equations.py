@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batch import Floats
-from ..compiled import inlined, subroutine, subroutine_sum
+from ..compiled import formula, subroutine, subroutine_sum
 from .shapes import GAUSSIAN, compact_weight, decay
 from .weighting import Rows
 
@@ -209,7 +209,7 @@ def _solve(block: Block, count: int, task: Task, extent: float) -> None:
         block.polynomial[2, lane], block.polynomial[3, lane] = share2, share3
 
 
-@inlined
+@formula
 def _powers(t: float, scale: float, derivative: int) -> tuple[float, float, float, float]:
     """Return 1, t, t² and t³, or their derivatives along x."""
     if derivative == 0:

@@ -176,11 +176,11 @@ def _gaussian_window(
         anchors[found], lightest = x[nearest], min(lightest, rows.w[nearest])
         left, right = (
             _retreat(x, start, left, x[nearest] - tie),
-            gallop(x, right, stop, x[nearest] + tie),
+            gallop(x, right, stop, x[nearest] + tie, 0),
         )
         found += 1
     reach = math.hypot(anchors[found - 1] - position, radius * math.sqrt(100 - 2 * math.log(lightest)))
-    return _retreat(x, start, left, position - reach), gallop(x, right, stop, position + reach), found
+    return _retreat(x, start, left, position - reach), gallop(x, right, stop, position + reach, 0), found
 
 
 @subroutine

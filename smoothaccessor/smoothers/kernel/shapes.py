@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..compiled import inlined
+from ..compiled import formula
 
 KERNELS = ("gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform")
 """A kernel's position here is its code in compiled loops."""
@@ -31,7 +31,7 @@ _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2**52 + 1023
 
 
-@inlined
+@formula
 def decay(exponent: float) -> float:
     """Return `exp(-exponent)`, or 0 beyond 700. Unlike a call of `math.exp`, it runs in SIMD."""
     rounded = _ROUNDER - exponent * (1 / _LOG_2)
@@ -44,7 +44,7 @@ def decay(exponent: float) -> float:
     return series * np.int64(bits << 52).view(np.float64) if exponent < 700 else 0.0
 
 
-@inlined
+@formula
 def compact_weight(code: int, u: float) -> float:
     """Return a kernel other than the Gaussian, for `abs(u) <= 1`."""
     distance = abs(u)

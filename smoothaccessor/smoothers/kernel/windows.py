@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
-from ..compiled import compiled, inlined, subroutine
+from ..compiled import compiled, formula, subroutine
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, UNIFORM
 from .weighting import Rows
 
@@ -121,7 +121,7 @@ def find_windows(
 
 
 @subroutine
-def gallop(x: Floats, row: int, stop: int, edge: float, partner: int = 0) -> int:
+def gallop(x: Floats, row: int, stop: int, edge: float, partner: int) -> int:
     """Return the first of the rows `row:stop` beyond the edge, or `stop`.
 
     With a `partner`, a row counts as lying midway between itself and the row that many further on.
@@ -137,7 +137,7 @@ def gallop(x: Floats, row: int, stop: int, edge: float, partner: int = 0) -> int
     return row
 
 
-@inlined
+@formula
 def _step(x: Floats, row: int, stop: int, edge: float, partner: int) -> int:
     """Gallop, but take the usual move of a few rows without a branch that could be mispredicted."""
     moves = 4

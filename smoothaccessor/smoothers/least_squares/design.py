@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
-from ..compiled import inlined
+from ..compiled import formula
 from ..records import Record
 from ..threads import parallel_map, spans
 
@@ -121,7 +121,7 @@ def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
     return columns
 
 
-@inlined
+@formula
 def run_length(first: Ints, start: int, maximum: int, is_one_run: bool) -> int:
     """Count the consecutive points that touch the same functions as the one at `start`."""
     size, function = maximum if is_one_run else 1, first[start]

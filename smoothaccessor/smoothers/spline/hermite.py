@@ -8,9 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
-from ..compiled import compiled
+from ..compiled import compiled, formula
 from ..givens import absorb, clear
-from ..lanes import formula
 from ..threads import parallel_map, spans
 from .kalman import CERTAIN
 from .state_space import StateSpace

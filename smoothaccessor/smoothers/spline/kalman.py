@@ -14,7 +14,8 @@ Each formula takes floats or lanes, in the units of a `StateSpace`.
 
 from typing import NamedTuple
 
-from ..lanes import Lanes, formula
+from ..compiled import formula
+from ..lanes import Lanes
 
 CERTAIN = 1e50
 """The weight that pins a state."""

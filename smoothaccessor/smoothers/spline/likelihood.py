@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, frozen
-from ..compiled import compiled
+from ..compiled import compiled, formula
 from ..givens import DIFFUSE
-from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
+from ..lanes import LANES, Lanes, load, split_exponent, spread, store
 from .passes import LOG_2, share_out
 from .state_space import StateSpace
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, frozen
-from ..compiled import compiled, subroutine
+from ..compiled import compiled, formula, subroutine
 from ..givens import DIFFUSE
-from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
+from ..lanes import LANES, Lanes, load, split_exponent, spread, store
 from ..threads import parallel_map, spans
 from .kalman import CERTAIN, Information, combine, predict, update
 from .state_space import StateSpace

@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, frozen, offsets_of
-from ..compiled import compiled
+from ..compiled import compiled, formula
 from ..givens import DIFFUSE, absorb, clear
-from ..lanes import formula
 from .passes import reduce_runs
 from .state_space import StateSpace
 

@@ -17,9 +17,9 @@ tuple `state`, which is known when compiling, so that the small loops unroll.
 import numpy as np
 
 from ..batch import Floats
-from ..compiled import compiled, subroutine
+from ..compiled import compiled, formula, subroutine
 from ..givens import DIFFUSE, rotate
-from ..lanes import LANES, Lanes, formula, load, split_exponent, spread, store
+from ..lanes import LANES, Lanes, load, split_exponent, spread, store
 
 State = tuple[int, ...]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, frozen
-from ..compiled import compiled, inlined
+from ..compiled import compiled, formula
 from ..density import cutoff_of, log_density
 from ..records import cached_property
 from ..ties import merge_rows
@@ -128,7 +128,7 @@ def _locate(all_nodes: Floats, node_offsets: Ints, steps: Floats, x: Floats, off
     return places
 
 
-@inlined
+@formula
 def _search_from(nodes: Floats, left: int, position: float) -> int:
     """Return the last node at or before a position, galloping on from one that is known to be."""
     stride = 1
@@ -141,7 +141,7 @@ def _search_from(nodes: Floats, left: int, position: float) -> int:
     return left
 
 
-@inlined
+@formula
 def _stencil(place: float, last: int, order: int, derivative: int) -> tuple[int, float, float, float]:
     """Return the anchor, and the weights of f, Df and D^2 f there.
 
@@ -211,7 +211,7 @@ def _stencil_variances(
     return variances
 
 
-@inlined
+@formula
 def _drift(steps: float, summations: int) -> float:
     """Return the variance that unit innovations build up over some steps, in a quantity that sums them.
 

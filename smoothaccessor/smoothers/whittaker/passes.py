@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, subroutine
-from ..lanes import LANES, formula, load, spread, store
+from ..compiled import compiled, formula, subroutine
+from ..lanes import LANES, load, spread, store
 from .filter import (
     COVARIANCES,
     EXPONENT,

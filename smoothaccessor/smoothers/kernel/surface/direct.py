@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints
-from ...compiled import compiled, compiled_sum, inlined
+from ...compiled import compiled, compiled_sum, formula
 from ..shapes import GAUSSIAN, KERNELS, TRICUBE, UNIFORM, compact_weight, decay
 from .monomials import Monomials
 from .strips import Strips, gather, square_distances
@@ -41,7 +41,7 @@ class Windows(NamedTuple):
         return ((self.x - self.centre) / self.unit).T.clip(-1e30, 1e30)
 
 
-@inlined
+@formula
 def edged_weight(code: int, u: float) -> float:
     """Return a compact kernel, whose edge rounding does not move."""
     if code == UNIFORM:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints, frozen
-from ...compiled import compiled, inlined
+from ...compiled import compiled, formula
 from ..shapes import GAUSSIAN, decay
 from .direct import edged_weight
 from .monomials import Monomials
@@ -172,7 +172,7 @@ def _pass(fields: Floats, sizes: Ints, sources: Ints, weights: Floats, passed: F
                 _store(sums, width, passed, series, start, TARGETS * block)
 
 
-@inlined
+@formula
 def _store(sums: Floats, width: int, passed: Floats, series: int, start: int, first: int) -> None:
     count = passed.shape[2] - first
     for lane in range(width if count >= TARGETS else 0):
@@ -183,6 +183,6 @@ def _store(sums: Floats, width: int, passed: Floats, series: int, start: int, fi
             passed[series, start + lane, first + place] = sums[place * LANES + lane]
 
 
-@inlined
+@formula
 def _four(weights: Floats, block: int, tap: int) -> tuple[float, float, float, float]:
     return weights[block, tap, 0], weights[block, tap, 1], weights[block, tap, 2], weights[block, tap, 3]

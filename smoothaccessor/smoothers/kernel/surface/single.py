@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...batch import Floats, Ints, frozen
-from ...compiled import compiled, compiled_sum, inlined
+from ...compiled import compiled, compiled_sum, formula
 from ...threads import parallel_map, spans
 from .cloud import NO_NOISE, Cloud
 from .direct import W, Y
@@ -119,7 +119,7 @@ def _arrange(
             table[3, row], table[4, row] = columns[-2, source], columns[-1, source]
 
 
-@inlined
+@formula
 def _gaussian(square: np.float32) -> np.float32:
     """Return exp(-square / 2) to 1e-6, as the sixteenth power of a short series; 0 beyond the reach."""
     t = min(square, np.float32(REACH**2)) * np.float32(-1 / 32)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...batch import Flags, Floats, Ints, Points
-from ...compiled import compiled, inlined, subroutine
+from ...compiled import compiled, formula, subroutine
 from ...records import cached_property
 from ..shapes import GAUSSIAN, decay
 from .direct import BLOCK, Windows, Y, add_up, edged_weight
@@ -151,7 +151,7 @@ def _gather_cap(
     return count
 
 
-@inlined
+@formula
 def _squared_chord(found: Floats, row: int, x: float, y: float, z: float) -> float:
     return (found[0, row] - x) ** 2 + (found[1, row] - y) ** 2 + (found[2, row] - z) ** 2
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints, Points, offsets_of
-from ...compiled import compiled, compiled_sum, inlined, subroutine
+from ...compiled import compiled, compiled_sum, formula, subroutine
 from ...order_statistics import select
 from ..windows import EDGE
 
@@ -119,13 +119,13 @@ def copy_runs(
     return count
 
 
-@inlined
+@formula
 def shorter_way(offset: float, period: float) -> float:
     """Return an offset the shorter way round. The point opposite counts as behind, however it is rounded."""
     return offset if period == math.inf else offset - period * np.floor(offset / period + (0.5 + EDGE))
 
 
-@inlined
+@formula
 def first_not_below(values: Floats, start: int, stop: int, limit: float) -> int:
     size = stop - start
     while size > 0:
