@@ -11,12 +11,13 @@ which points are asked for.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..smoothers.base import Fit
 from ..smoothers.batch import Batch, Flags, Floats, Ints, Points, frozen, offsets_of
-from ..smoothers.compiled import compiled, compiled_sum
+from ..smoothers.compiled import compiled, compiled_sum, formula
 from ..smoothers.neighbours import nearest_rows
 from ..smoothers.records import cached_property
 from ..smoothers.units import observed_ends
@@ -30,6 +31,7 @@ Round numbers would let rounding decide.
 """
 PROBES = 17
 """Per gap, with both its edges."""
+_INFINITY, _ALL_BUT_SIGN = 0x7FF << 52, (1 << 63) - 1
 
 
 class Gaps(ABC):
@@ -180,7 +182,9 @@ def no_extremes(count: int) -> Floats:
 
 def extremes(values: Floats, w: Floats, offsets: Ints) -> Floats:
     """Return each series' least and greatest value among the rows that have weight."""
-    return _extremes(frozen(values), frozen(w), offsets)
+    ranks = np.empty((len(offsets) - 1, 2), np.int64)
+    _extreme_ranks(frozen(values).view(np.int64), frozen(w), offsets, ranks)
+    return _in_order(ranks).view(np.float64)
 
 
 def joined_extremes(*parts: Floats) -> Floats:
@@ -196,10 +200,12 @@ def limits_of(extremes: Floats, family: Family | None) -> Floats:
 
 def ends_of(batch: Batch) -> Floats:
     """Return each series' first and last observed x."""
-    return _ends(batch.x, batch.given_w, batch.offsets)
+    ends = np.full((batch.n_series, 2), np.nan)
+    _ends(batch.x, batch.given_w, batch.offsets, ends)
+    return ends
 
 
-@compiled
+@formula
 def min_wide_gap(span: float, n: int) -> float:
     """Return the length beyond which a gap is wide, among `n` observations over this span."""
     return span * min(WIDE_IN_STEPS / max(n - 1, 1), WIDE_IN_RANGE)
@@ -238,31 +244,28 @@ def _find_enclosed(
 
 
 @compiled
-def _ends(x: Floats, w: Floats, offsets: Ints) -> Floats:
-    ends = np.full((len(offsets) - 1, 2), np.nan)
+def _ends(x: Floats, w: Floats, offsets: Ints, ends: Floats) -> None:
     for series in range(len(ends)):
         first, last = observed_ends(w, offsets[series], offsets[series + 1])
         if first <= last:
             ends[series, 0], ends[series, 1] = x[first], x[last]
-    return ends
+
+
+@formula
+def _in_order(bits: Any) -> Any:
+    """Turn the bits of floats into integers of the same order, or back."""
+    return bits ^ (bits >> 63) & _ALL_BUT_SIGN
 
 
 @compiled
-def _extremes(values: Floats, w: Floats, offsets: Ints) -> Floats:
-    """Floats are compared by their bits, put in order, since only a minimum of integers runs in SIMD."""
-    found, largest = np.empty((len(offsets) - 1, 2)), np.float64(np.inf).view(np.int64)
-    for series in range(len(found)):
-        low, high = largest, ~largest
+def _extreme_ranks(bits: Ints, w: Floats, offsets: Ints, ranks: Ints) -> None:
+    """Floats are compared by their bits, since only a minimum of integers runs in SIMD."""
+    for series in range(len(ranks)):
+        low, high = _INFINITY, ~_INFINITY
         for row in range(np.uint64(offsets[series]), np.uint64(offsets[series + 1])):
-            bits = np.float64(values[row]).view(np.int64)
-            rank, counts = (
-                bits ^ (bits >> 63) & 0x7FFFFFFFFFFFFFFF,
-                (w[row] > 0) & (values[row] == values[row]),
-            )
-            low, high = min(low, rank if counts else largest), max(high, rank if counts else ~largest)
-        for end, rank in enumerate((low, high)):
-            found[series, end] = np.int64(rank ^ (rank >> 63) & 0x7FFFFFFFFFFFFFFF).view(np.float64)
-    return found
+            rank, counts = _in_order(bits[row]), (w[row] > 0) & (bits[row] & _ALL_BUT_SIGN <= _INFINITY)
+            low, high = min(low, rank if counts else _INFINITY), max(high, rank if counts else ~_INFINITY)
+        ranks[series, 0], ranks[series, 1] = low, high
 
 
 @compiled

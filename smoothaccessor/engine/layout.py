@@ -157,7 +157,7 @@ class VaryingRows:
 
     @property
     def members(self) -> Ints:
-        return _count(frozen(self.codes), self.n_groups)
+        return _count(self.codes, self.n_groups)
 
     def group_spans(self, maximum: int, overhead: int) -> list[slice]:
         return [slice(0, self.n_groups)] if self.n_groups else []
@@ -200,7 +200,7 @@ def side_by_side(columns: list[Floats]) -> Floats:
 def arrange(x: Floats, codes: Ints | None = None, n_groups: int = 1) -> SharedRows:
     """Sort rows by their group's code and then by x. Leave out those with a negative code or no finite x."""
     x, size = frozen(x), len(x)
-    offsets = np.array([0, size], np.int64) if codes is None else offsets_of(_count(frozen(codes), n_groups))
+    offsets = np.array([0, size], np.int64) if codes is None else offsets_of(_count(codes, n_groups))
     members = offsets[1:] if codes is None else np.diff(offsets)
     if codes is None or (offsets[-1] == size and (codes[1:] >= codes[:-1]).all()):
         as_they_stand = Points(x, offsets)
@@ -210,7 +210,7 @@ def arrange(x: Floats, codes: Ints | None = None, n_groups: int = 1) -> SharedRo
     codes = np.zeros(size, np.int64) if codes is None else codes
     if not (finite := np.isfinite(x)).all():
         codes = np.where(finite.reshape(size, -1).all(axis=1), codes, -1)
-        offsets = offsets_of(_count(frozen(codes), n_groups))
+        offsets = offsets_of(_count(codes, n_groups))
     offsets = frozen(offsets)
     order = _order_by_group(frozen(codes), offsets)
     ordered_x = np.empty((len(order), *x.shape[1:]))
@@ -253,22 +253,25 @@ def _group_spans(offsets: Ints, maximum: int, overhead: int) -> list[slice]:
 def _ascends(x: Floats, offsets: Ints) -> bool:
     """Say whether each series is sorted and finite."""
     for series in range(len(offsets) - 1):
-        own = x[offsets[series] : offsets[series + 1]]
-        later, in_order = own[1:], 0
-        for row in range(len(later)):
-            in_order += own[row] <= later[row]
-        if in_order < len(later) or (len(own) > 0 and not -np.inf < own[0] <= own[-1] < np.inf):
+        start, stop, in_order = offsets[series], offsets[series + 1], 1
+        for row in range(np.uint64(start + 1), np.uint64(stop)):
+            in_order += x[row - np.uint64(1)] <= x[row]
+        if start < stop and not (in_order == stop - start and -np.inf < x[start] <= x[stop - 1] < np.inf):
             return False
     return True
 
 
-@compiled
 def _count(codes: Ints, n_groups: int) -> Ints:
     sizes = np.zeros(n_groups, np.int64)
+    _tally(frozen(codes), sizes)
+    return sizes
+
+
+@compiled
+def _tally(codes: Ints, sizes: Ints) -> None:
     for code in codes:
         if code >= 0:
             sizes[code] += 1
-    return sizes
 
 
 @compiled

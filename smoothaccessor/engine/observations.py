@@ -13,7 +13,7 @@ _ones = lru_cache(4)(np.ones)
 
 
 def observe(points: Points, y: Floats, w: Floats | None, predictors: tuple[Predictor, ...]) -> Batch:
-    if w is None and _are_finite(y):
+    if w is None and np.count_nonzero(np.isfinite(y)) == len(y):
         weights = _ones(len(y)) if len(y) <= _MAX_SHARED else np.ones(len(y))
     else:
         values, weights = np.empty(len(y)), np.empty(len(y))
@@ -37,15 +37,9 @@ def count_distinct(batch: Batch, maximum: int) -> Ints:
     """Count each series' distinct observed x, up to `maximum`; with several predictors, up to 1."""
     if batch.x.ndim > 1:
         return (batch.total(batch.w) > 0).astype(np.int64)
-    return _count_distinct(batch.x, batch.w, batch.offsets, maximum)
-
-
-@compiled
-def _are_finite(y: Floats) -> bool:
-    count = 0
-    for row in range(len(y)):
-        count += abs(y[row]) < np.inf
-    return count == len(y)
+    counts = np.zeros(batch.n_series, np.int64)
+    _count_distinct(batch.x, batch.w, batch.offsets, maximum, counts)
+    return counts
 
 
 @compiled
@@ -62,8 +56,7 @@ def _open_holes(y: Floats, values: Floats, weights: Floats) -> int:
 
 
 @compiled
-def _count_distinct(x: Floats, w: Floats, offsets: Ints, maximum: int) -> Ints:
-    counts = np.zeros(len(offsets) - 1, np.int64)
+def _count_distinct(x: Floats, w: Floats, offsets: Ints, maximum: int, counts: Ints) -> None:
     for series in range(len(counts)):
         latest = -np.inf
         for row in range(offsets[series], offsets[series + 1]):
@@ -72,4 +65,3 @@ def _count_distinct(x: Floats, w: Floats, offsets: Ints, maximum: int) -> Ints:
                 counts[series] += 1
                 if counts[series] == maximum:
                     break
-    return counts

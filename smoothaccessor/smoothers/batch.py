@@ -101,6 +101,11 @@ class Batch(Points):
     def lies_on_a_line(self) -> bool:
         return lie_on_a_line(self.predictors)
 
+    @property
+    def observed(self) -> Points:
+        """The points without the holes."""
+        return self if (kept := self.given_w > 0).all() else Points.subset(self, np.flatnonzero(kept))
+
     def reweighted(self, w: Floats) -> "Batch":
         return replace(self, w=w)
 

@@ -4,12 +4,13 @@ A penalty on derivatives of order d damps a wave of frequency k by `1 / (1 + lam
 density is that of the stretches which have data: a gap longer than the cutoff does not count.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from .batch import Floats, Ints, frozen
-from .compiled import compiled
+from .compiled import compiled, formula
 
 MIN_LONG_GAP = 4.001
 """In mean gaps. Sparse data have no denser stretches to go by. It is not round, lest rounding decide."""
@@ -20,7 +21,9 @@ def log_density(
 ) -> Floats:
     """Return the logarithm of each series' mean weight over its mean step."""
     cutoffs = np.full(len(offsets) - 1, cutoff, float)
-    return _log_density(frozen(x), frozen(w), frozen(offsets), cutoffs, period or 0.0)
+    densities = np.empty(len(cutoffs))
+    _log_density(frozen(x), frozen(w), frozen(offsets), cutoffs, period or 0.0, densities)
+    return densities
 
 
 def cutoff_of(
@@ -36,15 +39,16 @@ def cutoff_of(
     return cutoff
 
 
-@compiled
+@formula
 def mean_step(span: float, n_steps: float, long_span: float, n_long: float) -> float:
     """Return the mean of the steps from row to row, without the long ones."""
     return (span - long_span) / max(n_steps - n_long, 1.0)
 
 
 @compiled
-def _log_density(x: Floats, w: Floats, offsets: Ints, cutoffs: Floats, period: float) -> Floats:
-    densities = np.empty(len(cutoffs))
+def _log_density(
+    x: Floats, w: Floats, offsets: Ints, cutoffs: Floats, period: float, densities: Floats
+) -> None:
     for series in range(len(cutoffs)):
         rows = range(np.uint64(offsets[series]), np.uint64(offsets[series + 1]))
         first, last, widest, weight, n, n_gaps = np.inf, np.inf, 0.0, 0.0, 0, 0
@@ -62,7 +66,6 @@ def _log_density(x: Floats, w: Floats, offsets: Ints, cutoffs: Floats, period: f
                         long_span, n_long = long_span + x[row] - previous, n_long + 1
                     previous = x[row]
         step = mean_step(span, float(n - 1 + wraps), long_span, float(n_long))
-        densities[series] = np.log(weight / n) - np.log(
+        densities[series] = math.log(weight / n) - math.log(
             step if step > 0 else span / n if span > 0 else np.inf
         )
-    return densities

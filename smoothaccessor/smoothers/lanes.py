@@ -2,7 +2,7 @@
 
 A step of the filter is a chain of dependent operations, so its speed comes from running many filters side by
 side. A `Lanes` value is an LLVM vector, which stays in SIMD registers on any processor, and the formulas that
-use it read as if they were scalar. Lanes rest in the last axis of a three-dimensional array.
+use it read as if they were scalar. Lanes rest in the last axis of an array.
 """
 
 from typing import Any

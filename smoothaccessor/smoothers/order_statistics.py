@@ -1,15 +1,31 @@
 """Quantiles, by selection in linear time (Hoare 1961), and running medians."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from .batch import Batch, Floats, Ints, frozen
-from .compiled import compiled
+from .batch import Batch, Floats, Ints, Points, frozen
+from .compiled import compiled, subroutine
 from .lanes import LANES, if_less, load, spread, store
+
+GAP_SAMPLE = 1024
 
 
 def quantile_of(batch: Batch, values: Floats, share: float | Floats) -> Floats:
     """Return the quantile of each series' values at its observed rows, interpolating between ranks."""
-    return _quantiles(frozen(values), batch.given_w, batch.offsets, np.full(batch.n_series, share))
+    shares, quantiles = np.full(batch.n_series, share), np.full(batch.n_series, np.nan)
+    _quantiles(frozen(values), batch.given_w, batch.offsets, shares, np.empty(len(values)), quantiles)
+    return quantiles
+
+
+def gap_quantile(points: Points, ranks: Callable[[Ints], Ints]) -> Floats:
+    """Return the gap between neighbours that has a rank, given the count of gaps; NaN if there are none.
+
+    A long series has only a sample of its gaps counted.
+    """
+    counts, gaps = np.minimum(points.sizes - 1, GAP_SAMPLE), np.full(points.n_series, np.nan)
+    _ranked_gaps(points.x, points.offsets, ranks(counts), np.empty(GAP_SAMPLE), gaps)
+    return gaps
 
 
 def running_median(batch: Batch, values: Floats, window: int) -> Floats:
@@ -24,6 +40,19 @@ def running_median(batch: Batch, values: Floats, window: int) -> Floats:
 def medians_of_ties(batch: Batch, values: Floats) -> Floats:
     """Give the rows at each x the median of their values."""
     return frozen(_medians_of_ties(batch.x, frozen(values), batch.offsets))
+
+
+@compiled
+def _ranked_gaps(x: Floats, offsets: Ints, ranks: Ints, sample: Floats, gaps: Floats) -> None:
+    for series in range(len(gaps)):
+        count = offsets[series + 1] - offsets[series] - 1
+        sampled = min(count, GAP_SAMPLE)
+        for index in range(sampled):
+            # A large prime scatters the sample, so that it cannot fall in step with a pattern of gaps.
+            row = offsets[series] + (index * 2147483647 % count if count > sampled else index)
+            sample[index] = x[np.uint64(row + 1)] - x[np.uint64(row)]
+        if count > 0:
+            gaps[series] = select(sample, sampled, ranks[series])[0]
 
 
 @compiled
@@ -42,7 +71,7 @@ def _medians_of_ties(x: Floats, values: Floats, offsets: Ints) -> Floats:
     return medians
 
 
-@compiled
+@subroutine
 def _fill_with_median(values: Floats) -> None:
     lower, upper = select(values, len(values), (len(values) - 1) // 2)
     for row in range(len(values)):
@@ -94,9 +123,9 @@ def _running_medians(values: Floats, offsets: Ints, window: int) -> Floats:
 
 
 @compiled
-def _quantiles(values: Floats, w: Floats, offsets: Ints, shares: Floats) -> Floats:
-    quantiles = np.full(len(offsets) - 1, np.nan)
-    candidates = np.empty(len(values))
+def _quantiles(
+    values: Floats, w: Floats, offsets: Ints, shares: Floats, candidates: Floats, quantiles: Floats
+) -> None:
     for series in range(len(quantiles)):
         size = 0
         for row in range(offsets[series], offsets[series + 1]):
@@ -106,10 +135,9 @@ def _quantiles(values: Floats, w: Floats, offsets: Ints, shares: Floats) -> Floa
             rank = shares[series] * (size - 1)
             lower, upper = select(candidates, size, int(rank))
             quantiles[series] = lower + (rank - int(rank)) * (upper - lower) if rank > int(rank) else lower
-    return quantiles
 
 
-@compiled
+@subroutine
 def select(candidates: Floats, size: int, rank: int) -> tuple[float, float]:
     """Return the values of this rank and the next among the first `size` candidates, which it overwrites.
 

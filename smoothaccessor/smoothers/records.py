@@ -1,10 +1,11 @@
 """Bases for the frozen dataclasses that hold arrays, and work things out on demand."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = TypeVar("Array", bound=NDArray[Any])
 Value = TypeVar("Value")
@@ -18,6 +19,12 @@ def frozen(array: Array) -> Array:
     view: Any = array.view() if flags.c_contiguous and array.ndim else np.ascontiguousarray(array).view()
     view.setflags(False)  # By keyword, `write` takes twice as long.
     return view
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = float) -> Any:
+    """Return zeros that begin on a cache line, so that no SIMD vector straddles two."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % 64)
 
 
 class cached_property(Generic[Value]):

@@ -76,6 +76,11 @@ def _address(context: Any, builder: Any, vector: Any, array_type: Any, array: An
     return builder.bitcast(first, vector.as_pointer())
 
 
+def _lanes_address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, field: Any) -> Any:
+    column = builder.mul(field, field.type(LANES)) if array_type.ndim == 2 else field
+    return _address(context, builder, _FLOATS, array_type, array, row, column)
+
+
 def spread(typing: Any, number: Any) -> Any:
     """Put one number in every lane."""
 
@@ -86,19 +91,19 @@ def spread(typing: Any, number: Any) -> Any:
 
 
 def load(typing: Any, array: Any, row: Any, field: Any) -> Any:
-    """Read `array[row, field, :]`."""
+    """Read `array[row, field, :]`; of a matrix, that block of `LANES` columns."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, _FLOATS, array, *values), align=8)
+        return builder.load(_lanes_address(context, builder, array, *values), align=8)
 
     return _lanes(array, types.intp, types.intp), generate
 
 
 def store(typing: Any, array: Any, row: Any, field: Any, lanes: Any) -> Any:
-    """Write `array[row, field, :]`."""
+    """Write what `load` reads."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[3], _address(context, builder, _FLOATS, array, *values[:3]), align=8)
+        builder.store(values[3], _lanes_address(context, builder, array, *values[:3]), align=8)
         return context.get_dummy_value()
 
     return types.none(array, types.intp, types.intp, _lanes), generate

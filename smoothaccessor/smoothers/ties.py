@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .batch import Batch, Flags, Floats, Ints, frozen
+from .batch import Batch, Flags, Floats, Ints, Points, frozen
 from .compiled import compiled, subroutine
 from .units import observed_ends
 
@@ -22,7 +22,8 @@ MIN_POSITIONS = 8
 
 def merge_rows(y: Floats, w: Floats, groups: Ints, n_groups: int) -> tuple[Floats, Floats]:
     """Return the weighted mean of y and the total weight in each of the numbered groups of rows."""
-    means, totals = _merge_rows(frozen(y), frozen(w), frozen(groups), n_groups)
+    means, totals = np.zeros((2, n_groups))
+    _merge_rows(frozen(y), frozen(w), frozen(groups), means, totals)
     return frozen(means), frozen(totals)
 
 
@@ -37,7 +38,13 @@ def merge_ties(batch: Batch) -> tuple[Batch, Ints]:
     return replace(batch, x=batch.x[firsts], offsets=offsets, y=y, w=w, given_w=w), groups
 
 
-def starts_of_ties(batch: Batch) -> Flags:
+def distinct(points: Points) -> Points:
+    """Keep one point at each x."""
+    is_new = starts_of_ties(points)
+    return points if is_new.all() else Points.subset(points, np.flatnonzero(is_new))
+
+
+def starts_of_ties(batch: Points) -> Flags:
     """Flag the first row at each distinct x of each series."""
     is_new = np.ones(len(batch.x), bool)
     np.not_equal(batch.x[1:], batch.x[:-1], out=is_new[1:])
@@ -82,14 +89,12 @@ def _without_duplicates(batch: Batch) -> Batch:
 
 
 @compiled
-def _merge_rows(y: Floats, w: Floats, groups: Ints, n_groups: int) -> tuple[Floats, Floats]:
-    means, totals = np.zeros(n_groups), np.zeros(n_groups)
+def _merge_rows(y: Floats, w: Floats, groups: Ints, means: Floats, totals: Floats) -> None:
     for row in range(len(y)):
         if w[row] > 0:
             group = groups[row]
             totals[group] += w[row]
             means[group] += w[row] / totals[group] * (y[row] - means[group])
-    return means, totals
 
 
 @compiled

@@ -31,7 +31,9 @@ class Units(NamedTuple):
 def measure(batch: Batch, w: Floats) -> Units:
     """Return the units of a batch under these weights. Several predictors get no unit of x."""
     x = batch.x if batch.x.ndim == 1 else frozen(np.zeros(len(w)))
-    return Units(*_measure(x, batch.y, w, batch.offsets))
+    units = np.empty((5, batch.n_series))
+    _measure(x, batch.y, w, batch.offsets, units)
+    return Units(units[0], units[1], units[2], units[3], units[4])
 
 
 def standardised(batch: Batch, units: Units) -> Batch:
@@ -53,11 +55,8 @@ def observed_ends(w: Floats, start: int, stop: int) -> tuple[int, int]:
 
 
 @compiled_sum
-def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    count = len(offsets) - 1
-    x_unit, w_unit, y_unit = np.empty(count), np.empty(count), np.empty(count)
-    centres, observed = np.empty(count), np.empty(count)
-    for series in range(count):
+def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints, units: Floats) -> None:
+    for series in range(len(offsets) - 1):
         first, last = observed_ends(w, offsets[series], offsets[series + 1])
         rows, n, total, spread = range(np.uint64(first), np.uint64(last + 1)), 0, 0.0, 0.0
         for row in rows:
@@ -69,8 +68,7 @@ def _measure(x: Floats, y: Floats, w: Floats, offsets: Ints) -> tuple[Floats, Fl
         centre, per_total = y[typical] if n else math.nan, 1 / total
         for row in rows:
             spread += w[row] * per_total * abs(y[row] - centre)
-        x_unit[series] = x[last] - x[first] if n and x[last] > x[first] else math.inf
-        w_unit[series] = total / n if n else 1.0
-        y_unit[series] = spread if spread > 1e-300 else abs(centre) if abs(centre) > 1e-300 else 1.0
-        centres[series], observed[series] = centre, n
-    return x_unit, w_unit, y_unit, centres, observed
+        units[0, series] = x[last] - x[first] if n and x[last] > x[first] else math.inf
+        units[1, series] = total / n if n else 1.0
+        units[2, series] = spread if spread > 1e-300 else abs(centre) if abs(centre) > 1e-300 else 1.0
+        units[3, series], units[4, series] = centre, n

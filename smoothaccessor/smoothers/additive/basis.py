@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batch import Floats, Ints
-from ..compiled import compiled, compiled_sum, formula, subroutine_sum
-from ..lanes import LANES
-from .matrices import blocks_for
+from ..compiled import compiled_sum, formula, subroutine_sum
+from ..records import aligned_zeros
+from .matrices import padded
 
 TILE = 128
 """Rows that are expanded at once."""
@@ -59,7 +59,7 @@ class Tile(NamedTuple):
     values: Floats
     """By (run, row, 4)."""
     dense: Floats
-    """By (row, block, lane)."""
+    """By (row, column), padded as in `matrices`."""
     outer_starts: NDArray[np.uint64]
     outer: Floats
     """The `starts` and `values` of the outer margin of a product."""
@@ -67,12 +67,13 @@ class Tile(NamedTuple):
     """One row's harmonics, and their two derivatives."""
 
 
-@compiled
-def new_tile(basis: Basis, runs: int) -> Tile:
+def new_tile(basis: Basis, copies: int = 1) -> Tile:
+    """Make room for so many copies of each run."""
+    runs = copies * len(basis.run_lengths)
     return Tile(
         np.zeros((runs, TILE + 1), np.uint64),
-        np.zeros((runs, TILE + 1, 4)),
-        np.zeros((TILE + 1, blocks_for(basis.dense), LANES)),
+        aligned_zeros((runs, TILE + 1, 4)),
+        aligned_zeros((TILE + 1, padded(basis.dense))),
         np.zeros((1, TILE + 1), np.uint64),
         np.zeros((1, TILE + 1, 4)),
         np.zeros((3, basis.dense)),
@@ -98,10 +99,12 @@ def expand(basis: Basis, design: int, inputs: Floats, derivative: int, tile: Til
                     for place in range(4):
                         tile.values[run + copy, row, place] = values[row, place] * outer[row, copy]
         run += copies
-    dense, filled = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES), np.int64(0)
+    filled = 0
     for season in basis.seasons:
         harmonics = basis.harmonics[season[3] : season[3] + season[4]]
-        _season(season, harmonics, parameters[season[2] :], inputs, derivative, tile.waves, dense, filled)
+        _season(
+            season, harmonics, parameters[season[2] :], inputs, derivative, tile.waves, tile.dense, filled
+        )
         filled += 2 * (season[4] + season[5] * season[6])
 
 
@@ -118,7 +121,8 @@ def _margin(
     shape, source, own = margin[0], np.uint64(margin[1] % inputs.shape[1]), parameters[margin[2] :]
     if shape == Shape.SPLINE:
         # All rows are bisected in step, so that none waits for another or for a branch.
-        starts[:] = 0
+        for row in range(len(inputs)):
+            starts[row] = 0
         left = margin[3] - 3
         while left > 1:
             half = np.uint64(left >> 1)
@@ -185,7 +189,7 @@ def _season(
     derivative: int,
     waves: Floats,
     dense: Floats,
-    column: np.int64,
+    column: int,
 ) -> None:
     """Write the harmonics, and then the slowest of them times each cosine of time.
 
@@ -224,7 +228,7 @@ def _season(
             if derivative:
                 slope, bend = (
                     -order * pace * slow.imag,
-                    -((order * pace) ** 2) * slow.real * (derivative == 2),
+                    -order * pace * order * pace * slow.real * (derivative == 2),
                 )
                 for j in range(drifting):
                     dense[row, place + j] += (
@@ -243,11 +247,11 @@ def values_at(
     part: tuple[int, int],
     derivative: int,
     coefficients: Floats,
+    tile: Tile,
     results: Floats,
 ) -> None:
     """Evaluate a part of each series' rows. The series from one of `leaders` to the next have equal rows."""
-    tile = new_tile(basis, len(basis.run_lengths))
-    dense = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES)
+    dense = tile.dense
     for group in range(len(leaders) - 1):
         leader = leaders[group]
         rows = inputs[offsets[leader] : offsets[leader + 1]][part[0] : part[1]]
@@ -278,15 +282,11 @@ def variances_at(
     part: tuple[int, int],
     derivative: int,
     covariance: Floats,
+    tile: Tile,
     results: Floats,
 ) -> None:
     """Find the quadratic form of a part of each series' rows."""
-    tile, runs, width = (
-        new_tile(basis, len(basis.run_lengths)),
-        len(basis.run_lengths),
-        np.uint64(basis.dense),
-    )
-    dense = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES)
+    dense, runs, width = tile.dense, len(basis.run_lengths), np.uint64(basis.dense)
     for series in range(len(design_of)):
         rows, own = inputs[offsets[series] : offsets[series + 1]][part[0] : part[1]], covariance[series]
         for first in range(0, len(rows), TILE):

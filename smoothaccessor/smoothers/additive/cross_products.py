@@ -15,11 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..batch import Floats, Ints
+from ..batch import Floats, Ints, frozen
 from ..compiled import compiled, compiled_sum, formula, subroutine_sum
-from ..lanes import LANES, add_four
+from ..lanes import LANES, add_four, load, spread, store
+from ..records import aligned_zeros
 from .basis import TILE, Basis, Tile, expand, new_tile
-from .matrices import add_product
+from .matrices import add_product, padded
 
 ATANH_PHI_STEP = 0.18
 PHI_GRID = np.tanh(ATANH_PHI_STEP * np.arange(16))
@@ -48,14 +49,30 @@ def mixture(phi: float) -> tuple[float, float, float]:
     return (1 - phi) * (1 - phi), phi, phi * (1 - phi)
 
 
-@compiled
 def link_neighbours(time: Floats, w: Floats, offsets: Ints, steps: Floats) -> tuple[Floats, Floats]:
     """Return the diagonals of W, L and E, and each series' `log_det`.
 
     A row that shares its time has no links.
     """
     weights, log_det = np.zeros((3, len(w))), np.zeros((len(steps), len(PHI_GRID)))
-    inverse, product = np.empty(len(PHI_GRID)), np.empty(len(PHI_GRID))
+    _link(
+        frozen(time),
+        w,
+        offsets,
+        frozen(steps),
+        weights,
+        log_det,
+        np.empty(len(PHI_GRID)),
+        np.empty(len(PHI_GRID)),
+    )
+    return weights, log_det
+
+
+@compiled
+def _link(
+    time: Floats, w: Floats, offsets: Ints, steps: Floats, weights: Floats, log_det: Floats, inverse: Floats,
+    product: Floats,
+) -> None:  # fmt: skip
     for series in range(len(steps)):
         start, stop = offsets[series], offsets[series + 1]
         for row in range(start, stop):
@@ -98,7 +115,24 @@ def link_neighbours(time: Floats, w: Floats, offsets: Ints, steps: Floats) -> tu
                 for index in range(len(PHI_GRID)):
                     log_det[series, index] += math.log(product[index])
                     product[index] = 1.0
-    return weights, log_det
+
+
+class Workspace(NamedTuple):
+    tile: Tile
+    picked: Tile
+    """The rows that have weight, or their differences."""
+    picked_w: Floats
+    pull: Floats
+    weighted: Floats
+    """The dense columns of `picked`, times their weights."""
+    among_dense: Floats
+
+    @classmethod
+    def of(cls, basis: Basis) -> "Workspace":
+        width = padded(basis.dense)
+        vectors = np.zeros(TILE + 1), np.zeros(TILE + 1)
+        matrices = aligned_zeros((TILE + 1, width)), aligned_zeros((width, width))
+        return cls(new_tile(basis), new_tile(basis, 2), *vectors, *matrices)
 
 
 @compiled_sum
@@ -112,43 +146,32 @@ def accumulate(
     y_offsets: Ints,
     centres: Floats,
     part: tuple[int, int],
+    workspace: Workspace,
     sums: CrossProducts,
 ) -> None:
     """Add up a part of each series' rows. `gram + gram.T` is then the matrix of cross-products.
 
     `inputs`, `weights` and `offsets` are those of the `leaders`, the first series of each design.
     """
-    n_runs, zero = (
-        len(basis.run_lengths),
-        int(np.int64(0)),
-    )  # A literal would have each step compiled once more.
-    tile, picked = new_tile(basis, n_runs), new_tile(basis, 2 * n_runs)
-    blocks, parts = tile.dense.shape[1], len(weights)
-    weighted = np.zeros((TILE + 1, blocks, LANES))
-    among_dense = np.empty((blocks * LANES, blocks, LANES))
-    picked_w, pull = np.empty(TILE + 1), np.zeros(TILE + 1)
+    tile, picked, picked_w, pull, weighted, among_dense = workspace
     for design in range(len(leaders) - 1):
         size = min(offsets[design + 1] - offsets[design], part[1])
         for begin in range(part[0], size, TILE):
             # The tile opens with the row before its own, which a difference needs.
             first, stop = max(begin - 1, 0), min(begin + TILE, size)
             rows, count, own = offsets[design] + first, stop - first, begin - first
-            expand(basis, design, inputs[rows : rows + count], zero, tile)
-            for kind in range(parts):
-                w = weights[kind, rows : rows + count]
+            expand(basis, design, inputs[rows : rows + count], 0, tile)
+            for kind in range(len(weights)):
+                w, gram = weights[kind, rows : rows + count], sums.gram[design, kind]
+                runs = len(basis.run_lengths) * (1 + (kind == 1))
                 if basis.dense or kind:
                     kept = _pick(basis, tile, w, own, kind == 1, picked, picked_w)
-                    runs = len(basis.run_lengths) * (1 + (kind == 1))
-                    _add_sparse(basis, picked, runs, picked_w, zero, kept, sums.gram[design, kind])
-                    _add_dense(
-                        basis, picked, runs, picked_w, kept, weighted, among_dense, sums.gram[design, kind]
-                    )
+                    _add_sparse(basis, picked, runs, picked_w, 0, kept, gram)
+                    _add_dense(basis, picked, runs, picked_w, kept, weighted, among_dense, gram)
                 else:
                     for row in range(count):
                         picked_w[row] = w[row]
-                    _add_sparse(
-                        basis, tile, len(basis.run_lengths), picked_w, own, count, sums.gram[design, 0]
-                    )
+                    _add_sparse(basis, tile, runs, picked_w, own, count, gram)
 
                 for series in range(leaders[design], leaders[design + 1]):
                     own_y = y[y_offsets[series] + first : y_offsets[series] + stop]
@@ -170,7 +193,7 @@ def _add_moments(
     moments: Floats,
 ) -> float:
     """Add one kind of products of the columns with y, and return that of y with itself."""
-    dense, total, pull[0] = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES), 0.0, 0.0
+    dense, total, pull[0] = tile.dense, 0.0, 0.0
     for row in range(own, len(y)):
         distance = y[row] - (y[max(row - 1, 0)] if kind == 1 else centre)
         pull[row] = w[row] * distance
@@ -195,11 +218,13 @@ def _pick(
     for row in range(own, len(w)):
         if w[row] > 0:
             before, sign = (row - 1, -1.0) if differences else (row, 0.0)
-            for block in range(tile.dense.shape[1]):
-                for lane in range(LANES):
-                    picked.dense[kept, block, lane] = (
-                        tile.dense[row, block, lane] + sign * tile.dense[before, block, lane]
-                    )
+            for block in range(tile.dense.shape[1] // LANES):
+                store(
+                    picked.dense,
+                    kept,
+                    block,
+                    load(tile.dense, row, block) + sign * load(tile.dense, before, block),
+                )
             for run in range(runs):
                 picked.starts[run, kept], picked.starts[runs + run, kept] = (
                     tile.starts[run, row],
@@ -242,27 +267,24 @@ def _add_dense(
     basis: Basis, tile: Tile, runs: int, w: Floats, count: int, weighted: Floats, among: Floats, gram: Floats
 ) -> None:
     """Add the products of the dense columns with all columns."""
-    blocks, width = tile.dense.shape[1], np.uint64(basis.dense)
+    dense, blocks, width = tile.dense, len(among) // LANES, np.uint64(basis.dense)
     if count == 0 or blocks == 0:
         return
-    dense, flat = tile.dense.reshape(TILE + 1, blocks * LANES), weighted.reshape(TILE + 1, blocks * LANES)
     for row in range(count):
         for j in range(width):
-            flat[row, j] = w[row] * dense[row, j]
+            weighted[row, j] = w[row] * dense[row, j]
         for run in range(runs):
             for place in range(np.uint64(4)):
                 value, i = tile.values[run, row, place], tile.starts[run, row] + place
                 if value != 0:
                     for j in range(width):
-                        gram[i, j] += value * flat[row, j]
-    square = among.reshape(len(among), len(among))
-    for i in range(basis.dense):
-        for j in range(np.uint64(len(square))):
-            square[i, j] = 0.0
+                        gram[i, j] += value * weighted[row, j]
     for block in range(blocks):
         for pair in range(0, min((block + 1) * LANES, basis.dense), 2):
-            add_product(among, tile.dense, weighted, pair, block, 0, count, 1.0)
+            store(among, pair, block, spread(0.0))
+            store(among, pair + 1, block, spread(0.0))
+            add_product(among, dense, weighted, pair, block, 0, count, 1.0)
     for i in range(basis.dense):
-        square[i, i] /= 2
+        among[i, i] /= 2
         for j in range(np.uint64(i), width):
-            gram[i, j] += square[i, j]
+            gram[i, j] += among[i, j]

@@ -13,7 +13,7 @@ from ..records import PicklesFields, cached_property
 from ..repeats import repeats
 from ..threads import Result, parallel_map, spans
 from .basis import Basis, Shape
-from .cross_products import PHI_GRID, CrossProducts, accumulate, link_neighbours
+from .cross_products import PHI_GRID, CrossProducts, Workspace, accumulate, link_neighbours
 from .margins import CONSTANT, Margin
 from .phases import MIN_ROWS, Phases, season_products
 from .reml import Prior
@@ -197,8 +197,7 @@ class Design(PicklesFields):
         inputs, leaders = self.inputs(leading.x), np.append(np.flatnonzero(is_leader), batch.n_series)
         weights, log_det = leading.w[None], np.zeros((self.count, len(PHI_GRID)))
         if self.steps is not None:
-            time = frozen(inputs[:, self.time])
-            weights, log_det = link_neighbours(time, leading.w, leading.offsets, frozen(self.steps))
+            weights, log_det = link_neighbours(inputs[:, self.time], leading.w, leading.offsets, self.steps)
         design_of, kinds, width = is_leader.cumsum() - 1, len(weights), basis.width
 
         phases = self._phases(inputs, leading)
@@ -212,7 +211,7 @@ class Design(PicklesFields):
             )
             sums = CrossProducts(design_of, np.zeros(0), np.zeros((0, 0)), *map(np.zeros, shapes))
             rows = inputs, frozen(weights), leading.offsets, batch.y, batch.offsets, frozen(centres)
-            accumulate(by_row, leaders, *rows, part, sums)
+            accumulate(by_row, leaders, *rows, part, Workspace.of(by_row), sums)
             return sums
 
         sums = reduce(CrossProducts.plus, self.map_parts(add_up, batch, 1 if phases else 8))

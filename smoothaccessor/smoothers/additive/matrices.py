@@ -1,6 +1,6 @@
 """Products and Cholesky factors of small matrices, in SIMD lanes and without the threads of a BLAS.
 
-A matrix here has the shape (rows, blocks, `LANES`): its columns are padded with zeros to whole blocks.
+The columns of a matrix here are padded with zeros to whole blocks of `LANES`.
 """
 
 import math
@@ -12,9 +12,8 @@ from ..compiled import formula, subroutine_sum
 from ..lanes import LANES, load, spread, store
 
 
-@formula
-def blocks_for(columns: int) -> int:
-    return (columns + LANES - 1) // LANES
+def padded(columns: int) -> int:
+    return -(-columns // LANES) * LANES
 
 
 @subroutine_sum
@@ -23,11 +22,10 @@ def add_product(
 ) -> None:
     """Add `sign * left[start:stop].T @ right[start:stop]` to an even row and the next, in one block."""
     first = second = spread(0.0)
-    field, lane = np.uint64(row // LANES), np.uint64(row % LANES)
     for inner in range(np.uint64(start), np.uint64(stop)):
         lanes = load(right, inner, block)
-        first = first + left[inner, field, lane] * lanes
-        second = second + left[inner, field, lane + np.uint64(1)] * lanes
+        first = first + left[inner, np.uint64(row)] * lanes
+        second = second + left[inner, np.uint64(row + 1)] * lanes
     store(target, row, block, load(target, row, block) + sign * first)
     store(target, row + 1, block, load(target, row + 1, block) + sign * second)
 
@@ -38,7 +36,7 @@ def invert_factor(upper: Floats, inverse: Floats, size: int, shortfall: Floats) 
 
     `shortfall` is 1 less the diagonal of `(I + A)^-1`. It keeps its digits where A is tiny.
     """
-    blocks = blocks_for(size)
+    blocks = upper.shape[1] // LANES
     for pair in range(0, size, 2):
         own = pair // LANES
         for block in range(own, blocks):
@@ -49,27 +47,22 @@ def invert_factor(upper: Floats, inverse: Floats, size: int, shortfall: Floats) 
         for block in range(own + 1):
             add_product(inverse, upper, inverse, pair, block, block * LANES, pair, -1.0)
         for row in range(pair, pair + 2):
-            excess = max(upper[row, own, row % LANES], 0.0)
+            excess = max(upper[row, row], 0.0)
             scale = 1 / math.sqrt(1 + excess)
-            for block in range(own, blocks):
-                store(upper, row, block, scale * load(upper, row, block))
-            for block in range(own + 1):
-                store(inverse, row, block, scale * load(inverse, row, block))
-            inverse[row, own, row % LANES], shortfall[row] = scale, excess / (1 + excess)
-            if row == pair:
-                share = upper[row, own, row % LANES + 1]
-                for block in range(own, blocks):
-                    store(
-                        upper, row + 1, block, load(upper, row + 1, block) - share * load(upper, row, block)
-                    )
-                for block in range(own + 1):
-                    store(
-                        inverse,
-                        row + 1,
-                        block,
-                        load(inverse, row + 1, block) - share * load(inverse, row, block),
-                    )
-    flat = inverse.reshape(len(inverse), -1)
+            inverse[row, row], shortfall[row] = 1.0, excess / (1 + excess)
+            share = scale * upper[pair, pair + 1]
+            _finish_row(upper, row, own, blocks, scale, share)
+            _finish_row(inverse, row, 0, own + 1, scale, share)
     for row in range(size):
         for column in range(np.uint64(row)):
-            shortfall[column] -= flat[row, column] * flat[row, column]
+            shortfall[column] -= inverse[row, column] * inverse[row, column]
+
+
+@formula
+def _finish_row(matrix: Floats, row: int, start: int, stop: int, scale: float, share: float) -> None:
+    """Scale some blocks of a row. From the first of a pair, also eliminate a share in the second."""
+    for block in range(start, stop):
+        scaled = scale * load(matrix, row, block)
+        store(matrix, row, block, scaled)
+        if row % 2 == 0:
+            store(matrix, row + 1, block, load(matrix, row + 1, block) - share * scaled)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..batch import Flags, Floats, Ints, Points, frozen
-from ..compiled import compiled
-from ..order_statistics import select
+from ..batch import Flags, Floats, Points
+from ..order_statistics import gap_quantile
+from ..ties import distinct
 
 MAX_VALUES = 1 << 14
 """That an outline keeps when it is merged."""
@@ -36,8 +36,8 @@ class Outline(Points):
             order = values.argsort()
             series = points.per_row(np.arange(points.n_series, dtype=np.min_scalar_type(points.n_series)))
             values = values[order[series[order].argsort(kind="stable")]]
-        values, offsets, steps = _distinct(frozen(values), points.offsets)
-        return cls(values, offsets, np.diff(offsets).astype(float), steps)
+        own = distinct(Points(values, points.offsets))
+        return cls(own.x, own.offsets, own.sizes.astype(float), gap_quantile(own, lambda count: count // 2))
 
     @classmethod
     def merged(cls, parts: Sequence["Outline"]) -> "Outline":
@@ -82,23 +82,3 @@ class Outline(Points):
             return self
         own = super().of_series(chosen)
         return Outline(own.x, own.offsets, self.counts[chosen], self.steps[chosen])
-
-
-@compiled
-def _distinct(values: Floats, offsets: Ints) -> tuple[Floats, Ints, Floats]:
-    distinct, new_offsets = np.empty(len(values) + 1), np.zeros(len(offsets), np.int64)
-    steps, gaps, count = np.full(len(offsets) - 1, np.nan), np.empty(1024), 0
-    for series in range(len(steps)):
-        start, latest = count, -np.inf
-        for value in values[offsets[series] : offsets[series + 1]]:
-            distinct[np.uint64(count)] = value
-            count, latest = count + (value > latest), value
-        new_offsets[series + 1], n_gaps = count, count - start - 1
-        sampled = min(n_gaps, len(gaps))
-        for index in range(sampled):
-            # A large prime scatters the sample, so that it cannot fall in step with a pattern of gaps.
-            row = start + (index * 2147483647 % n_gaps if n_gaps > sampled else index)
-            gaps[index] = distinct[row + 1] - distinct[row]
-        if sampled > 0:
-            steps[series] = select(gaps, sampled, sampled // 2)[0]
-    return distinct[:count], new_offsets, steps

@@ -11,8 +11,8 @@ import numpy as np
 from ..batch import Floats, Ints, frozen
 from ..blas import serial_blas
 from ..compiled import compiled_sum
-from ..lanes import LANES, add_four
-from .basis import TILE, Basis, expand, new_tile
+from ..lanes import add_four
+from .basis import TILE, Basis, Tile, expand, new_tile
 
 MIN_ROWS = 10_000
 """A shorter series takes too little time for this to be worth compiling."""
@@ -76,7 +76,16 @@ def season_products(
         np.zeros((kinds, count, 2 * n_cosines, 2 * width + basis.width - basis.dense)),
     )
     _sum_by_phase(
-        basis, design, frozen(at_origin), inputs, weights, phases.group, frozen(features), harmonics, sums
+        basis,
+        design,
+        frozen(at_origin),
+        inputs,
+        weights,
+        phases.group,
+        frozen(features),
+        new_tile(basis),
+        harmonics,
+        sums,
     )
 
     orders = np.concatenate(
@@ -108,18 +117,16 @@ def season_products(
 @compiled_sum
 def _sum_by_phase(
     basis: Basis, design: int, at_origin: Floats, inputs: Floats, weights: Floats, group: Ints,
-    features: Floats, harmonics: Floats, sums: Floats,
+    features: Floats, tile: Tile, harmonics: Floats, sums: Floats,
 ) -> None:  # fmt: skip
     """Fill in the dense columns at the origin, and add up the products of the cosines by (kind, group).
 
     The cosines are those of a row and then of the row before. They are multiplied by the features of those
     two rows, and by the sparse columns.
     """
-    zero, width, n_cosines = int(np.int64(0)), features.shape[1], sums.shape[2] // 2
-    tile = new_tile(basis, len(basis.run_lengths))
-    dense = tile.dense.reshape(TILE + 1, tile.dense.shape[1] * LANES)
+    dense, width, n_cosines = tile.dense, features.shape[1], sums.shape[2] // 2
     for begin in range(0, len(at_origin), TILE):
-        expand(basis, design, at_origin[begin : begin + TILE], zero, tile)
+        expand(basis, design, at_origin[begin : begin + TILE], 0, tile)
         for row in range(min(TILE, len(at_origin) - begin)):
             for j in range(basis.dense):
                 harmonics[begin + row, j] = dense[row, j]
@@ -135,7 +142,7 @@ def _sum_by_phase(
     )  # fmt: skip
     for begin in range(0, len(inputs), TILE):
         first, stop = max(begin - 1, 0), min(begin + TILE, len(inputs))
-        expand(sparse, design, inputs[first:stop], zero, tile)
+        expand(sparse, design, inputs[first:stop], 0, tile)
         for kind in range(len(weights)):
             lags = 1 + (kind == 1)
             for row in range(begin, stop):

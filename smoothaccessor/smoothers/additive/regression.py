@@ -7,7 +7,7 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..records import PicklesFields, cached_property
-from .basis import Basis, values_at, variances_at
+from .basis import Basis, new_tile, values_at, variances_at
 from .cross_products import CrossProducts
 from .design import Design, leaders_of
 from .reml import Search, Solution, solve
@@ -86,7 +86,9 @@ class Curve(PicklesFields):
         leaders, results = np.append(np.flatnonzero(is_leader), points.n_series), np.empty(len(points.x))
         rows, (basis, coefficients) = (design.inputs(points.x), points.offsets), self._basis_and_coefficients
         design.map_parts(
-            lambda part: values_at(basis, design_of, leaders, *rows, part, derivative, coefficients, results),
+            lambda part: values_at(
+                basis, design_of, leaders, *rows, part, derivative, coefficients, new_tile(basis), results
+            ),
             points,
             len(results) + 1,
         )
@@ -98,7 +100,9 @@ class Curve(PicklesFields):
         covariance = self._white_covariance if is_white else self._covariance
         rows, results = (design.inputs(points.x), points.offsets), np.empty(len(points.x))
         design.map_parts(
-            lambda part: variances_at(design.basis, design_of, *rows, part, derivative, covariance, results),
+            lambda part: variances_at(
+                design.basis, design_of, *rows, part, derivative, covariance, new_tile(design.basis), results
+            ),
             points,
             len(results) + 1,
         )

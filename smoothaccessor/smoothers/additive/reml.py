@@ -22,10 +22,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Flags, Floats, Ints
-from ..compiled import compiled_sum, subroutine_sum
+from ..compiled import compiled_sum, formula, subroutine_sum
 from ..lanes import LANES
+from ..records import aligned_zeros
 from .cross_products import ATANH_PHI_STEP, CrossProducts, mixture
-from .matrices import blocks_for, invert_factor
+from .matrices import invert_factor, padded
 
 VAGUE = 1e11
 """The largest prior variance, over that which the data alone would leave. It also keeps pivots positive."""
@@ -83,6 +84,19 @@ class Posterior(NamedTuple):
     inverse: Floats
 
 
+class Scoring(NamedTuple):
+    """The working arrays of the search, by coefficient and then by variance."""
+
+    s: Floats
+    q2: Floats
+    trial: Floats
+    scratch: Floats
+    limits: Floats
+    steps: Floats
+    """Those of `_damped`, from one solve to the next and from one sweep to the next."""
+    proposal: Floats
+
+
 def solve(
     sums: CrossProducts,
     prior: Prior,
@@ -107,21 +121,21 @@ def solve(
         np.zeros(count, bool),
         np.empty((count * keeps_root, size, size)),
     )
-    _solve(sums, prior, np.array(dispersion, float), search, solution)
+    width, n_variances = padded(size), len(prior.spans)
+    state = Posterior._make([*aligned_zeros((6, width)), *aligned_zeros((2, width, width))])
+    by_variance = np.empty((n_variances, 2)), np.empty((2, n_variances, 2)), np.empty(n_variances)
+    scoring = Scoring._make([*aligned_zeros((4, width)), *by_variance])
+    _solve(sums, prior, np.array(dispersion, float), search, state, scoring, solution)
     return solution
 
 
 @compiled_sum
-def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search, solution: Solution) -> None:
+def _solve(
+    sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search, state: Posterior, scoring: Scoring,
+    solution: Solution,
+) -> None:  # fmt: skip
     size, count = len(prior.is_fixed), len(prior.spans)
-    blocks = blocks_for(size)
-    vectors, matrices = np.zeros((10, blocks * LANES)), np.zeros((2, blocks * LANES, blocks, LANES))
-    state = Posterior(
-        vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5], matrices[0], matrices[1]
-    )
-    s, q2, trial, scratch = vectors[6], vectors[7], vectors[8], vectors[9]
-    limits, steps, proposal = np.empty((count, 2)), np.empty((2, count, 2)), np.empty(count)
-    inverse = state.inverse.reshape(len(state.inverse), -1)
+    s, q2, trial, scratch, limits, steps, proposal = scoring
     for series in range(len(dispersion)):
         design = sums.design_of[series]
         gram, shapes, theta = sums.gram[design], prior.shapes[design], solution.theta[series]
@@ -139,18 +153,14 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search
             new_phi, growth = phi, 1.0
             if chooses_phi:
                 new_phi, growth = _step_phi(
-                    gram, moments, squares, sums.log_det[design], n, phi, noise, state, vectors[6:]
+                    gram, moments, squares, sums.log_det[design], n, phi, noise, state, scoring
                 )
             known = dispersion[series] * (1 - new_phi * new_phi)
             unit = search.gamma * (known if known > 0 else noise * growth)
-            mix = mixture(new_phi)
             for j in range(size):
                 s[j] = q2[j] = 0.0
                 if state.sd[j] > 0 and state.diagonal[j] > 0 and not prior.is_fixed[j]:
-                    diagonal = 0.0
-                    for part in range(len(gram)):
-                        diagonal += mix[part] * gram[part, j, j]
-                    gain = diagonal / state.diagonal[j] / state.retained[j]
+                    gain = _mixed(new_phi, gram[:, j, j]) / state.diagonal[j] / state.retained[j]
                     s[j] = gain * max(state.edf[j], 0.0) / state.variance[j]
                     q2[j] = (gain * state.scaled[j]) ** 2 / state.variance[j] / unit
             _score(shapes, prior.spans, limits, s, q2, theta, proposal, trial, steps[1], search.tolerance)
@@ -179,7 +189,7 @@ def _solve(sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search
         if len(solution.root):
             for i in range(size):
                 for j in range(size):
-                    solution.root[series, i, j] = inverse[i, j] * state.sd[j]
+                    solution.root[series, i, j] = state.inverse[i, j] * state.sd[j]
 
 
 @subroutine_sum
@@ -217,16 +227,10 @@ def _condition(
     scratch: Floats,
 ) -> float:
     """Find the posterior for `state.variance`, and return the least penalised sum of squares."""
-    size, mix, sd = len(is_fixed), mixture(phi), state.sd
-    upper, inverse = state.upper.reshape(len(sd), -1), state.inverse.reshape(len(sd), -1)
-    total = 0.0
-    for part in range(len(gram)):
-        total += mix[part] * squares[part]
+    size, mix, sd, upper, inverse = len(is_fixed), mixture(phi), state.sd, state.upper, state.inverse
+    total = _mixed(phi, squares)
     for j in range(size):
-        diagonal = moment = 0.0
-        for part in range(len(gram)):
-            diagonal += mix[part] * gram[part, j, j]
-            moment += mix[part] * moments[part, j]
+        diagonal, moment = _mixed(phi, gram[:, j, j]), _mixed(phi, moments[:, j])
         if not diagonal > 0:
             state.variance[j] = 0.0
         elif is_fixed[j]:
@@ -248,7 +252,7 @@ def _condition(
     if size % 2:
         for j in range(len(sd)):
             upper[size, j] = 0.0
-    invert_factor(state.upper, state.inverse, size, state.edf)
+    invert_factor(upper, inverse, size, state.edf)
 
     cost = total
     for i in range(size):
@@ -272,14 +276,13 @@ def _step_phi(
     phi: float,
     noise: float,
     state: Posterior,
-    scratch: Floats,
+    scoring: Scoring,
 ) -> tuple[float, float]:
     """Return the phi that best fits the expected squares of the noise, and the factor that it puts on
     sigma^2."""
-    size, coefficients = gram.shape[1], scratch[2]
+    size, expected, scores, coefficients = gram.shape[1], scoring.s, scoring.q2, scoring.trial
     for j in range(size):
         coefficients[j] = state.sd[j] * state.scaled[j]
-    expected, scores = scratch[0], scratch[1]
     for part in range(3):
         rss, trace = squares[part], 0.0
         for i in range(size):
@@ -306,10 +309,11 @@ def _step_phi(
     return new_phi, _mixed(new_phi, expected) / _mixed(phi, expected)
 
 
-@subroutine_sum
+@formula
 def _mixed(phi: float, parts: Floats) -> float:
+    """Return a sum under Q(phi), given that under W alone or those under its three parts."""
     mix = mixture(phi)
-    return mix[0] * parts[0] + mix[1] * parts[1] + mix[2] * parts[2]
+    return mix[0] * parts[0] + (mix[1] * parts[1] + mix[2] * parts[2] if len(parts) > 1 else 0.0)
 
 
 @subroutine_sum

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
-from .normal_equations import BLOCK, LANES, MIN_PIVOT_SHARE, Answers, Task, finish, scratch
+from ..records import aligned_zeros
+from .normal_equations import BLOCK, LANES, MIN_PIVOT_SHARE, Answers, Task, finish
 from .shapes import GAUSSIAN, compact_weight, decay
 from .weighting import Rows
 from .windows import EDGE, Fixed, gallop, window_extent
@@ -85,7 +86,7 @@ def convolve(
     behind = (np.minimum(extent, width.period * (0.5 + EDGE)) / steps).astype(np.int64)
     ahead = (np.minimum(extent, 0 if width.causal else width.period * (0.5 - EDGE)) / steps).astype(np.int64)
     windows = frozen(width.bandwidths), steps, behind, ahead
-    room = scratch(BLOCK), scratch(_GRID)
+    room = aligned_zeros((1,), BLOCK), aligned_zeros((1,), _GRID)
     _convolve(rows, *windows, levels, points.x, points.offsets, task, answers, *room)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, subroutine
+from ..records import aligned_zeros
 from .normal_equations import (
     BLOCK,
     LANES,
@@ -23,7 +24,6 @@ from .normal_equations import (
     Block,
     Task,
     finish,
-    scratch,
     sum_directly,
 )
 from .power_sums import SUMS, Proxies, Sums, add_powers, clear, proxies, stretch_sums
@@ -123,7 +123,7 @@ def transform(
     sources: Sources, bandwidths: Floats, levels: Floats, points: Points, task: Task, answers: Answers
 ) -> None:
     """Fill in the answers at some points."""
-    room = scratch(BLOCK), scratch(SUMS)
+    room = aligned_zeros((1,), BLOCK), aligned_zeros((1,), SUMS)
     _transform(*sources, frozen(bandwidths), levels, points.x, points.offsets, task, answers, *room)
 
 

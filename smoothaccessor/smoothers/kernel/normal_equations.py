@@ -50,12 +50,6 @@ Block = Any
 """A record of type `BLOCK`. Its fixed layout lets the compiler see that the fields never overlap."""
 
 
-def scratch(dtype: np.dtype, count: int = 1) -> Any:
-    """Return zeroed records that begin on a cache line, so that no vector straddles two."""
-    memory = np.zeros(count * dtype.itemsize + 64, np.uint8)
-    return np.ndarray(count, dtype, memory.data, -memory.ctypes.data % 64)
-
-
 class Task(NamedTuple):
     kernel: int
     degree: int

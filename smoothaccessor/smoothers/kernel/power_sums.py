@@ -12,8 +12,8 @@ import numpy as np
 
 from ..batch import Floats, Ints, frozen
 from ..compiled import compiled, subroutine, subroutine_sum
+from ..records import aligned_zeros
 from ..threads import parallel_map, spans
-from .normal_equations import scratch
 from .shapes import decay
 from .weighting import Rows
 
@@ -76,7 +76,9 @@ def stretch_sums(rows: Rows, starts: Ints, stops: Ints, n_powers: int) -> Floats
     totals = np.empty((len(starts), 2, n_powers))
 
     def add(part: slice) -> None:
-        _sum_stretches(rows, frozen(starts[part]), frozen(stops[part]), scratch(SUMS), totals[part])
+        _sum_stretches(
+            rows, frozen(starts[part]), frozen(stops[part]), aligned_zeros((1,), SUMS), totals[part]
+        )
 
     parts = 1 + int((stops - starts).sum()) // _ROWS_PER_TASK
     parallel_map(add, spans(len(starts), 1 + len(starts) // parts))

@@ -18,6 +18,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled, subroutine
+from ..records import aligned_zeros
 from .gauss_transform import TERMS, gaussian_damping, gaussian_floor
 from .normal_equations import (
     BLOCK,
@@ -28,7 +29,6 @@ from .normal_equations import (
     Block,
     Task,
     finish,
-    scratch,
     sum_directly,
 )
 from .power_sums import MAX_POWERS, SUMS, add_powers, clear
@@ -79,7 +79,7 @@ def _expansion(kernel: int, squared: bool) -> Any:
 
 def sweep(rows: Rows, windows: Windows, levels: Floats, points: Points, task: Task, answers: Answers) -> None:
     """Fill in the answers at some points."""
-    room = scratch(BLOCK), scratch(_RUN), scratch(SUMS, 3)
+    room = aligned_zeros((1,), BLOCK), aligned_zeros((1,), _RUN), aligned_zeros((3,), SUMS)
     terms = _expansion(task.kernel, task.squared)
     _sweep(rows, windows, levels, points.x, points.offsets, task, terms, answers, *room)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints, frozen, offsets_of
-from ..compiled import compiled, formula
+from ..compiled import compiled, subroutine
 from ..givens import DIFFUSE, absorb, clear
 from .passes import reduce_runs
 from .state_space import StateSpace
@@ -33,7 +33,7 @@ class Segments(NamedTuple):
 
 
 def cut(system: StateSpace, log_lam: Floats) -> Segments:
-    """Cut the long runs into near-equal segments, and reduce_runs each."""
+    """Cut the long runs into near-equal segments, and reduce each."""
     sizes = system.sizes
     counts = np.where(sizes > LONGEST_WHOLE, -(-sizes // SEGMENT_ROWS), 1)
     offsets = offsets_of(counts)
@@ -69,7 +69,7 @@ def _as_factors(reduced: Floats) -> Floats:
     return factors
 
 
-@formula
+@subroutine
 def _absorb_factor(
     triangle: Floats, row: Floats, factor: Floats, start: int, end: int, direction: float
 ) -> float:
@@ -84,11 +84,17 @@ def _absorb_factor(
     return cost
 
 
-@compiled
 def entering(factors: Floats, offsets: Ints, ends: Floats) -> Floats:
     """Return the forward and the backward state that enter each segment, given those that enter each run."""
     states = np.empty((len(factors), 2, 5))
-    triangle, row, known = np.empty((4, 6)), np.zeros(6), np.zeros((5, 6))
+    _scan(factors, offsets, ends, np.empty((4, 6)), np.zeros(6), np.zeros((5, 6)), states)
+    return states
+
+
+@compiled
+def _scan(
+    factors: Floats, offsets: Ints, ends: Floats, triangle: Floats, row: Floats, known: Floats, states: Floats
+) -> None:
     known[0, 1] = known[1, 2] = 1.0
     for run in range(len(ends)):
         count = offsets[run + 1] - offsets[run]
@@ -103,7 +109,7 @@ def entering(factors: Floats, offsets: Ints, ends: Floats) -> Floats:
                 # The state that is left behind comes first, so the last two rows concern the other alone.
                 start, end = 2 * side, 2 - 2 * side
                 clear(triangle)
-                _absorb_factor(triangle, row, known, min(start, end), max(start, end), 1.0)
+                _absorb_factor(triangle, row, known, 0, 2, 1.0)
                 _absorb_factor(triangle, row, factors[segment], start, end, float(direction))
                 segment += direction
                 state = states[segment, side]
@@ -113,7 +119,6 @@ def entering(factors: Floats, offsets: Ints, ends: Floats) -> Floats:
                     triangle[2, 5],
                 )
                 state[3], state[4] = triangle[3, 0], triangle[3, 0] * triangle[3, 5]
-    return states
 
 
 @compiled

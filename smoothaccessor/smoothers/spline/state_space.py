@@ -57,7 +57,9 @@ class StateSpace(NamedTuple):
 
     def finest_lam(self) -> Floats:
         """Return the median of `w gap^3`: about the lam at which the curve begins to follow single rows."""
-        return _finest_lams(self.x, self.w, self.offsets, self.units.x, self.units.w)
+        gaps, medians = np.empty(min(2 * MEDIAN_SAMPLE + 64, len(self.x))), np.empty(len(self.start))
+        _finest_lams(self.x, self.w, self.offsets, self.units.x, self.units.w, gaps, medians)
+        return medians
 
 
 def _restore(*fields: Any) -> StateSpace:
@@ -79,10 +81,10 @@ def clip_log_lam(log_lam: Floats, units: Units) -> Floats:
 
 
 @compiled
-def _finest_lams(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Floats) -> Floats:
+def _finest_lams(
+    x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Floats, gaps: Floats, medians: Floats
+) -> None:
     """Of a long series, take the median of evenly spread stretches of 64 gaps."""
-    medians = np.empty(len(offsets) - 1)
-    gaps = np.empty(min(2 * MEDIAN_SAMPLE + 64, len(x)))
     for series in range(len(medians)):
         start, stop = offsets[series], offsets[series + 1]
         per_x, per_w = 1 / x_unit[series], 1 / w_unit[series]
@@ -95,9 +97,8 @@ def _finest_lams(x: Floats, w: Floats, offsets: Ints, x_unit: Floats, w_unit: Fl
             if weight > 0:
                 gap, previous = (position - previous) * per_x, position
                 if gap > 0:
-                    gaps[count] = max(gap**3 * (weight * per_w), MIN_LAM)
+                    gaps[count] = max(gap * gap * gap * (weight * per_w), MIN_LAM)
                     count += 1
                     if skipped and count % 64 == 0:
                         row, previous = row + skipped, math.inf
         medians[series] = select(gaps, count, (count - 1) // 2)[0] if count else 1.0
-    return medians

@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..batch import Batch, Flags, Floats, Ints, frozen
-from ..compiled import compiled
+from ..batch import Batch, Flags, Floats, Ints, Points, frozen
+from ..compiled import compiled, subroutine
 from ..criteria import ROUNDING
 from ..lanes import LANES
 from ..repeats import repeats
@@ -62,19 +62,25 @@ def _bends_at(phase: Floats) -> Floats:
     return np.where(phase < 12, exact, phase / math.sqrt(8) - 1)
 
 
-def _interpolation(count: int) -> Floats:
-    """Return the matrix that takes values on an even grid to the finer one, by local cubics."""
+def _interpolation(count: int, nodes: int) -> Floats:
+    """Return the matrix from an even grid to the finer one, by polynomials through so many nodes."""
     places = np.arange((count - 1) * FINER + 1) / FINER
-    first, matrix = (places.astype(int) - 1).clip(0, count - 4), np.zeros((len(places), count))
-    for node in range(4):
-        others = [(places - first - other) / (node - other) for other in range(4) if other != node]
+    first, matrix = (
+        (places.astype(int) + 1 - nodes // 2).clip(0, count - nodes),
+        np.zeros((len(places), count)),
+    )
+    for node in range(nodes):
+        others = [(places - first - other) / (node - other) for other in range(nodes) if other != node]
         matrix[np.arange(len(places)), first + node] = np.prod(others, axis=0)
     return matrix
 
 
 _LOG_PHASES = np.linspace(0, 16, 161)
 _LOG_BENDS = np.log(_bends_at(np.exp(_LOG_PHASES)))
-_ALONG_PHI, _ALONG_DF = _interpolation(len(ATANH_PHI)), _interpolation(LANES).T.copy()
+_ALONG_PHI, _ALONG_DF = _interpolation(len(ATANH_PHI), 4), _interpolation(LANES, 4).T.copy()
+_STRAIGHT_ALONG_PHI = _interpolation(len(ATANH_PHI), 2)
+_FINE_ATANH_PHI = _STRAIGHT_ALONG_PHI @ ATANH_PHI
+_FOR_BAND = np.exp((CORRELATION_COST - CORRELATION_COST_OF_BAND) * _FINE_ATANH_PHI / 2)
 
 
 class Choice(NamedTuple):
@@ -145,7 +151,13 @@ class Grid(NamedTuple):
         return cls(scores, log_noise, log_bends, length, (spread / 4) ** 2 * units.w * units.n, max_df)
 
     def choose(self) -> Choice:
-        place, noise = _posterior_means(self.scores, self.log_noise, _ALONG_PHI, _ALONG_DF)
+        place, noise = np.empty((2, len(self.scores)))
+        half, fine = (
+            np.empty((len(ATANH_PHI), _ALONG_DF.shape[1])),
+            np.empty((2, len(_ALONG_PHI), _ALONG_DF.shape[1])),
+        )
+        interpolation = _ALONG_DF, _ALONG_PHI, _STRAIGHT_ALONG_PHI
+        _posterior_means(self.scores, self.log_noise, *interpolation, half, fine[0], fine[1], place, noise)
         log_bends = self.log_bends[:, 0] + place * (self.log_bends[:, -1] - self.log_bends[:, 0])
         phase = np.exp(np.interp(log_bends, _LOG_BENDS, _LOG_PHASES))
         # Noise with a long memory is not allowed to make the band at the ends wider than the range of the
@@ -179,10 +191,10 @@ def _likelihoods(means: Batch, system: StateSpace, log_lam: Floats, steps: Float
     if is_shared:
         means, log_lam, steps = means.of_series(is_leader), log_lam[:, is_leader], steps[is_leader]
         designs = state_space(means)
-    lags, firsts = _half_steps(means.x, means.offsets, steps), np.flatnonzero(np.append(is_leader, True))
+    lags, firsts = _half_steps(means, steps), np.flatnonzero(np.append(is_leader, True))
     costs, log_dets = [], []
     for phi, own_log_lam in zip(np.tanh(ATANH_PHI), log_lam, strict=True):
-        w, carry, of_noise = _innovations(means.w, means.offsets, lags, phi)
+        w, carry, of_noise = _innovations(means, lags, phi)
         own = designs._replace(w=frozen(w))
         cost, log_det = likelihood(own, own_log_lam, carry)
         costs.append(shared_costs(own, own_log_lam, carry, system, firsts) if is_shared else cost)
@@ -190,86 +202,75 @@ def _likelihoods(means: Batch, system: StateSpace, log_lam: Floats, steps: Float
     return np.array(costs), np.repeat(log_dets, np.diff(firsts) if is_shared else 1, axis=1)
 
 
-@compiled
-def _half_steps(x: Floats, offsets: Ints, steps: Floats) -> Ints:
+def _half_steps(points: Points, steps: Floats) -> Ints:
     """Return each row's distance from the one before, in half steps; 0 if that is too far to matter."""
-    lags = np.zeros(len(x), np.int64)
-    for series in range(len(steps)):
-        for row in range(offsets[series] + 1, offsets[series + 1]):
-            lag = 2 * (x[row] - x[row - 1]) / steps[series] + 0.4999137
-            lags[row] = max(int(lag), 1) if lag < MAX_HALF_STEPS else 0
-    return lags
+    lags = np.zeros(len(points.x))
+    lags[1:] = np.maximum(2 * np.diff(points.x) / points.per_row(steps)[1:] + 0.4999137, 1)
+    lags[points.offsets[:-1][points.sizes > 0]] = 0
+    return np.where(lags < MAX_HALF_STEPS, lags, 0).astype(np.int64)
 
 
-@compiled
-def _innovations(w: Floats, offsets: Ints, lags: Ints, phi: float) -> tuple[Floats, Floats, Floats]:
+def _innovations(batch: Batch, lags: Ints, phi: float) -> tuple[Floats, Floats, Floats]:
     """Return the weight of each row's innovation, its carry, and each series' log determinant.
 
     The weights do not scale the carry: if they did, a pattern of weights would shift the level.
     """
-    carries, gains = np.zeros(MAX_HALF_STEPS), np.full(MAX_HALF_STEPS, 1 - phi * phi)
-    for lag in range(1, MAX_HALF_STEPS):
-        carries[lag] = math.sqrt(phi) if lag == 1 else carries[lag - 1] * carries[1]
-        gains[lag] *= (1 + carries[lag] ** 2) / (1 - carries[lag] ** 2)
-    weights, carry, log_det = np.empty(len(w)), np.empty(len(w)), np.zeros(len(offsets) - 1)
-    for series in range(len(log_det)):
-        product, previous = 1.0, 1.0
-        for row in range(np.uint64(offsets[series]), np.uint64(offsets[series + 1])):
-            lag = lags[row]
-            share = gains[lag] * previous / (previous + carries[lag] ** 2 * w[row])
-            weights[row], carry[row], previous = share * w[row], carries[lag], w[row]
-            product *= share
-            if not 1e-100 < product < 1e100:
-                log_det[series], product = log_det[series] - math.log(product), 1.0
-        log_det[series] -= math.log(product)
+    carries: Floats = np.power(math.sqrt(phi), np.arange(MAX_HALF_STEPS))
+    carries[0] = 0
+    gains = (1 - phi * phi) * (1 + carries**2) / (1 - carries**2)
+    weights, carry, log_det = np.empty(len(lags)), carries.take(lags), np.zeros(batch.n_series)
+    _weigh_innovations(batch.w, batch.offsets, lags, carry, gains, weights, log_det)
     return weights, carry, log_det
 
 
 @compiled
+def _weigh_innovations(
+    w: Floats, offsets: Ints, lags: Ints, carry: Floats, gains: Floats, weights: Floats, log_det: Floats
+) -> None:
+    for series in range(len(log_det)):
+        product, previous = 1.0, 1.0
+        for row in range(np.uint64(offsets[series]), np.uint64(offsets[series + 1])):
+            share = gains[lags[row]] * previous / (previous + carry[row] * carry[row] * w[row])
+            weights[row], previous, product = share * w[row], w[row], product * share
+            if not 1e-100 < product < 1e100:
+                log_det[series], product = log_det[series] - math.log(product), 1.0
+        log_det[series] -= math.log(product)
+
+
+@compiled
 def _posterior_means(
-    scores: Floats, log_noise: Floats, along_phi: Floats, along_df: Floats
-) -> tuple[Floats, Floats]:
-    """Return each series' mean place along df, from 0 to 1, and its mean noise."""
-    places, noises = np.empty(len(scores)), np.empty(len(scores))
-    n_phi, n_df = len(along_phi), along_df.shape[1]
-    half, fine = np.empty((2, scores.shape[1], n_df)), np.empty((n_phi, n_df))
+    scores: Floats, log_noise: Floats, along_df: Floats, along_phi: Floats, straight_along_phi: Floats,
+    half: Floats, fine_scores: Floats, fine_log_noise: Floats, places: Floats, noises: Floats,
+) -> None:  # fmt: skip
+    """Write each series' mean place along df, from 0 to 1, and its mean noise."""
+    n_phi, n_df = fine_scores.shape
     for series in range(len(scores)):
-        for coarse in range(scores.shape[1]):
-            for j in range(n_df):
-                half[0, coarse, j] = half[1, coarse, j] = 0.0
-            for node in range(scores.shape[2]):
-                score, noise = scores[series, coarse, node], log_noise[series, coarse, node]
-                for j in range(n_df):
-                    half[0, coarse, j] += score * along_df[node, j]
-                    half[1, coarse, j] += noise * along_df[node, j]
+        _multiply(log_noise[series], along_df, half)
+        _multiply(straight_along_phi, half, fine_log_noise)
+        _multiply(scores[series], along_df, half)
+        _multiply(along_phi, half, fine_scores)
         lowest = math.inf
-        for i in range(n_phi):
-            for j in range(n_df):
-                fine[i, j] = 0.0
-            for coarse in range(scores.shape[1]):
-                share = along_phi[i, coarse]
-                if share != 0:
-                    for j in range(n_df):
-                        fine[i, j] += share * half[0, coarse, j]
-            for j in range(n_df):
-                lowest = fine[i, j] if fine[i, j] < lowest else lowest
+        for score in fine_scores.flat:
+            lowest = score if score < lowest else lowest
         total = place = mean = band_total = 0.0
         for i in range(n_phi):
-            for_band = math.exp((CORRELATION_COST - CORRELATION_COST_OF_BAND) * ATANH_PHI[1] * i / FINER / 2)
             for j in range(n_df):
-                if fine[i, j] < lowest + NEGLIGIBLE:
+                if fine_scores[i, j] < lowest + NEGLIGIBLE:
                     # The weight falls to zero at the threshold, so that crossing it changes nothing.
-                    weight = (math.exp((lowest - fine[i, j]) / 2) - math.exp(-NEGLIGIBLE / 2)) * (
-                        1.0 if i else 0.5
-                    )
-                    below, beyond = min(i // FINER, scores.shape[1] - 2), i / FINER
-                    own = half[1, below, j] + (beyond - below) * (half[1, below + 1, j] - half[1, below, j])
+                    weight = math.exp((lowest - fine_scores[i, j]) / 2) - math.exp(-NEGLIGIBLE / 2)
+                    weight *= 1.0 if i else 0.5
                     total, place = total + weight, place + weight * j
-                    band_total, mean = (
-                        band_total + for_band * weight,
-                        mean + for_band * weight * math.exp(own),
-                    )
-        places[series], noises[series] = (
-            (place / total / (n_df - 1), mean / band_total) if total > 0 else (0.0, np.nan)
-        )
-    return places, noises
+                    band_total += _FOR_BAND[i] * weight
+                    mean += _FOR_BAND[i] * weight * math.exp(fine_log_noise[i, j])
+        places[series], noises[series] = place / total / (n_df - 1) if total > 0 else 0.0, mean / band_total
+
+
+@subroutine
+def _multiply(left: Floats, right: Floats, product: Floats) -> None:
+    for i in range(len(left)):
+        for j in range(right.shape[1]):
+            product[i, j] = 0.0
+        for k in range(len(right)):
+            factor = left[i, k]
+            for j in range(right.shape[1] if factor != 0 else 0):
+                product[i, j] += factor * right[k, j]

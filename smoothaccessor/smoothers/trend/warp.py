@@ -1,12 +1,11 @@
 """A shifted logarithm of x, for series that it spaces much more evenly, such as doses or frequencies."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, Points
-from ..compiled import compiled
+from ..ties import distinct
 
 MIN_SKEW = 3.0
 """The ratio of the distances from the median to the first and the last decile."""
@@ -27,8 +26,30 @@ class Warp:
 
     @classmethod
     def of(cls, batch: Batch) -> "Warp | None":
-        found = _find(batch.x, batch.given_w, batch.offsets)
-        return cls(*found) if found[1].any() else None
+        own = distinct(batch.observed)
+        series = np.flatnonzero(own.sizes >= MIN_DISTINCT)
+        deciles = _deciles(own, series)
+        lower, upper = deciles[:, 4] - deciles[:, 0], deciles[:, 8] - deciles[:, 4]
+        is_skewed = np.maximum(lower, upper) > MIN_SKEW * np.minimum(lower, upper)
+        if not is_skewed.any():
+            return None
+        series, deciles, lower, upper = (
+            series[is_skewed],
+            deciles[is_skewed],
+            lower[is_skewed],
+            upper[is_skewed],
+        )
+        starts, stops, centre = own.offsets[series], own.offsets[series + 1], deciles[:, 4]
+        first, second, next_to_last, last = own.x[[starts, starts + 1, stops - 2, stops - 1]]
+        # This spaces three deciles evenly, unless that would put the logarithm's pole among the data.
+        bend = ((upper - lower) / (upper * lower)).clip(
+            1 / (centre - last - (last - next_to_last)), 1 / (centre - first + (second - first))
+        )
+        warped = np.log1p(bend[:, None] * (deciles - centre[:, None]))
+        helps = _unevenness(warped) < _unevenness(deciles) / 2
+        parameters = np.zeros((4, batch.n_series))
+        parameters[:, series[helps]] = np.array([centre, bend, first, last])[:, helps]
+        return cls(*parameters) if helps.any() else None
 
     def at(self, points: Points) -> tuple[Points, Floats, Floats]:
         """Return u, and its first and second derivative."""
@@ -41,39 +62,13 @@ class Warp:
         return Points(np.where(bend == 0, points.x, u), points.offsets), slope, curvature
 
 
-@compiled
-def _find(x: Floats, w: Floats, offsets: Ints) -> Floats:
-    found, distinct, deciles = np.zeros((4, len(offsets) - 1)), np.empty(len(x) + 1), np.empty(9)
-    for series in range(len(offsets) - 1):
-        count, latest = 0, -np.inf
-        for row in range(np.uint64(offsets[series]), np.uint64(offsets[series + 1])):
-            if w[row] > 0 and x[row] > latest:
-                distinct[count] = latest = x[row]
-                count += 1
-        if count < MIN_DISTINCT:
-            continue
-        for index in range(9):
-            # Leaving out both ends, so that one stray row does not count.
-            rank = 1 + (count - 3) * (0.1 * index + 0.1 if count > 20 else index / 8)
-            below = int(rank)
-            deciles[index] = distinct[below] + (rank - below) * (distinct[below + 1] - distinct[below])
-        centre = deciles[4]
-        lower, upper = centre - deciles[0], deciles[8] - centre
-        if not max(lower, upper) > MIN_SKEW * min(lower, upper):
-            continue
-        # This spaces the three evenly, unless that would put the logarithm's pole among the data.
-        bend = (upper - lower) / (upper * lower)
-        if bend > 0:
-            bend = min(bend, 1 / (centre - distinct[0] + (distinct[1] - distinct[0])))
-        else:
-            bend = max(bend, 1 / (centre - distinct[count - 1] - (distinct[count - 1] - distinct[count - 2])))
-        plain = warped = 0.0
-        span = math.log((1 + bend * upper) / (1 - bend * lower))
-        for index in range(8):
-            gap = deciles[index + 1] - deciles[index]
-            plain += abs(gap / (lower + upper) - 1 / 8)
-            warped += abs(math.log1p(bend * gap / (1 + bend * (deciles[index] - centre))) / span - 1 / 8)
-        if warped < plain / 2:
-            found[0, series], found[1, series] = centre, bend
-            found[2, series], found[3, series] = distinct[0], distinct[count - 1]
-    return found
+def _deciles(points: Points, series: Ints) -> Floats:
+    """Return a row of nine for some series. Both ends are left out, so that one stray row does not count."""
+    sizes = points.sizes[series, None]
+    ranks = 1 + (sizes - 3) * np.where(sizes > 20, 0.1 * np.arange(9) + 0.1, np.arange(9) / 8)
+    below = points.offsets[series, None] + ranks.astype(np.int64)
+    return points.x[below] + ranks % 1 * (points.x[below + 1] - points.x[below])
+
+
+def _unevenness(deciles: Floats) -> Floats:
+    return np.abs(np.diff(deciles) / (deciles[:, -1:] - deciles[:, :1]) - 1 / 8).sum(axis=1)

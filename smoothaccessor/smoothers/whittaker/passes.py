@@ -11,6 +11,7 @@ import numpy as np
 from ..batch import Floats, Ints
 from ..compiled import compiled, formula, subroutine
 from ..lanes import LANES, load, spread, store
+from ..records import aligned_zeros
 from .filter import (
     COVARIANCES,
     EXPONENT,
@@ -162,11 +163,7 @@ def _add_residual(tape: Floats, node: int, target: float, weight: float, terms: 
 def workspace(order: int, offsets: Ints) -> tuple[Floats, Floats]:
     """Return a tape, and checkpoints enough for the longest series."""
     longest = int((offsets[1:] - offsets[:-1]).max())
-    # Lanes that start on a cache line load and store faster.
-    size = min(longest, SEGMENT) * FIELDS * LANES
-    memory = np.empty(size + 8)
-    skipped = -memory.ctypes.data % 64 // 8
-    tape = memory[skipped : skipped + size].reshape((-1, FIELDS, LANES))
+    tape = aligned_zeros((min(longest, SEGMENT), FIELDS, LANES))
     return tape, new_checkpoints(order, _count_segments(longest) + 1)
 
 
