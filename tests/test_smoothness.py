@@ -191,3 +191,22 @@ def test_a_noisy_season_is_not_taken_for_noise(method):
     assert fits.sub(season, axis=0).std().max() < 0.6
     noise = pd.DataFrame(rng.normal(size=(460, 20))).ewm(alpha=0.8, adjust=False).mean()
     assert noise.smooth.fit(method).summary()["df"].max() < 25
+
+
+def test_a_weak_season_among_outliers_is_found():
+    rng, season = np.random.default_rng(0), 0.8 * np.sin(2 * np.pi * np.arange(420) / 23)
+    noise = rng.normal(size=(420, 20)) - 6 * (rng.random((420, 20)) < 0.02)
+    model = pd.DataFrame(season[:, None] + noise).smooth.fit(sa.Spline())
+    assert (model.summary()["df"] > 35).mean() > 0.7  # Its 18 turns need as many; REML gives 2 to 5.
+
+
+@pytest.mark.parametrize("phi", [0.2, 0.4])
+def test_correlated_noise_is_not_taken_for_a_season(phi):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 100))).ewm(alpha=1 - phi).mean()
+    assert noise.iloc[20:].smooth.fit(sa.Spline()).summary()["df"].max() < 30  # GCV gives up to 300.
+
+
+def test_one_sharp_bend_on_uneven_x_is_not_taken_for_noise():
+    depth = np.append(np.arange(5.0, 230, 10), np.geomspace(240, 4500, 17))
+    profile = pd.Series(275 + 13 * np.exp(-depth / 600) + 5.5 * np.tanh((28 - depth) / 10), depth)
+    assert (profile.smooth.spline() - profile).abs().max() < 0.2  # REML alone misses by 5.

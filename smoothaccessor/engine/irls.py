@@ -129,12 +129,14 @@ class _Passes:
     fit: Fit | None
     eta: Floats
     mu: Floats
+    step: Floats
     working: Batch
     series: Ints
     """Their numbers in the whole batch."""
     is_active: Flags
     chooses: Flags
     change: Floats
+    damping: Floats
     max_loss: Floats
     status: Remarks
     """Of the latest choice."""
@@ -157,11 +159,13 @@ class _Passes:
             terms.fit if terms else None,
             eta,
             mu,
+            np.zeros(len(eta)),
             linearised(batch, family, eta, mu),
             series=np.arange(count),
             is_active=np.ones(count, bool),
             chooses=np.full(count, terms is None),
             change=np.zeros(count),
+            damping=np.ones(count),
             max_loss=_max_loss(batch, family, eta, mu),
             status=np.full(count, "ok", object),
             is_reweighted=np.zeros(count, bool),
@@ -179,7 +183,7 @@ class _Passes:
         of_series: dict[str, Any] = {
             name: values[kept]
             for name, values in vars(self).items()
-            if isinstance(values, np.ndarray) and name not in ("eta", "mu")
+            if isinstance(values, np.ndarray) and name not in ("eta", "mu", "step")
         }
         return replace(
             self,
@@ -187,6 +191,7 @@ class _Passes:
             fit=None,
             eta=self.eta[rows],
             mu=self.mu[rows],
+            step=self.step[rows],
             working=self.working.of_series(kept),
             smoothness={name: values[kept] for name, values in self.smoothness.items()},
             **of_series,
@@ -199,6 +204,7 @@ class _Passes:
         fitted = fit.fitted()
         step = np.where(np.isfinite(fitted) & (working.given_w > 0), fitted - self.eta, 0)
         self.change = np.sqrt(working.total(working.w * step**2) / working.total(working.w))
+        step = self._damped(step, earlier) if number >= MAX_CHOICES else step
         self.eta, self.mu, is_halved = _advance(
             self.batch, family, working, self.eta, self.mu, step, self.max_loss
         )
@@ -215,7 +221,7 @@ class _Passes:
 
         # The next fit is the last, so its error is two steps further down than this change.
         with np.errstate(all="ignore"):
-            rate = np.where(earlier < np.inf, np.fmin(self.change / earlier, 1), 1)
+            rate = np.where((earlier < np.inf) & (self.damping == 1), np.fmin(self.change / earlier, 1), 1)
         self._finish(outcome, (self.change * rate**2 <= CONVERGED) & ~self.chooses, self.working)
         if not self.n_inside.all():
             is_separated = (self.n_inside == 0) & (_loss(self.batch, family, self.eta, self.mu) < SEPARATED)
@@ -224,8 +230,12 @@ class _Passes:
             # One count at an end, among zeros, also lets a line grow steeper for ever.
             errors = self.batch.total(self.batch.w * np.abs(self.batch.y - self.mu))
             is_separated = (self.n_inside <= 1) & (errors < 0.5)
-            self._finish(outcome, is_halved, _flat(self.batch, family), is_separated, True)
-            self._finish(outcome, self.is_active, working, is_separated, self.change > SETTLED / 10)
+            moves = self.change > SETTLED / 10
+            is_wild = is_halved | (
+                moves & (working.total(_excess(self.batch, family.inverse(fitted)) > 1) > 0)
+            )
+            self._finish(outcome, is_wild, _flat(self.batch, family), is_separated, True)
+            self._finish(outcome, self.is_active, working, is_separated, moves)
 
     def _smooth(self) -> Fit:
         """Fit the working rows, and choose anew for the series whose smoothness has not settled."""
@@ -241,6 +251,12 @@ class _Passes:
         self.status = np.where(chooses, "ok" if status is None else status, self.status)
         return fit
 
+    def _damped(self, step: Floats, earlier: Floats) -> Floats:
+        """Shorten the steps of a series that swings to and fro, as under gamma's expected information."""
+        swings = (self.working.total(self.working.w * step * self.step) < 0) & (self.change > earlier / 2)
+        self.step, self.damping = step, np.where(swings, np.maximum(self.damping / 2, 1 / 8), self.damping)
+        return step * self.working.per_row(self.damping)
+
     def _reweight_strays(self) -> Flags:
         """Raise the weight of each light row whose mean lies far outside the range of y.
 
@@ -250,15 +266,14 @@ class _Passes:
         batch, strays = self.batch, np.zeros(len(self.series), bool)
         if not self.method.chooses_smoothness(batch.predictors) or batch.given_w.min() == batch.given_w.max():
             return strays
-        y, starts = np.where(batch.w > 0, batch.y, np.nan), batch.offsets[:-1]
-        low, high = np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)
-        with np.errstate(all="ignore"):
-            excess = np.abs(self.mu - batch.per_row((low + high) / 2)) / batch.per_row(high - low)
-            room = batch.per_row(np.maximum.reduceat(batch.given_w, starts)) / batch.given_w
-        is_stray = (excess > 1) & (excess < np.inf) & (room > 2) & (batch.w > 0)
+        excess, heaviest = _excess(batch, self.mu), np.maximum.reduceat(batch.given_w, batch.offsets[:-1])
+        is_stray = (excess > 1) & (2 * batch.given_w < batch.per_row(heaviest))
         if not is_stray.any():
             return strays
-        factors = np.where(is_stray, np.minimum(4 * excess, room), 1)
+        factors = np.ones(len(excess))
+        factors[is_stray] = np.minimum(
+            4 * excess[is_stray], batch.per_row(heaviest)[is_stray] / batch.given_w[is_stray]
+        )
         given_w = frozen(batch.given_w * factors)
         self.batch = replace(
             batch, w=given_w if batch.w is batch.given_w else batch.w * factors, given_w=given_w
@@ -286,8 +301,19 @@ class _Passes:
         self.is_active, self.chooses = self.is_active & ~finished, self.chooses & ~finished
 
 
+def _excess(batch: Batch, mu: Floats) -> Floats:
+    """Return how far each observation's mean lies from the middle of its series' y, over their range."""
+    y, starts = np.where(batch.w > 0, batch.y, np.nan), batch.offsets[:-1]
+    low, high = np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)
+    with np.errstate(over="ignore"):
+        excess = np.abs(mu - batch.per_row((low + high) / 2)) / batch.per_row(
+            np.where(high > low, high - low, np.inf)
+        )
+    return np.where(batch.w > 0, excess, 0)
+
+
 def _flat(batch: Batch, family: Family) -> Batch:
-    """Return working rows whose fit is a constant, to take the place of a last step that was refused."""
+    """Return working rows whose fit is a constant, to take the place of a last step that ran wild."""
     eta = batch.per_row(family.link(batch.total(batch.w * family.start(batch)) / batch.total(batch.w)))
     return replace(linearised(batch, family, eta, family.inverse(eta)), y=np.where(batch.given_w > 0, eta, 0))
 

@@ -8,8 +8,8 @@ import numpy as np
 from ..smoothers.base import Kind, Smoother, Table, remark
 from ..smoothers.batch import Batch, frozen
 from ..smoothers.order_statistics import quantile_of
+from ..smoothers.residuals import misses_structure
 from ..smoothers.settings import InBatch, is_number
-from ..smoothers.ties import noise_variance
 from .curves import Curves, Part
 from .irls import pearson_dispersion
 from .noise import (
@@ -21,8 +21,6 @@ from .noise import (
 )
 from .scale import LocalScale
 
-UNDERFIT = 3.0
-"""A chosen fit has failed if its residuals have this many times the variance of the noise."""
 _MEASURES = dict.fromkeys(["df", "sigma", "rss", "gcv", "r2", "phi"], Kind.NUMBER)
 _OF_A_FAMILY = {"deviance": Kind.NUMBER, "dispersion": Kind.NUMBER}
 
@@ -178,9 +176,8 @@ class Measurement:
             if part.status is not None:
                 own = remark(own, part.status != "ok", part.status)
             if smoother.rule and part.batch.lies_on_a_line and smoother.quantile is None:
-                working = part.fit.batch
-                is_poor = part.fit.mean_square() > (UNDERFIT + 10 / working.sizes) * noise_variance(working)
-                own = remark(own, is_poor & (table["r2"][part.chosen] < 0.99), "misses structure")
+                is_poor = misses_structure(part.fit) & (table["r2"][part.chosen] < 0.99)
+                own = remark(own, is_poor, "misses structure")
                 if smoother.is_sum_of_terms:
                     own = remark(own, part.gaps.series_that_stray(), "overshoots in a gap")
             status[part.chosen] = own

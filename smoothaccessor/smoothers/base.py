@@ -83,9 +83,12 @@ class Fit(PicklesFields, ABC):
 
     def mean_square(self) -> Floats:
         """Return each series' weighted sum of squared residuals, over its number of observations."""
-        batch = self.batch
-        squares = np.where(batch.w > 0, batch.w * (batch.y - self.fitted()) ** 2, 0)
-        return batch.total(squares) / batch.total(batch.w > 0)
+        batch, squares = self.batch, self.batch.y - self.fitted()
+        squares *= squares
+        squares *= batch.w
+        if np.count_nonzero(is_observed := batch.w > 0) == len(squares):
+            return np.add.reduceat(squares, batch.offsets[:-1]) / batch.sizes
+        return batch.total(np.where(is_observed, squares, 0)) / batch.total(is_observed)
 
     def smoothness(self) -> Table:
         """Return what was chosen for each series, as `Batch.settings` that repeat the fit with no search."""

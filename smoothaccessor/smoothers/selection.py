@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .base import Fit, Remarks, Selection, Smoother, Table, remark
-from .batch import Batch, Flags, Floats, Ints
+from .batch import Batch, Flags, Floats
 from .criteria import Candidates
 from .descent import minimise_in_box
-from .missed_cycles import missed_cycles
+from .residuals import has_room_to_grow, misses_signal
 from .search import minimise, minimise_jagged, solve_decreasing
 from .settings import is_number
 from .ties import noise_variance, without_repeats
@@ -24,8 +24,6 @@ from .ties import noise_variance, without_repeats
 FURTHER = 10.0
 """How far a search goes on when it ends at its lower limit."""
 DF_TOLERANCE = 0.01
-ROOM_TO_GROW = 1.5
-"""A default basis grows while its residuals have this many times the variance of the noise."""
 
 
 class Tunable(Smoother):
@@ -75,7 +73,7 @@ class Tunable(Smoother):
             return selection
         held = batch.settings.get(self.parameter)
         grows = np.ones(batch.n_series, bool) if held is None else _is_missing(held)
-        while (grows := grows & _has_room_to_grow(selection.fit)).any():
+        while (grows := grows & _needs_larger_basis(selection.fit)).any():
             larger, kept = self.larger_basis(batch), selection.smoothness
             if not (grows := grows & np.isfinite([*larger.values()]).all(axis=0)).any():
                 break
@@ -107,13 +105,10 @@ class Tunable(Smoother):
             )
         assert levels is not None
         fit = candidates.fit(levels)
-        if (
-            self.rule == "reml"
-            and "cutoff" not in batch.settings
-            and (missed := missed_cycles(fit)) is not None
-        ):
-            missed = missed if is_open is None else missed & is_open
-            if missed.any():
+        if self.rule == "reml" and "cutoff" not in batch.settings and (is_open is None or is_open.any()):
+            # REML trusts its prior, under which a weak season or one sharp bend is less likely than noise.
+            missed = misses_signal(fit) if is_open is None else misses_signal(fit) & is_open
+            if np.count_nonzero(missed):
                 own = self.candidates(without_repeats(batch.of_series(missed)))
                 levels = _replaced(levels, missed, np.minimum(own.best("gcv", self._search), levels[missed]))
                 fit = candidates.fit(levels)
@@ -166,16 +161,12 @@ def _meet_df(candidates: Candidates, df: Floats) -> tuple[Floats, Remarks | None
     return levels, remark(None, ~(np.abs(reached - df) <= DF_TOLERANCE), "df not reached")
 
 
-def _has_room_to_grow(fit: Fit) -> Flags:
+def _needs_larger_basis(fit: Fit) -> Flags:
     batch = fit.batch
     if batch.x.ndim > 1:
         return np.zeros(batch.n_series, bool)
     with np.errstate(all="ignore"):
-        return misses_structure(fit.mean_square(), noise_variance(batch), batch.sizes)
-
-
-def misses_structure(mean_square: Floats, noise: Floats | float, n: Ints | int) -> Flags:
-    return mean_square > (ROOM_TO_GROW + 3 / np.sqrt(n)) * noise
+        return has_room_to_grow(fit.mean_square(), noise_variance(batch), batch.sizes)
 
 
 def _is_missing(values: Floats) -> Flags:

@@ -14,7 +14,8 @@ from ..density import log_density
 from ..partitions import Extent, Partitionable, PartitionPlan, Solved
 from ..records import cached_property
 from ..repeats import repeats
-from ..selection import Tunable, misses_structure
+from ..residuals import has_room_to_grow
+from ..selection import Tunable
 from ..settings import (
     Length,
     PerSeries,
@@ -248,7 +249,7 @@ class _GrowingSegments(SummedFactors):
         fit, n = self.combine(reduced)[0], self.extent.n
         assert isinstance(fit, PSplineFit)
         (larger,), mean_square = _more_segments(fit.segments, n), fit.mean_square() * fit.batch.sizes / n
-        if np.isnan(larger) or not misses_structure(mean_square, self.extent.noise_variance, n):
+        if np.isnan(larger) or not has_room_to_grow(mean_square, self.extent.noise_variance, n):
             return Solved(fit)
         splines = replace(self.spline, segments=int(larger))._splines
         return replace(self, design_of=splines, trials=self.trials - 1)

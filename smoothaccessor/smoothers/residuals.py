@@ -1,0 +1,82 @@
+"""Tell whether a fit has taken some of the signal for noise.
+
+The measure is the residuals' mean square over the variance of the noise, which `ties.noise_variance` finds
+from neighbouring rows with no fit. It is about 1 after a good fit. Noise that neighbours share raises it
+too, but a chosen curve follows such noise before the ratio reaches 3. Below that, the residuals hold a signal
+only if their periodogram has a peak (Fisher 1929) that AR(1) noise would not give.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .base import Fit
+from .batch import Batch, Flags, Floats, Ints
+from .ties import merge_ties, noise_variance, without_repeats
+
+SUSPECT, ROOM_TO_GROW, UNDERFIT = 1.05, 1.5, 3.0
+"""The ratios at which to look closer, at which a default basis grows, and at which a fit has failed."""
+MIN_PEAK = 8.0
+"""Less `log n`, in mean ordinates. Noise exceeds it in about one series of a thousand."""
+MIN_SHARE = 0.05
+"""Of the residuals' variance. In a long series a peak can be certain and yet too slight to count."""
+MIN_PERIOD = 8
+"""In rows. A curve that follows a quicker cycle all but interpolates."""
+MAX_ROWS = 1 << 14
+CLIP = 2.0
+"""In mean absolute residuals. A few outliers would otherwise drown a peak."""
+
+
+def has_room_to_grow(mean_square: Floats, noise: Floats | float, n: Ints | int) -> Flags:
+    return mean_square > (ROOM_TO_GROW + 3 / np.sqrt(n)) * noise
+
+
+def misses_structure(fit: Fit) -> Flags:
+    """Flag the series whose residuals are far larger than their noise."""
+    batch = fit.batch
+    n = batch.total(batch.w > 0)
+    variance = fit.mean_square() * n / np.fmax(n - fit.df(), 1)
+    return variance > (UNDERFIT + 10 / n) * noise_variance(without_repeats(batch))
+
+
+def misses_signal(fit: Fit) -> Flags:
+    """Flag the series whose residuals hold structure or a cycle. Most are cleared at little cost."""
+    batch = fit.batch
+    with np.errstate(all="ignore"):
+        ratio = fit.mean_square() / noise_variance(batch)
+        flags = ratio > SUSPECT + 10 / batch.sizes
+        if np.count_nonzero(flags):
+            residuals = replace(batch, y=np.where(batch.w > 0, batch.y - fit.fitted(), 0)).of_series(flags)
+            is_large = flags & (ratio > ROOM_TO_GROW)
+            flags[flags] = _hold_cycles(merge_ties(residuals)[0])
+            if is_large.any():
+                flags |= is_large & misses_structure(fit)
+    return flags
+
+
+def _hold_cycles(residuals: Batch) -> Flags:
+    """Test the first `MAX_ROWS` rows of each series, as if they were evenly spaced."""
+    flags, sizes = np.zeros(residuals.n_series, bool), np.minimum(residuals.sizes, MAX_ROWS)
+    scaled, lengths = residuals.y * np.sqrt(residuals.w), 2 ** np.frexp(1.4 * sizes)[1]
+    for length in np.unique(lengths):
+        series = np.flatnonzero(lengths == length)
+        places = np.arange(sizes[series].max())
+        is_inside = places < sizes[series, None]
+        table = scaled[residuals.offsets[series, None] + places * is_inside] * is_inside
+        flags[series] = _have_peaks(table, length)
+    return flags
+
+
+def _have_peaks(table: Floats, length: int) -> Flags:
+    """Each row holds a series' residuals, and zeros where it has none. `length` is that of the transform."""
+    is_observed = table != 0
+    n = is_observed.sum(axis=1, keepdims=True)
+    table = np.clip(table * n / np.abs(table).sum(axis=1, keepdims=True), -CLIP, CLIP)
+    table -= is_observed * table.sum(axis=1, keepdims=True) / n
+    squares = np.square(table).sum(axis=1, keepdims=True)
+    phi = (table[:, 1:] * table[:, :-1]).sum(axis=1, keepdims=True) / squares
+    frequencies, power = np.fft.rfftfreq(length), np.abs(np.fft.rfft(table, length)) ** 2 / squares
+    whitened = power * (1 + phi**2 - 2 * phi * np.cos(2 * np.pi * frequencies)) / (1 - phi**2)
+    series, peak, n = np.arange(len(table)), whitened.argmax(axis=1), n[:, 0]
+    is_clear = (whitened[series, peak] > MIN_PEAK + np.log(n)) & (2 * power[series, peak] > MIN_SHARE * n)
+    return is_clear & (frequencies[peak] <= 1 / MIN_PERIOD)
