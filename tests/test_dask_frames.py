@@ -264,3 +264,22 @@ def test_an_empty_first_partition_does_not_cost_x_its_precision():
     frame = pd.DataFrame({"x": 2**60 + np.arange(90), "y": np.sin(np.arange(90) / 5)})
     lazy = dd.from_pandas(frame, 3).query("index >= 30").smooth.spline("y", x="x", lam=1)
     assert_allclose(lazy.compute()["y_fit"], frame[30:].smooth.spline("y", x="x", lam=1), atol=1e-9)
+
+
+@pytest.mark.parametrize("by", ["g", None])
+def test_a_grid_over_integers_too_large_for_a_float_reaches_both_ends(by):
+    steps = np.arange(60)
+    frame = pd.DataFrame({"g": steps // 20, "x": 2**60 + 77 + 1003 * steps, "y": steps * 2.0})
+    eager = frame.smooth.polynomial("y", x="x", by=by, at=sa.grid(7))
+    assert_allclose(eager, (eager.index.get_level_values("x") - frame["x"][0]) / 1003 * 2, atol=1e-9)
+    lazy = dd.from_pandas(frame, 4).smooth.polynomial("y", x="x", by=by, at=sa.grid(7))
+    got = lazy.compute()
+    assert got["x"].dtype == lazy["x"].dtype
+    assert_allclose(got["y_fit"].sort_values(), eager, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "double[pyarrow]"])
+def test_an_infinite_x_is_no_end_of_a_grid(dtype):
+    frame = pd.DataFrame({"x": [*range(29), np.inf], "y": np.arange(30.0)}).astype({"x": dtype})
+    lazy = dd.from_pandas(frame, 3).smooth.polynomial("y", x="x", at=sa.grid(3))
+    assert_allclose(lazy.compute()["y_fit"], [0, 14, 28], atol=1e-9)

@@ -85,9 +85,12 @@ class Lattice:
             marks = np.minimum(start + steps * self.step, stop)
         else:
             gaps = (self.counts[own] - 1).clip(1)
-            whole = (stop - start) // gaps if start.dtype.kind in "mM" else 0  # Times stay exact.
-            marks = start + whole * steps + (stop - start - whole * gaps) * steps.astype(float) / gaps
-            marks = np.where(steps == gaps, stop, marks)
+            # Times, and integers that are too large for a float, stay exact.
+            is_exact = start.dtype.kind in "mM" or (start.dtype.kind == "i" and self.axis.origin)
+            whole = (stop - start) // gaps if is_exact else 0
+            rest = (stop - start - whole * gaps) * steps.astype(float) / gaps
+            rest = rest.astype((stop - start).dtype) if is_exact else rest
+            marks = np.where(steps == gaps, stop, start + whole * steps + rest)
         labels = self.axis.labels(marks) if self.table is None else self.table.take(marks)
         return labels.rename(self.axis.name)
 

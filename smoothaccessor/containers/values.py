@@ -59,7 +59,7 @@ def as_numbers(values: pd.Index | pd.Series, role: str) -> NDArray[Any]:
 
 
 def result_dtype(values: Any) -> type[np.floating[Any]]:
-    return np.float32 if values.dtype == np.float32 else np.float64
+    return np.float32 if values.dtype.type is np.float32 else np.float64  # In either byte order.
 
 
 def unreadable(values: pd.Index | pd.Series, role: str, wanted: str) -> TypeError:

@@ -54,7 +54,7 @@ def _in_brief(spec: FrameSpec, partition: Partition) -> tuple[int, pd.DataFrame]
 def _spanning_rows(spec: FrameSpec, rows: pd.DataFrame) -> pd.DataFrame:
     roles = spec.roles
     x = predictor_columns(rows, roles.x, [])
-    are_known = [np.isfinite(each) if each.dtype == float else each.notna() for each in x]
+    are_known = [np.isfinite(as_numbers(each, "x")) if each.dtype.kind == "f" else each.notna() for each in x]
     is_usable = np.logical_and.reduce(are_known)
     if roles.weights is not None:
         is_usable &= as_numbers(named_column(rows, roles.weights, "weights names"), "weights") > 0

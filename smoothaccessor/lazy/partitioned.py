@@ -144,5 +144,5 @@ class _Passes:
         else:
             x = np.nan_to_num(x_of(run := slice(0, mesh.size)))
             own = (low < x) & (x <= high)
-        rows = whole_rows.labelled(spanning, *mesh.stretch(run)).set_axis(pd.RangeIndex(run.start, run.stop))
-        return rows[own], arrange(x_of(run)[own])
+        rows = whole_rows.labelled(spanning, mesh, *mesh.stretch(run))
+        return rows.set_axis(pd.RangeIndex(run.start, run.stop))[own], arrange(x_of(run)[own])

@@ -25,18 +25,18 @@ def at_rows(frame: Frame, queries: pd.DataFrame, query: Query) -> pd.DataFrame:
 
 
 def at_points(frame: Frame, at: Any, query: Query, ends: pd.Index | None = None) -> pd.DataFrame:
-    return _at_labels(frame, *frame.all_of(frame.mesh(at, ends), query), query)
+    mesh = frame.mesh(at, ends)
+    return _at_labels(frame, mesh, *frame.all_of(mesh, query), query)
 
 
 def at_stretch(frame: Frame, mesh: Mesh, run: slice, query: Query) -> pd.DataFrame:
     """Evaluate some of a mesh's points, indexed by their place among all."""
-    return _at_labels(frame, *mesh.stretch(run), query).set_axis(pd.RangeIndex(run.start, run.stop))
+    return _at_labels(frame, mesh, *mesh.stretch(run), query).set_axis(pd.RangeIndex(run.start, run.stop))
 
 
 def with_residuals(frame: Frame) -> pd.DataFrame:
-    return extended(
-        frame.rows, frame, frame.panel.residuals(frame.targets.dtype)[None], Query(kind="residuals")
-    )
+    residuals = frame.panel.residuals(frame.targets.dtype)
+    return extended(frame.rows, frame, residuals[None], Query(kind="residuals"))
 
 
 def extended(rows: pd.DataFrame, frame: Frame, results: Layers, query: Query) -> pd.DataFrame:
@@ -53,12 +53,15 @@ def extended(rows: pd.DataFrame, frame: Frame, results: Layers, query: Query) ->
     return result
 
 
-def labelled(frame: Frame, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame:
+def labelled(frame: Frame, mesh: Mesh, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame:
     """Make the columns of keys and x for some points of a mesh."""
-    x = {
-        predictor.name if values.name is None else values.name: values
-        for predictor, values in zip(frame.binding.predictors, labels, strict=True)
-    }
+    x = {}
+    for predictor, lattice, values in zip(frame.binding.predictors, mesh.lattices, labels, strict=True):
+        # dask needs the dtype beforehand, and of evenly spread integers only very large ones stay integers.
+        is_float = lattice.step is None and values.dtype.kind in "iu"
+        x[predictor.name if values.name is None else values.name] = (
+            values.astype(float) if is_float else values
+        )
     keys = {}
     if frame.groups is not None:
         for level, name in enumerate(frame.groups.keys.names):
@@ -70,6 +73,6 @@ def labelled(frame: Frame, groups: Ints, labels: list[pd.Index]) -> pd.DataFrame
     return pd.DataFrame(columns, copy=False)
 
 
-def _at_labels(frame: Frame, groups: Ints, labels: list[pd.Index], query: Query) -> pd.DataFrame:
+def _at_labels(frame: Frame, mesh: Mesh, groups: Ints, labels: list[pd.Index], query: Query) -> pd.DataFrame:
     results = frame.evaluate(frame.locator.of_labels(groups, labels), query)
-    return extended(labelled(frame, groups, labels), frame, results, query)
+    return extended(labelled(frame, mesh, groups, labels), frame, results, query)
