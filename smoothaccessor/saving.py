@@ -128,7 +128,7 @@ def _write_cube(cube: Cube, writer: Writer, has_rows: bool) -> Description:
     else:
         chunks, sizes, names = cubes.file_chunks(cube), cubes.sizes_of(cube.blocks), []
         for plan in cubes.regroupings(tuple((size,) for size in sizes), [*map(np.arange, sizes)], chunks):
-            layers = cubes.layers_at(plan.pieces[0].taken, sizes)
+            layers = cubes.layers_at(plan.shares[0].taken, sizes)
             contents = saved_contents(cube.blocks.panel, layers, None, slice(None), with_x)
             names.append(writer.add(encoded(contents)))
     return cubes.describe_cube(cube, has_rows, chunks) | {"blocks": names}

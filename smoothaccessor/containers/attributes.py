@@ -15,6 +15,8 @@ from .values import result_dtype
 
 Attributes = Mapping[Hashable, Any]
 
+BOUNDS = ("bounds", "climatology")
+"""The attributes that name a coordinate's cell bounds."""
 _FILLS = ("_FillValue", "missing_value")
 _FLAGS = ("flag_values", "flag_masks", "flag_meanings")
 # With these, readers would mask or misread values that the input did not have.

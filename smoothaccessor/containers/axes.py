@@ -29,6 +29,11 @@ class Axis(ABC):
     def encode(self, values: pd.Index, role: str = "x") -> Floats:
         """Return the labels as floats, NaN where missing. `role` names the argument that they came from."""
 
+    def ends(self, values: pd.Index) -> pd.Index:
+        """Return the least and the greatest finite label, if there is any."""
+        known = np.flatnonzero(np.isfinite(x := self.encode(values)))
+        return values[known[[x[known].argmin(), x[known].argmax()]] if len(known) else []]
+
     def own_origins(self, first: Floats, last: Floats) -> Ints | None:
         """Return an origin for each series with these ends, if the shared one is too far to resolve some."""
         return None
@@ -64,9 +69,8 @@ class Axis(ABC):
     def lengths(self, name: str, values: NDArray[Any]) -> Floats:
         """Read a length for each series. A missing one gives NaN."""
         codes, distinct = pd.factorize(values.ravel())
-        return np.array([*(self.length(name, each) for each in distinct), np.nan])[codes].reshape(
-            values.shape
-        )
+        lengths = np.array([*(self.length(name, each) for each in distinct), np.nan])
+        return lengths[codes].reshape(values.shape)
 
     def cycle(self, name: str, value: Any) -> Cycle:
         return Cycle(self.length(name, value), f"{value:g}" if is_number(value) else str(value))
@@ -74,7 +78,7 @@ class Axis(ABC):
     def show_lengths(self, lengths: Floats) -> NDArray[Any]:
         return lengths
 
-    def counts_alike_from_anywhere(self, rule: Any) -> bool:
+    def is_anchored(self, rule: Any) -> bool:
         """Say whether a frequency gives the same labels wherever the input starts."""
         return False
 
@@ -106,11 +110,8 @@ class NumberAxis(RuledAxis):
 
     def predictor(self, unnamed: str) -> Predictor:
         plain = super().predictor(unnamed)
-        return (
-            replace(plain, rounding=2.0**-24)
-            if self.dtype.kind == "f" and self.dtype.itemsize == 4
-            else plain
-        )
+        is_single = self.dtype.kind == "f" and self.dtype.itemsize == 4
+        return replace(plain, rounding=2.0**-24) if is_single else plain
 
     def encode(self, values: pd.Index, role: str = "x") -> Floats:
         if not self.origin:
@@ -118,9 +119,8 @@ class NumberAxis(RuledAxis):
         if values.dtype.kind not in "iu":
             return as_numbers(values, role) - float(self.origin)
         if values.dtype.kind == "u":
-            return np.where(
-                values.isna(), np.nan, _signed(values.to_numpy(np.uint64, na_value=0), self.origin)
-            )
+            wrapped = values.to_numpy(np.uint64, na_value=0) - np.uint64(self.origin)
+            return np.where(values.isna(), np.nan, wrapped.view(np.int64))
         return distances(values.to_numpy(np.int64, na_value=MISSING_TICK), self.origin, 1.0)
 
     def own_origins(self, first: Floats, last: Floats) -> Ints | None:
@@ -181,14 +181,9 @@ class FactorAxis(Axis):
 def number_axis(values: pd.Index, as_given: bool) -> NumberAxis:
     assert holds_numbers(values)
     dtype = values.dtype if values.dtype.kind in "fiu" else np.dtype(np.float64)
-    if (
-        dtype.kind in "iu"
-        and not as_given
-        and pd.notna(minimum := values.min())
-        and abs(int(minimum)) > 1 << 52
-    ):
-        return NumberAxis(values.name, dtype, int(minimum))
-    return NumberAxis(values.name, dtype)
+    minimum = values.min() if dtype.kind in "iu" and not as_given else np.nan
+    is_far = pd.notna(minimum) and abs(int(minimum)) > 1 << 52
+    return NumberAxis(values.name, dtype, int(minimum) if is_far else 0)
 
 
 def distances(ticks: Ints, origin: int, ticks_per_unit: float) -> Floats:
@@ -196,10 +191,6 @@ def distances(ticks: Ints, origin: int, ticks_per_unit: float) -> Floats:
     result = np.empty(len(ticks))
     _subtract_in_halves(frozen(ticks), origin >> 32, origin & 0xFFFFFFFF, ticks_per_unit, result)
     return result
-
-
-def _signed(values: NDArray[np.uint64], origin: int) -> Floats:
-    return (values - np.uint64(origin)).view(np.int64).astype(np.float64)
 
 
 @compiled

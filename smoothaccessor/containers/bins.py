@@ -24,7 +24,7 @@ class Bins:
         options = ("closed", "label", "origin", "offset", "convention")
         return cls(name, grouper.freq, {option: getattr(grouper, option) for option in options})
 
-    def start_with_the_data(self, dtype: Any) -> bool:
+    def depend_on_the_data(self, dtype: Any) -> bool:
         """Say whether other rows of this dtype could put the edges elsewhere."""
         origin = self.options["origin"]
         if dtype.kind == "m" or origin in ("start", "end", "end_day"):
@@ -41,7 +41,7 @@ class Bins:
         """Return the label of each time's bin, and bins that stay where these are."""
         if self.ends is None:
             labels = self._labels(times)
-            if not self.start_with_the_data(times.dtype) or times.isna().all():
+            if not self.depend_on_the_data(times.dtype) or times.isna().all():
                 return labels, self
             ends = [times.argmin(), times.argmax()]
             return labels, replace(self, ends=pd.Series(labels[ends], times[ends]))

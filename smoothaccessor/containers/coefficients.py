@@ -48,9 +48,9 @@ def cube_coefficients(cube: Cube) -> xr.Dataset:
 
 def _shared_origin(cube: Cube, degree: int) -> float:
     """Find one origin for the powers of x, so that a term means the same at every pixel."""
-    x = cube.binding.axes[0].encode(labels_of(plain(cube.x[0])))
-    x = x[np.isfinite(x)]
-    return power_basis.origins(x.min(keepdims=True), x.max(keepdims=True), degree)[0] if len(x) else 0.0
+    (axis,) = cube.binding.axes
+    ends = axis.encode(axis.ends(labels_of(plain(cube.x[0]))))
+    return power_basis.origins(ends[:1], ends[1:], degree)[0] if len(ends) else 0.0
 
 
 def _units_of(cube: Cube, term: str) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..engine.execution import check_room
-from .attributes import of_new_values, plain
+from .attributes import BOUNDS, of_new_values, plain
 from .axes import Axis
 from .grids import Grid, Lattice, Mesh, is_regular, laid_out, listed
 from .values import as_index
@@ -49,28 +49,21 @@ class QueryReader:
         coords = coords.drop_vars([name for name in stale if name not in [axis.name for axis in self.axes]])
         queries = CubeQueries(tuple(dict.fromkeys(dims)), [x for x, _ in parts], coords)
         if not any(x.chunks for x in queries.x):
-            check_room(
-                math.prod({dim: size for x in queries.x for dim, size in x.sizes.items()}.values()),
-                8 * len(parts),
-            )
+            sizes = {dim: size for x in queries.x for dim, size in x.sizes.items()}
+            check_room(math.prod(sizes.values()), 8 * len(parts))
         return queries
 
     def from_lattice(self, number: int, lattice: Lattice) -> tuple[xr.Variable, xr.Dataset]:
         check_room(lattice.counts[0], 48)
         (labels,) = Mesh([lattice], is_product=False).stretch(slice(0, lattice.counts[0]))[1]
-        return xr.Variable(self.dim_of(number), self.axes[number].encode(labels, "at")), self.coordinate(
-            number, labels
-        )
+        x = xr.Variable(self.dim_of(number), self.axes[number].encode(labels, "at"))
+        return x, self.coordinate(number, labels)
 
     def coordinate(self, number: int, labels: Any, dim: Hashable = None) -> xr.Dataset:
         """Name a predictor's new labels after it, with its attributes."""
         dim, x = self.dim_of(number) if dim is None else dim, self.x[number]
         name = dim if x.name is None else x.name
-        attrs = {
-            key: value
-            for key, value in of_new_values(x.attrs).items()
-            if key not in ("bounds", "climatology")
-        }
+        attrs = {key: value for key, value in of_new_values(x.attrs).items() if key not in BOUNDS}
         if isinstance(labels, pd.Index):
             return xr.Dataset(coords={name: (dim, labels, attrs)})
         return xr.Dataset(coords=xr.Coordinates({name: xr.Variable(dim, labels, attrs)}, indexes={}))
@@ -142,13 +135,8 @@ class QueryReader:
                 )
             return listed(axis, at, 1)
         if x.chunks is None:
-            values = labels_of(x)
-            known = np.flatnonzero(np.isfinite(floats := axis.encode(values)))
-            if not len(known):
-                return listed(axis, values[:0], 1)
-            return laid_out(
-                at, axis, values[known[[floats[known].argmin()]]], values[known[[floats[known].argmax()]]]
-            )
+            ends = axis.ends(labels_of(x))
+            return laid_out(at, axis, ends[:1], ends[1:]) if len(ends) else listed(axis, ends, 1)
         if isinstance(at, Grid) and at.start is not None and at.stop is not None:
             return laid_out(at, axis, as_index([at.start]), as_index([at.stop]))
         raise ValueError(

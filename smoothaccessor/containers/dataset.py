@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..smoothers.base import Smoother
 from ..smoothers.settings import suggestion
-from .attributes import is_flag
+from .attributes import BOUNDS, is_flag
 from .composite import Composite
 from .cube import Cube, open_cube
 from .groups import as_list
@@ -41,12 +41,9 @@ class Cubes(Composite):
                 result = result_of(self.members[name])
                 added = dict(result.data_vars) if isinstance(result, xr.Dataset) else {name: result}
                 # A term, or a score's p, gives way to a variable of that name.
-                added = {
-                    output_name(name, str(key))
-                    if key in others and not str(key).startswith(f"{name}_")
-                    else key: array
-                    for key, array in added.items()
-                }
+                clashes = [key for key in added if key in others and not str(key).startswith(f"{name}_")]
+                names = {key: output_name(name, str(key)) for key in clashes}
+                added = {names.get(key, key): array for key, array in added.items()}
                 for taken in added.keys() & others.data_vars.keys():
                     raise ValueError(
                         f"The result's {taken!r} would overwrite a variable. Rename or drop that."
@@ -106,7 +103,7 @@ def smoothable(dataset: xr.Dataset, dims: Dims, roles: Roles) -> list[Hashable]:
         described[key]
         for variable in dataset.variables.values()
         for described in (variable.attrs, variable.encoding)
-        for key in ("bounds", "climatology")
+        for key in BOUNDS
         if isinstance(described.get(key), str)
     }
     return [

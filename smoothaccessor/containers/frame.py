@@ -73,9 +73,8 @@ class Frame:
     def keeping(self, smoothness: Keyed) -> Self:
         """Give each series the smoothness of the one with the same labels, if there is one."""
         index, table = smoothness
-        positions = (
-            index.get_indexer(self.series_index()) if len(index) > 1 or self.groups else np.zeros(1, int)
-        )
+        is_only_series = len(index) <= 1 and self.groups is None  # Then its y may have another name.
+        positions = np.zeros(1, int) if is_only_series else index.get_indexer(self.series_index())
         shape = len(self.targets.names), 1, self.locator.n_groups
         return self.with_panel(with_smoothness(self.panel, table, positions.reshape(shape)))
 
@@ -181,9 +180,7 @@ def open_frame(
     derived = [not is_named and is_derived(obj, values) for values in x]
     weights = None if roles.weights is None else column(obj, roles.weights, "weights")
 
-    used = (
-        [] if roles.x is None else [each.name for each, is_new in zip(x, derived, strict=True) if not is_new]
-    )
+    used = [each.name for each, is_new in zip(x, derived, strict=True) if roles.x is not None and not is_new]
     used += by_names
     are_weights_named = weights is not None and (is_name(roles.weights) or not is_derived(obj, weights))
     if weights is not None and obj.ndim > 1 and are_weights_named:

@@ -16,7 +16,7 @@ from .values import as_index
 
 GroupBy: TypeAlias = DataFrameGroupBy | SeriesGroupBy
 _FEW_ROWS = 1000
-"""So few are quicker to look up one by one than to group first."""
+"""Below this many queries, it is quicker to look up each row's key than to group the rows first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,14 +146,14 @@ def _rule_of(obj: Labelled, key: Any, labels: pd.Index) -> Any:
     """Return the rule of a key that only pandas could read."""
     if isinstance(key, pd.Grouper):
         rule = _grouper_rule(obj, key)
-        return None if isinstance(rule, Bins) and rule.start_with_the_data(labels.dtype) else rule
+        return None if isinstance(rule, Bins) and rule.depend_on_the_data(labels.dtype) else rule
     if is_name(key) or _is_function(key):
         return key
     return None if is_derived(obj, key) else labels.name
 
 
 def _original_order(grouped: GroupBy) -> Ints | None:
-    """A lone Grouper may have sorted the rows, and only private attributes say how."""
+    """Return the order that undoes a lone Grouper's sort of the rows. Only private attributes have it."""
     grouper = grouped.keys
     if not isinstance(grouper, pd.Grouper) or (grouper.freq is None and not grouper.sort):
         return None

@@ -1,6 +1,5 @@
 """Cut x into periods, and label the peak of each series in each."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..engine.diagnostics import Diagnostics
 from ..engine.execution import check_room, tracked_map
 from ..engine.panel import Panel
 from ..engine.peaks import COLUMNS, peaks_of
@@ -73,11 +73,12 @@ def _block_peaks(block: Block, edges: Floats, level: float, shape: tuple[int, ..
 
 def _peaks(panel: Panel, edges: Floats, level: float) -> Floats:
     check_room(len(edges) * (edges.shape[1] + 1.0), 64)
-    parts = tracked_map(
-        lambda each: peaks_of(each[1], edges[each[0] :][: each[1].curves.batch.n_series], level),
-        list(panel.numbered_fits()),
-        "peaks",
-    )
+
+    def of_tile(numbered: tuple[int, Diagnostics]) -> Floats:
+        first, fit = numbered
+        return peaks_of(fit, edges[first : first + fit.curves.batch.n_series], level)
+
+    parts = tracked_map(of_tile, list(panel.numbered_fits()), "peaks")
     return np.concatenate([np.empty((len(COLUMNS), 0, edges.shape[1] + 1)), *parts], axis=1)
 
 
@@ -101,19 +102,17 @@ def _periods(binding: Binding, x: pd.Index, per: Any) -> tuple[pd.Index | None, 
     (axis,) = binding.axes
     if per is None:
         return None, np.empty(0)
-    floats = axis.encode(x)
-    known = np.flatnonzero(np.isfinite(floats))
-    ends: Sequence[int] = [known[floats[known].argmin()], known[floats[known].argmax()]] if len(known) else []
+    ends = axis.ends(x)
     if not isinstance(axis, TimeAxis):
         length = axis.length("per", per)
-        first, last = np.floor(axis.decode(floats[ends]) / length) if ends else (0, -1)
+        first, last = np.floor(axis.decode(axis.encode(ends)) / length) if len(ends) else (0, -1)
         check_room(last - first, 64)
         starts = pd.Index(np.arange(first, last + 1) * length)
         return starts, axis.encode(starts[1:])
-    found = axis.frequency(per, x[ends], "per")
+    found = axis.frequency(per, ends, "per")
     if isinstance(found, tuple):
         anchor, step = found
-        first, last = (axis.marks(x[ends], "x") - anchor) // step if ends else (0, -1)
+        first, last = (axis.marks(ends, "x") - anchor) // step if len(ends) else (0, -1)
         check_room(last - first, 64)
         found = axis.labels(anchor + np.arange(first, last + 1) * step)
     edges = axis.encode(found, "per")

@@ -16,7 +16,7 @@ Keyed = tuple[pd.Index, Table]
 
 def smoothness_of(panel: Panel) -> Table:
     """Return a row of settings for each series, which is NaN if it chose none."""
-    count = panel.y.shape[0] * panel.y.shape[2] * len(panel.rows.members)
+    count = panel.n_layers * panel.n_groups
     return _scattered(panel.smoothness(), count)
 
 
@@ -43,9 +43,8 @@ def joined_smoothness(
     numbers, parts = np.arange(math.prod(shape)).reshape(shape), []
     for table, corner in zip(blocks, corners, strict=True):
         for name, column in table.items():
-            own = numbers[
-                tuple(slice(start, start + size) for start, size in zip(corner, column.shape, strict=False))
-            ]
+            box = (slice(start, start + size) for start, size in zip(corner, column.shape, strict=False))
+            own = numbers[tuple(box)]
             parts.append((own.ravel(), {name: column.reshape(own.size, *column.shape[len(shape) :])}))
     return _scattered(parts, numbers.size)
 

@@ -153,9 +153,8 @@ class TimeAxis(RuledAxis):
         unit = getattr(getattr(self.dtype, "pyarrow_dtype", self.dtype), "unit", None)
         own_unit = unit or np.datetime_data(self.dtype)[0]
         # Finer marks keep their unit: a grid of milliseconds can be laid over a column of seconds.
-        return (
-            plain if _TICKS_PER_SECOND[plain.unit] > _TICKS_PER_SECOND[own_unit] else plain.astype(self.dtype)
-        )
+        is_finer = _TICKS_PER_SECOND[plain.unit] > _TICKS_PER_SECOND[own_unit]
+        return plain if is_finer else plain.astype(self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +173,7 @@ class DatetimeAxis(TimeAxis):
     def decode(self, x: Floats) -> pd.Index:
         return self._plain(np.datetime64(0, "s") + self._since_origin(x))
 
-    def counts_alike_from_anywhere(self, rule: Any) -> bool:
+    def is_anchored(self, rule: Any) -> bool:
         return not isinstance(self.dtype, pd.PeriodDtype) and pd.tseries.frequencies.to_offset(rule).n == 1
 
     def _clock(self, months: int) -> Clock | None:
@@ -331,12 +330,8 @@ class CalendarAxis(TimeAxis):
         return xr.CFTimeIndex(labels).floor("D")
 
     def _resampled(self, rule: Any, ends: pd.Index) -> pd.Index:
-        return (
-            xr.DataArray([0.0, 0.0], {"time": xr.CFTimeIndex(ends)}, "time")
-            .resample(time=rule)
-            .max()
-            .indexes["time"]
-        )
+        array = xr.DataArray([0.0, 0.0], {"time": xr.CFTimeIndex(ends)}, "time")
+        return array.resample(time=rule).max().indexes["time"]
 
 
 def _coarsened(marks: NDArray[Any]) -> NDArray[Any]:

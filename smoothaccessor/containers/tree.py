@@ -41,7 +41,7 @@ class Tree(Composite):
         return xr.DataTree.from_dict({path: results[path] for path in self.order}, name=self.name)
 
     def per_series(self, read: Callable[[Cube], xr.Dataset]) -> Any:
-        """A node's own result is its child "summary" if others lie below it, since theirs need not align."""
+        """Join the nodes' results. A parent's is its child "summary", since they need not align."""
         summaries = {}
         for path, node in self.members.items():
             stem = path.rstrip("/") + "/"

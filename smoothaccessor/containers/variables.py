@@ -107,12 +107,10 @@ def lined_up(other: xr.DataArray, array: xr.DataArray, dims: Sequence[Hashable],
 def labels_of(array: xr.DataArray) -> pd.Index:
     """Return the values, flat. Of a lazy array, none: only their dtype is known."""
     if array.chunks is not None:
-        return as_index(np.array([False, True]) if array.dtype == bool else np.empty(0, array.dtype)).rename(
-            array.name
-        )
-    if array.ndim == 1 and (
-        isinstance(array.variable, xr.IndexVariable) or not isinstance(array.dtype, np.dtype)
-    ):
+        possible = np.array([False, True]) if array.dtype == bool else np.empty(0, array.dtype)
+        return as_index(possible).rename(array.name)
+    is_pandas = isinstance(array.variable, xr.IndexVariable) or not isinstance(array.dtype, np.dtype)
+    if array.ndim == 1 and is_pandas:
         return array.to_index().rename(array.name)
     return as_index(array.to_numpy().ravel()).rename(array.name)
 
@@ -123,11 +121,11 @@ def encoded(axis: Axis, array: xr.DataArray, role: str) -> xr.Variable:
     if array.chunks is None:
         return xr.Variable(array.dims, floats.reshape(array.shape))
     return xr.Variable(
-        array.dims, array.data.map_blocks(encode, axis, role, meta=np.empty((0,) * array.ndim))
+        array.dims, array.data.map_blocks(_encode, axis, role, meta=np.empty((0,) * array.ndim))
     )
 
 
-def encode(values: Any, axis: Axis, role: str) -> Any:
+def _encode(values: Any, axis: Axis, role: str) -> Any:
     return axis.encode(as_index(values.ravel()), role).reshape(values.shape)
 
 

@@ -68,6 +68,10 @@ class Panel(PicklesFields):
     def n_groups(self) -> int:
         return len(self.rows.members)
 
+    @property
+    def n_layers(self) -> int:
+        return self.y.shape[0] * self.y.shape[2]
+
     def __sizeof__(self) -> int:
         """Tell dask roughly how much memory this holds, so that it can spill in time."""
         return self.y.size * (24 if self.fits is None else 80)
@@ -92,7 +96,7 @@ class Panel(PicklesFields):
         return [each for several in tracked_map(scores, range(len(self.tiles)), "pool") for each in several]
 
     def at_choice(self, pooling: Pooling) -> "Panel":
-        shape = self.y.shape[0], self.y.shape[2], len(self.rows.members)
+        shape = self.y.shape[0], self.y.shape[2], self.n_groups
         chosen = {name: np.broadcast_to(one, shape + one.shape[1:]) for name, one in pooling.chosen().items()}
         return replace(
             self, smoother=replace(self.smoother, pooled=False), settings={**self.settings, **chosen}
@@ -146,10 +150,7 @@ class Panel(PicklesFields):
             return results
         first, stop = self._group_bounds
         tiles = np.flatnonzero(queries.count_points(first, stop)).tolist()
-        if (
-            self.fits is not None
-            and queries.size * self.y.shape[0] * self.y.shape[2] < _MIN_POINTS_FOR_THREADS
-        ):
+        if self.fits is not None and queries.size * self.n_layers < _MIN_POINTS_FOR_THREADS:
             for index in tiles:
                 at_queries(index)
         else:
@@ -181,7 +182,7 @@ class Panel(PicklesFields):
             name: np.concatenate([blank_column(kind, 0, len(self.predictors)), *(m[name] for m in measures)])
             for name, kind in summary_columns(self.smoother).items()
         }
-        summary["n_dropped"] = np.tile(self.rows.members, self.y.shape[0] * self.y.shape[2]) - summary["n"]
+        summary["n_dropped"] = np.tile(self.rows.members, self.n_layers) - summary["n"]
         return summary
 
     def table(self, name: str, columns: dict[str, Any]) -> Table:

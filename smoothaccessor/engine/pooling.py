@@ -49,16 +49,14 @@ class Pooling:
         lower, upper = (limit.reshape(batch.n_series, 1, -1) for limit in candidates.limits())
         if self.box is None:
             return np.array([lower.min(axis=(0, 1)), upper.max(axis=(0, 1))])
-        # Beyond its own limits a series' criterion is level, and would be lost to rounding.
+        # Beyond its own limits a series' criterion is flat, and would be lost to rounding.
         levels, rule = np.clip(self._levels(self.box)[0], lower, upper), str(self.smoother.rule)
         scores = candidates.score(
             rule, np.ascontiguousarray(levels[:, :, 0]) if levels.shape[2] == 1 else levels
         )
-        # Where a short series has no df to spare its score is merely bad, so that it cannot overrule the
-        # others.
-        return (scores if rule == "reml" else np.fmin(scores, WORST_SCORE * candidates.units.n[:, None])).sum(
-            axis=0
-        )
+        if rule != "reml":  # A short series with no residual df must not overrule the others.
+            scores = np.fmin(scores, WORST_SCORE * candidates.units.n[:, None])
+        return scores.sum(axis=0)
 
     def advance(self, measurements: Iterable[list[Floats]]) -> "Pooling":
         measured = np.array([each for several in measurements for each in several])

@@ -29,6 +29,10 @@ class Survey(NamedTuple):
     """The extremes of its observations."""
     has_holes: bool
 
+    def with_ends_of(self, batch: Batch) -> "Survey":
+        """Count x from another origin, given the first and last rows and observations as counted from it."""
+        return self._replace(rows=_ends(batch.x), observed=_ends(batch.x[batch.w > 0]))
+
 
 def survey(smoother: Smoother, partition: Batch) -> Survey:
     observed = without_holes(partition)

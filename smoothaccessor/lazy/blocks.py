@@ -259,7 +259,7 @@ def gathered(step: Callable[..., Any], blocks: da.Array, *constants: Any) -> Del
 
 
 def _boxed(block: Block, step: Callable[..., Any], *constants: Any) -> tuple[Any]:
-    """A result that is a list would be taken for part of the nested lists that dask hands to `_listed`."""
+    """Wrap a result in a tuple, since a list would be taken for one of dask's own in `_listed`."""
     return (step(block, *constants),)
 
 
@@ -268,7 +268,7 @@ def _listed(boxes: list[Any]) -> list[Any]:
 
 
 def _unwrapped(block: Any) -> Block:
-    """dask hands over the one chunk along the smoothed axes in nested lists."""
+    """Take a block out of the nested lists in which dask hands over the chunks of contracted axes."""
     while isinstance(block, list):
         (block,) = block
     return block

@@ -48,7 +48,7 @@ class _ChunkedReader(QueryReader):
         size = int(lattice.counts[0])
         if size <= _LONGEST_INDEX:
             return super().from_lattice(number, lattice)
-        runs_of(size, self.chunks)
+        runs_of(size, self.chunks)  # Refuses too many.
         steps, lazy_lattice = da.arange(size, chunks=self.chunks), shared(lattice)
         x, labels = (
             da.blockwise(

@@ -85,10 +85,10 @@ def take_blocks(
     rows: Any,
 ) -> FittedBlocks:
     """Keep the series at some positions along each dim, which `stays` or is dropped."""
-    chunks = []
-    for sizes, own in zip(chunks_of(blocks), positions, strict=True):
-        count, longest = len(own), max(*sizes, 1)
-        chunks.append(da.core.normalize_chunks(longest, (count,))[0])
+    longest = tuple(max(*sizes, 1) for sizes in chunks_of(blocks))
+    chunks = [
+        da.core.normalize_chunks(size, own.shape)[0] for size, own in zip(longest, positions, strict=True)
+    ]
     # Unless the fits are held already, only the series that are kept need one.
     is_held = not blocks.inputs or len(blocks.fitted.dask.layers) == 1  # type: ignore[union-attr]
     source = blocks.fitted if is_held else blocks.unfitted()
@@ -114,7 +114,7 @@ def _regrouped(
         return tuple(each for each, is_kept in zip(along_dims, stays, strict=True) if is_kept)
 
     for plan in regroupings(chunks_of(blocks), positions, chunks):
-        sources = [(source.name, *_with_middle(old, piece.source, 0)) for piece in plan.pieces]
+        sources = [(source.name, *_with_middle(old, share.source, 0)) for share in plan.shares]
         layer[name, *_with_middle(maker, kept(plan.place), 0)] = (
             partial(_regroup, plan, kept(plan.sizes)),
             shared,

@@ -156,7 +156,7 @@ def _checked(labels: Mapping[Any, Any], keys: Sequence[Any]) -> None:
 
 
 def _aligned(overview: Overview, shard: Frame) -> pd.Series:
-    """A smoothness that was pooled or kept is in the user's units, and so holds under any origin."""
+    """Open a shard's rows under the shared binding. A pooled or kept smoothness holds under any origin."""
     binding, frame = overview.binding, overview.open(overview.spec.used(shard.rows))
     smoother = replace(binding.smoother, pooled=False) if binding.smoother.pooled else binding.smoother
     return boxed(frame.with_panel(replace(frame.panel, smoother=smoother, settings=shard.panel.settings)))

@@ -62,7 +62,7 @@ class GroupedFrame(Sharded):
 
     def ends(self, at: Any) -> dd.Series | None:
         axis = self.binding.axes[0]
-        if isinstance(at, Grid) or not is_regular(at, axis) or axis.counts_alike_from_anywhere(at):
+        if isinstance(at, Grid) or not is_regular(at, axis) or axis.is_anchored(at):
             return None
         return mapped(smooth_join_ends, self.ends_by_partition().repartition(npartitions=1), meta=BOX)
 

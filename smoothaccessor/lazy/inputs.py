@@ -106,9 +106,9 @@ def _ungrouped(grouped: GroupBy, roles: Roles) -> tuple[Any, Roles]:
 
 def _check_bins(groups: Groups, meta: pd.DataFrame) -> None:
     for rule in groups.rules:
-        if isinstance(rule, Bins) and rule.start_with_the_data(
-            named_column(meta, rule.name, "by names").dtype
-        ):
+        if not isinstance(rule, Bins):
+            continue
+        if rule.depend_on_the_data(named_column(meta, rule.name, "by names").dtype):
             raise ValueError(
                 f"by= bins of {rule.freq.freqstr!r} would start anew in each partition. Group by a column of "
                 "bins instead, such as one made by .dt.floor."

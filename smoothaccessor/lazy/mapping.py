@@ -86,12 +86,12 @@ def _box(constant: Constant) -> pd.Series:
 
 
 def joined(pieces: list[pd.DataFrame], meta: pd.DataFrame) -> pd.DataFrame:
-    """Unlike pandas' concat, dask's keeps a column categorical where the pieces' categories differ."""
+    """Concatenate frames. Unlike pandas, dask keeps a column categorical where their categories differ."""
     return concat(pieces) if len(pieces) > 1 else pieces[0] if pieces else meta
 
 
 def flat_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """dask frames have no MultiIndex, so its levels become columns."""
+    """Turn the levels of a MultiIndex, which a dask frame cannot have, into columns."""
     if frame.index.nlevels == 1:
         return frame
     levels = [level for level, name in enumerate(frame.index.names) if name not in frame]
@@ -99,7 +99,7 @@ def flat_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sparing_objects(sample: pd.DataFrame | pd.Series) -> dask.config.set:
-    """dask turns every column of objects into text. Let it, unless some hold other things, such as dates."""
+    """Stop dask from turning columns of objects into text, if some hold other things, such as dates."""
     columns = [sample.index, *(values for _, values in pd.DataFrame(sample).items())]
     are_text = all(is_text(values) for values in columns if values.dtype == object)
     return dask.config.set({} if are_text else {"dataframe.convert-string": False})

@@ -29,8 +29,9 @@ class Overview:
 
     @classmethod
     def of(cls, spec: FrameSpec, partitions: Sequence[tuple[int, pd.DataFrame]]) -> Self:
+        """Join the number of rows and the `spanning_rows` of each partition."""
         sizes, rows = zip(*partitions, strict=True)
-        spanning = _spanning_rows(spec, joined([each for each in rows if len(each)], rows[0]))
+        spanning = spanning_rows(spec, joined([each for each in rows if len(each)], rows[0]))
         binding = bind(spec.smoother, predictor_columns(spanning, spec.roles.x, []), spec.roles.time_unit)
         return cls(spec, sum(sizes), spanning, binding)
 
@@ -47,12 +48,13 @@ def overview_of(partitions: dd.Series, spec: FrameSpec) -> dd.Series:
 
 
 def _in_brief(spec: FrameSpec, partition: Partition) -> tuple[int, pd.DataFrame]:
-    rows = spec.used(partition.read())
-    return len(rows), _spanning_rows(spec, rows)
+    rows = partition.read()
+    return len(rows), spanning_rows(spec, rows)
 
 
-def _spanning_rows(spec: FrameSpec, rows: pd.DataFrame) -> pd.DataFrame:
-    roles = spec.roles
+def spanning_rows(spec: FrameSpec, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the `Overview.rows` of some rows."""
+    roles, rows = spec.roles, spec.used(rows)
     x = predictor_columns(rows, roles.x, [])
     are_known = [np.isfinite(as_numbers(each, "x")) if each.dtype.kind == "f" else each.notna() for each in x]
     is_usable = np.logical_and.reduce(are_known)

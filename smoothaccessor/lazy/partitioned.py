@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
@@ -22,8 +22,8 @@ from ..smoothers.batch import Batch
 from ..smoothers.partitions import Solved
 from . import whole_rows
 from .inputs import FrameSpec
-from .overview import Overview, overview_of
-from .passes import Partition, map_reduce, map_with, partitions_of, scattered
+from .overview import Overview, spanning_rows
+from .passes import Partition, initial, map_reduce, map_with, partitions_of, scattered
 
 
 def partitioned(
@@ -31,7 +31,7 @@ def partitioned(
 ) -> dd.DataFrame:
     """Have each partition evaluate its own rows, or its share of the points `at`."""
     partitions, _ = partitions_of(data, keeps_index=at is None)
-    passes = map_reduce("smooth-survey", _survey, _Passes.of, overview_of(partitions, spec), partitions)
+    passes = map_reduce("smooth-survey", _survey, _Passes.of, initial(spec), partitions)
     for _ in range(getattr(usual_plan(smoother), "trials", 0)):
         passes = map_reduce("smooth-trial", _Passes.try_out, _Passes.revised, passes, partitions)
     combined = map_reduce("smooth-reduce", _Passes.reduce, _Passes.combine, passes, partitions)
@@ -43,10 +43,21 @@ def partitioned(
     return map_with("smooth-partition", evaluate, passes, partitions, messages, meta=meta)
 
 
-def _survey(overview: Overview, partition: Partition) -> tuple[list[Survey], Partition | None]:
-    """Return a survey of each y, and the partition if it can be read again."""
-    surveys = [survey(overview.binding.smoother, batch) for batch in overview.batches(partition)]
-    return surveys, partition if partition.rows is None else None
+class _Surveyed(NamedTuple):
+    n_rows: int
+    spanning: pd.DataFrame
+    surveys: list[Survey]
+    """One for each y. They count x from the partition's own origin, since the shared one is not known yet."""
+    source: Partition | None
+    """The partition, if it can be read again."""
+
+
+def _survey(spec: FrameSpec, partition: Partition) -> _Surveyed:
+    frame = spec.open(rows := partition.read())
+    surveys = [survey(frame.binding.smoother, batch) for batch in frame.batches()]
+    return _Surveyed(
+        len(rows), spanning_rows(spec, rows), surveys, partition if partition.rows is None else None
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +69,15 @@ class _Passes:
     """If there are any, each partition reads its neighbours itself: no one task could hold all the halos."""
 
     @classmethod
-    def of(cls, overview: Overview, surveyed: Sequence[Any]) -> "_Passes":
-        surveys, sources = zip(*surveyed, strict=True)
+    def of(cls, spec: FrameSpec, surveyed: Sequence[_Surveyed]) -> "_Passes":
+        overview = Overview.of(spec, [(each.n_rows, each.spanning) for each in surveyed])
+        surveys = [
+            map(Survey.with_ends_of, each.surveys, overview.open(each.spanning).batches())
+            for each in surveyed
+        ]
         scans = [Scan.of(overview.binding.smoother, of_column) for of_column in zip(*surveys, strict=True)]
-        reads_halos = sources[0] is not None and all(scan.has_wide_halos for scan in scans)
-        return cls(overview, scans, sources if reads_halos else ())
+        sources = [each.source for each in surveyed if each.source is not None]
+        return cls(overview, scans, sources if all(scan.has_wide_halos for scan in scans) else ())
 
     def try_out(self, partition: Partition) -> list[Any]:
         return self.reduce(partition) if any(scan.is_on_trial for scan in self.scans) else []

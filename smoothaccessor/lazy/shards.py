@@ -147,7 +147,7 @@ class Sharded(ABC):
         return shard
 
     def _mesh_in_chunks(self, at: Any, query: Query, chunks: int, meta: pd.DataFrame) -> dd.DataFrame:
-        """With the fits in memory, it is cheap to ask each shard how many points it has."""
+        """Cut each persisted shard's points into chunks, which takes a small computation to count them."""
         ends = self.ends(at)
         shards = self.shards.to_delayed()
         meshes = [

@@ -61,10 +61,8 @@ def _store_regression(formula: Formula, regression: Regression) -> Columns:
         (each.shape, each.predictor, each.parameters.shape[1], *each.transform.shape[1:], len(each.priors))
         for each in margins
     ]
-    seasons, harmonics = (
-        np.zeros((len(formula.cycles), 4)),
-        [k for each in design.seasons for k in each.harmonics],
-    )
+    seasons = np.zeros((len(formula.cycles), 4))
+    harmonics = [k for each in design.seasons for k in each.harmonics]
     for place, each in enumerate(design.seasons):
         seasons[place] = formula.cycles.index(each.cycle), len(each.harmonics), each.drifting, each.cosines
     named = {

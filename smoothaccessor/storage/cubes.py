@@ -71,7 +71,7 @@ class BlockMaker:
     spec: BlockSpec
     middle: Shape
     x: Floats | None = None
-    """That of `Contents`, where those leave it to the labels."""
+    """As in `Contents`, for the blocks whose x is among the labels and not their contents."""
 
     def block(self, contents: Contents, sizes: Shape) -> Block:
         """Make the block that has these sizes along the dims that are not smoothed."""
@@ -138,7 +138,7 @@ def sizes_of(block: Block) -> Shape:
     return block.series_shape[:-1]
 
 
-class Piece(NamedTuple):
+class Share(NamedTuple):
     """The series that a new block takes from an old one. Each array is along one dim."""
 
     source: Shape
@@ -152,7 +152,7 @@ class Regrouping(NamedTuple):
 
     place: Shape
     sizes: Shape
-    pieces: list[Piece]
+    shares: list[Share]
 
 
 def regroupings(old: Chunks, positions: Sequence[Ints], new: Chunks) -> Iterator[Regrouping]:
@@ -170,7 +170,7 @@ def regroupings(old: Chunks, positions: Sequence[Ints], new: Chunks) -> Iterator
         along_dims.append(along)
     for chunk in product(*along_dims):
         place, sizes, shares = _unzipped(chunk)
-        yield Regrouping(place, sizes, [Piece(*_unzipped(each)) for each in product(*shares)])
+        yield Regrouping(place, sizes, [Share(*_unzipped(each)) for each in product(*shares)])
 
 
 def regrouped(
@@ -181,14 +181,14 @@ def regrouped(
     rows: Any = slice(None),
     sizes: Shape | None = None,
 ) -> Block:
-    """Make a block from those of its pieces, with only some groups and rows. `sizes` may drop dims of 1."""
+    """Make a block from one block for each share, with some groups and rows. `sizes` may drop dims of 1."""
     parts = [
         contents_of(
-            block.panel, layers_at(piece.taken, sizes_of(block)), groups, rows, with_x=block.panel.has_rows
+            block.panel, layers_at(share.taken, sizes_of(block)), groups, rows, with_x=block.panel.has_rows
         )
-        for piece, block in zip(plan.pieces, blocks, strict=True)
+        for share, block in zip(plan.shares, blocks, strict=True)
     ]
-    order = np.concatenate([layers_at(piece.placed, plan.sizes) for piece in plan.pieces]).argsort()
+    order = np.concatenate([layers_at(share.placed, plan.sizes) for share in plan.shares]).argsort()
     return maker.block(Contents.stacked(parts, order), plan.sizes if sizes is None else sizes)
 
 
@@ -199,7 +199,7 @@ def joined_block(maker: BlockMaker, chunks: Chunks, blocks: Sequence[Block]) -> 
     sizes = [sum(each) for each in chunks]
     (plan,) = regroupings(chunks, [*map(np.arange, sizes)], tuple((size,) for size in sizes))
     grid = dict(zip(np.ndindex(*map(len, chunks)), blocks, strict=True))
-    return regrouped(maker, plan, [grid[piece.source] for piece in plan.pieces])
+    return regrouped(maker, plan, [grid[share.source] for share in plan.shares])
 
 
 def layers_at(positions: Sequence[Ints], sizes: Shape) -> Ints:

@@ -6,6 +6,7 @@ whose `type` names an entry of `kinds.py`. Reading calls only those entries, so 
 
 import math
 from collections.abc import Mapping
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .kinds import MAKERS, taken_apart
 from .panels import Contents
 
 _TIME_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_NARROW_INTEGERS = [np.iinfo(each) for each in (np.int8, np.int16, np.int32)]
 
 
 class Encoder:
@@ -29,11 +31,7 @@ class Encoder:
 
     def encode(self, value: Any, name: str = "") -> Any:
         """Return JSON. Arrays become variables, which are named after the keys that lead to them."""
-        if (
-            value is None
-            or type(value) in (bool, int, str)
-            or (type(value) is float and math.isfinite(value))
-        ):
+        if type(value) in (NoneType, bool, int, str) or (type(value) is float and math.isfinite(value)):
             return value
         if type(value) is list:
             return [self.encode(each, f"{name}.{number}") for number, each in enumerate(value)]
@@ -62,11 +60,7 @@ class Encoder:
             return head | {"shape": list(array.shape), "values": self.encode(values.ravel().tolist())}
         if array.dtype.kind in "biu":
             low, high = int(values.min()), int(values.max())
-            narrow = (
-                each
-                for each in (np.int8, np.int16, np.int32)
-                if np.iinfo(each).min < low <= high < np.iinfo(each).max
-            )
+            narrow = (each.dtype for each in _NARROW_INTEGERS if each.min < low <= high < each.max)
             values = values.astype(next(narrow, values.dtype), copy=False)
         elif array.dtype.kind == "f" and array.itemsize not in (4, 8):
             values = values.astype(float)
@@ -99,9 +93,8 @@ class Encoder:
                 (stored for each, stored in self._counts if np.array_equal(each, column.sizes)), None
             )
             if sizes is None:
-                self._counts.append(
-                    (column.sizes, sizes := self._array(column.sizes, f"{name}_count", "series"))
-                )
+                sizes = self._array(column.sizes, f"{name}_count", "series")
+                self._counts.append((column.sizes, sizes))
             dim = f"{sizes.get('variable', name).removesuffix('_count')}_entry"
             if len(column.values):
                 self.variables[sizes["variable"]].attrs["sample_dimension"] = dim
@@ -131,11 +124,8 @@ def decode(value: Any, variables: Mapping[str, NDArray[Any]]) -> Any:
         dtype = np.dtype(parts["dtype"])
         if "variable" in parts:
             return variables[parts["variable"]].astype(dtype, copy=False)
-        return (
-            np.array(parts["values"], np.int64 if dtype.kind in "mM" else dtype)
-            .astype(dtype)
-            .reshape(parts["shape"])
-        )
+        values = np.array(parts["values"], np.int64 if dtype.kind in "mM" else dtype)
+        return values.astype(dtype).reshape(parts["shape"])
     if value["type"] == "ragged":
         return Ragged(**parts)
     if value["type"] == "contents":

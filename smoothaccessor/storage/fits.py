@@ -43,7 +43,7 @@ def needs_rows(smoother: Smoother) -> bool:
 
 
 def store_fits(fit: Diagnostics, cut: Cut, with_measures: bool) -> Columns:
-    """The measures can be left out only where the rows are there to find them again."""
+    """Store a tile's fits. Leave the measures out only if the rows are kept, to work them out again."""
     curves, batch = fit.curves, fit.curves.batch
     tables, numbers = [], []
     for part in curves.parts:
@@ -82,7 +82,7 @@ def has_measures(columns: Columns) -> bool:
 
 
 def outline_batch(columns: Columns, predictors: tuple[Predictor, ...]) -> Batch:
-    """Stand in for rows that were not kept by a few that span the same range, and whose y is unknown."""
+    """Make a few rows without a y that span the range of the fitted ones, which were not kept."""
     outline = columns.named["outline"]
     x = outline.values[:, 0] if len(predictors) == 1 else outline.values
     ones = frozen(np.ones(len(x)))

@@ -17,6 +17,7 @@ from ..containers.targets import Targets
 from ..engine.layout import SharedRows
 from ..smoothers.batch import Ints
 from .columns import Columns
+from .labels import as_plain_index
 from .panels import (
     BLOCK_VALUES,
     Contents,
@@ -26,6 +27,8 @@ from .panels import (
     pickled_contents,
     saved_contents,
 )
+
+_OF_GROUPS = ("keys", "codes", "drops_missing", "rules")
 
 
 def take_series(frame: Frame, groups: Ints, layers: Ints | None = None, with_keyless: bool = False) -> Frame:
@@ -116,7 +119,7 @@ def frame_of(described: Description) -> Frame:
     locator = Locator(
         described["binding"],
         described["x"],
-        groups and Groups(groups["codes"], groups["keys"], groups["drops_missing"], groups["rules"]),
+        groups and Groups(**groups),
         described["x_is_index"],
         described["x_is_derived"],
         described["origins"],
@@ -152,13 +155,7 @@ def _described(frame: Frame, locator: Locator, rows: Labelled, contents: Content
         "x_is_index": locator.x_is_index,
         "x_is_derived": locator.x_is_derived,
         "origins": locator.origins,
-        "groups": groups
-        and {
-            "keys": groups.keys,
-            "codes": groups.codes,
-            "drops_missing": groups.drops_missing,
-            "rules": groups.rules,
-        },
+        "groups": groups and {name: getattr(groups, name) for name in _OF_GROUPS},
         "table": _described_table(rows, roles, _reader(locator, contents)),
         "contents": contents,
     }
@@ -238,22 +235,19 @@ def _described_table(rows: Labelled, roles: dict[Any, tuple[str, int]], read: Re
                 same = read(*roles[name], values.dtype)
             except (TypeError, ValueError):
                 same = []
-            if len(same) == len(values) and pd.Series(same, dtype=values.dtype).array.equals(
-                pd.Series(values).array
-            ):
+            own = pd.Series(values).array
+            if len(same) == len(own) and pd.Series(same, dtype=values.dtype).array.equals(own):
                 return *roles[name], values.dtype
-        return (
-            values
-            if isinstance(values, pd.Index)
-            else pd.Index(values, dtype=values.dtype, tupleize_cols=False)
-        )
+        return values if isinstance(values, pd.Index) else as_plain_index(values)
 
     index, is_series = rows.index, isinstance(rows, pd.Series)
     columns = [(rows.name, rows)] if is_series else rows.items()
+    if len(set(index.names)) == index.nlevels > 1:
+        stored = [column(name, index.get_level_values(n)) for n, name in enumerate(index.names)]
+    else:
+        stored = column(index.name, index)
     return {
-        "index": [column(name, index.get_level_values(n)) for n, name in enumerate(index.names)]
-        if len(set(index.names)) == index.nlevels > 1
-        else column(index.name, index),
+        "index": stored,
         "index_names": list(index.names),
         "columns": [column(name, values) for name, values in columns],
         "names": rows.name if is_series else rows.columns,

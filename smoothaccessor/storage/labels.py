@@ -32,7 +32,7 @@ def zone(name: str | None = None, offset: dt.timedelta = dt.timedelta(0)) -> dt.
 
 
 def is_named_frequency(value: Any) -> bool:
-    """Not so an offset with a calendar of holidays, for one."""
+    """Say whether its name alone gives an offset back. That of one with a calendar of holidays does not."""
     try:
         return isinstance(value, pd.offsets.BaseOffset) and to_offset(value.freqstr) == value
     except ValueError:
@@ -45,11 +45,9 @@ def timestamp(utc: np.datetime64, zone: dt.tzinfo | None) -> pd.Timestamp:
 
 def datetime(tzinfo: dt.tzinfo | None, fold: int, **clock: Any) -> dt.datetime:
     naive = dt.datetime(**clock, fold=fold)
-    return (
-        naive
-        if tzinfo is None
-        else pd.Timestamp(naive).tz_localize(tzinfo, ambiguous=not fold).to_pydatetime()
-    )
+    if tzinfo is None:
+        return naive
+    return pd.Timestamp(naive).tz_localize(tzinfo, ambiguous=not fold).to_pydatetime()
 
 
 def is_calendar_date(value: Any) -> bool:
@@ -83,11 +81,9 @@ def dtype(name: str, storage: str | None = None) -> Any:
         import pyarrow
 
         # To pandas, "string[pyarrow]" is another dtype.
-        return (
-            pd.ArrowDtype(pyarrow.string())
-            if name == "string"
-            else pd.api.types.pandas_dtype(f"{name}[pyarrow]")
-        )
+        if name == "string":
+            return pd.ArrowDtype(pyarrow.string())
+        return pd.api.types.pandas_dtype(f"{name}[pyarrow]")
     if name == "str":
         has_str = int(pd.__version__.split(".")[0]) >= 3
         return pd.StringDtype(storage, na_value=np.nan) if has_str else np.dtype(object)

@@ -114,7 +114,7 @@ def saved_contents(
 
 
 def pickled_contents(panel: Panel, with_x: bool) -> Contents:
-    """Leave out fits that are large beside y. The same code will make them again from the same rows."""
+    """Read what a pickle holds. Fits that are large beside y are left out, and made again from the rows."""
     contents = contents_of(panel, with_x=with_x)
     if contents.series.nbytes <= 4 * panel.y.size or isinstance(panel.fits, RestoredFits):
         return contents
@@ -180,7 +180,7 @@ class RestoredFits(PicklesFields):
 
 
 def _stored_fits(panel: Panel, series: Ints, with_measures: bool) -> dict[str, Any]:
-    """Only the tiles that hold some of the series are read."""
+    """Return the stored columns of some series, from only the tiles that hold them."""
     fits, with_measures = panel.fits, with_measures or not needs_rows(panel.smoother)
     if fits is None or not len(series):
         return {}
