@@ -144,7 +144,9 @@ def test_tiny_sparse_counts_stay_in_range_whatever_their_neighbours(smoother, he
     frame, smoother = tiny_counts(heavy), replace(smoother, family="poisson")
     model = frame.smooth.fit(smoother, "y", x="x", by="g", weights="w")
     means, status = model.predict(), model.summary()["status"]
-    assert (means.groupby(frame["g"]).max() < 2 * frame.groupby("g")["y"].max()).all()
+    overshoots = means.groupby(frame["g"]).max() / frame.groupby("g")["y"].max()
+    assert overshoots.max() < 3
+    assert overshoots[status == "ok"].max() < 1.6
     assert status.str.contains("reweighted to stay in range").any() == (heavy > 1)
     assert heavy > 1 or status.str.contains("not converged").sum() <= 1
     for group in range(4):

@@ -1,15 +1,16 @@
 """Curves with their bands and measures of fit. Nothing here is computed until it is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
 from ..smoothers.base import Table
-from ..smoothers.batch import Floats, Points
+from ..smoothers.batch import Flags, Floats, Points
 from ..smoothers.least_squares.polynomial import PolynomialFit
 from ..smoothers.records import PicklesFields, cached_property
-from .curves import Curves, Part
+from ..smoothers.trend.trend import Trend
+from .curves import Curves, Part, fit_curves
 from .extrapolation import cover
 from .families import Family
 from .measures import Measurement
@@ -96,6 +97,15 @@ class Diagnostics(PicklesFields):
     @cached_property
     def local_scale(self) -> LocalScale:
         return self._measurement.local_scale()
+
+    @cached_property
+    def with_seasons(self) -> "tuple[Flags, Diagnostics] | None":
+        """The series whose trend has set seasons aside, and a fit of those that includes them."""
+        smoother, batch = self.curves.smoother, self.curves.batch
+        if not isinstance(smoother, Trend) or not (chosen := self.measures["seasons"] != "").any():
+            return None
+        own = replace(batch, settings={"cutoff": self.measures["cutoff"]}).of_series(chosen)
+        return chosen, Diagnostics(fit_curves(smoother.with_seasons(), own))
 
     def tables(self, name: str, origin: float | None = None) -> list[Table]:
         """Return each part's table, its `series` numbered within the batch. Polynomials take an origin."""

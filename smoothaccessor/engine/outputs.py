@@ -20,10 +20,20 @@ def answer(fit: Diagnostics, points: Points, query: Query) -> list[Floats]:
     if query.kind == "components":
         return _components(fit, points, query)
     assert isinstance(points, Batch)
-    curves, y = fit.curves, np.where(points.w > 0, points.y, np.nan)
     if query.kind == "residuals":
-        return [y - _forecast(fit, points)]
-    mean = _forecast(fit, points)
+        return [np.where(points.w > 0, points.y, np.nan) - _forecast(fit, points)]
+    scores = _scores(fit, points, query)
+    if fit.with_seasons is not None:  # A row is not unusual for following its season.
+        chosen, seasonal = fit.with_seasons
+        for place, own in enumerate(_scores(seasonal, points.of_series(chosen), query)):
+            scores[place] = scores[place].copy()
+            scores[place][points.per_row(chosen)] = own
+    return scores
+
+
+def _scores(fit: Diagnostics, points: Batch, query: Query) -> list[Floats]:
+    """Return the mean, the residual, z and p."""
+    curves, y, mean = fit.curves, np.where(points.w > 0, points.y, np.nan), _forecast(fit, points)
     w = (
         np.where(points.w > 0, points.w, 1)
         if query.weights is not None

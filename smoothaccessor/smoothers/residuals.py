@@ -16,6 +16,8 @@ from .ties import merge_ties, noise_variance, without_repeats
 
 SUSPECT, ROOM_TO_GROW, UNDERFIT = 1.05, 1.5, 3.0
 """The ratios at which to look closer, at which a default basis grows, and at which a fit has failed."""
+MAX_NOISE = 0.02
+"""As a share of y's variance. With more, a curve rough enough for the missed part chases noise elsewhere."""
 MIN_PEAK = 8.0
 """Less `log n`, in mean ordinates. Noise exceeds it in about one series of a thousand."""
 MIN_SHARE = 0.05
@@ -40,18 +42,24 @@ def misses_structure(fit: Fit) -> Flags:
 
 
 def misses_signal(fit: Fit) -> Flags:
-    """Flag the series whose residuals hold structure or a cycle. Most are cleared at little cost."""
+    """Flag the series that a rougher curve would serve better. Most are cleared at little cost."""
     batch = fit.batch
     with np.errstate(all="ignore"):
-        ratio = fit.mean_square() / noise_variance(batch)
+        noise = noise_variance(batch)
+        ratio = fit.mean_square() / noise
         flags = ratio > SUSPECT + 10 / batch.sizes
         if np.count_nonzero(flags):
             residuals = replace(batch, y=np.where(batch.w > 0, batch.y - fit.fitted(), 0)).of_series(flags)
             is_large = flags & (ratio > ROOM_TO_GROW)
             flags[flags] = _hold_cycles(merge_ties(residuals)[0])
             if is_large.any():
-                flags |= is_large & misses_structure(fit)
+                flags |= is_large & misses_structure(fit) & (noise < MAX_NOISE * _variance(batch))
     return flags
+
+
+def _variance(batch: Batch) -> Floats:
+    means = batch.total(batch.w * batch.y) / batch.total(batch.w)
+    return batch.total(batch.w * (batch.y - batch.per_row(means)) ** 2) / batch.total(batch.w > 0)
 
 
 def _hold_cycles(residuals: Batch) -> Flags:
@@ -75,8 +83,8 @@ def _have_peaks(table: Floats, length: int) -> Flags:
     table -= is_observed * table.sum(axis=1, keepdims=True) / n
     squares = np.square(table).sum(axis=1, keepdims=True)
     phi = (table[:, 1:] * table[:, :-1]).sum(axis=1, keepdims=True) / squares
-    frequencies, power = np.fft.rfftfreq(length), np.abs(np.fft.rfft(table, length)) ** 2 / squares
-    whitened = power * (1 + phi**2 - 2 * phi * np.cos(2 * np.pi * frequencies)) / (1 - phi**2)
-    series, peak, n = np.arange(len(table)), whitened.argmax(axis=1), n[:, 0]
-    is_clear = (whitened[series, peak] > MIN_PEAK + np.log(n)) & (2 * power[series, peak] > MIN_SHARE * n)
-    return is_clear & (frequencies[peak] <= 1 / MIN_PERIOD)
+    power = np.abs(np.fft.rfft(table, length)) ** 2 / squares
+    peak, frequency = power.max(axis=1, keepdims=True), power.argmax(axis=1, keepdims=True) / length
+    of_noise = (1 - phi**2) / (1 + phi**2 - 2 * phi * np.cos(2 * np.pi * frequency))
+    is_clear = (peak > (MIN_PEAK + np.log(n)) * of_noise) & (2 * peak > MIN_SHARE * n)
+    return (is_clear & (frequency * MIN_PERIOD <= 1))[:, 0]

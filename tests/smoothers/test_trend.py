@@ -54,12 +54,15 @@ def test_the_cutoff_is_the_posterior_mean_that_the_manual_defines(phi):
 
     log_bends, atanh_phis = np.arange(-1, 4.2, 0.2), np.arange(0.075, 2.7, 0.15)
     frequencies, scores = np.array([frequency(each) for each in log_bends]), []
+    z = (log_bends + np.log(1 / 7 + 2 / n)) / 0.7
     for atanh_phi in atanh_phis:
         rho = np.tanh(atanh_phi)
         oracle = DenseSpline(x, y, precision=np.linalg.inv(rho ** abs(x[:, None] - x) / (1 - rho**2)))
         lams = ((1 - rho) ** 2 + rho * frequencies**2) / frequencies**4
-        scores.append([oracle.score("reml", lam) + 13 * atanh_phi for lam in lams])
-    scores = scores + ((log_bends + np.log(1 / 7 + 2 / n)) / 0.7) ** 2
+        line = (n / (n + 200)) ** 2 * np.exp(-(((log_bends - np.log(0.25)) / 0.7) ** 2) / 2 - 4 * atanh_phi)
+        prior = 13 * atanh_phi - 2 * np.log(np.where(z < 0, np.exp(-z * z / 2), (1 + z * z / 4) ** -2) + line)
+        scores.append(prior + [oracle.score("reml", lam) for lam in lams])
+    scores = np.array(scores)
     mean = np.average(log_bends, weights=np.exp((scores.min() - scores) / 2).sum(axis=0))
     # Both integrals are over grids.
     assert_allclose(summary(pd.Series(y, x)).cutoff, 2 * np.pi / frequency(mean), rtol=0.02)
@@ -99,7 +102,9 @@ def test_stations_stacked_as_ties_still_get_a_slow_trend(weather):
 @pytest.mark.parametrize("years", [4, 10, 40])
 def test_a_monthly_season_stays_out_of_the_trend(years):
     monthly = co2.load_pandas().data.co2.resample("MS").mean().iloc[-12 * years :]
-    assert monthly.smooth().diff().iloc[1:].between(0, 0.35).all()  # The season moves by 2 a month.
+    rises = monthly.smooth().diff().iloc[1:]
+    assert rises.between(-0.01, 0.35).all()  # The rise stalled in 1993. The season moves by 2 a month.
+    assert np.ptp(rises.groupby(rises.index.month).mean()) < 0.03
 
 
 def test_one_more_row_moves_the_past_little():
@@ -182,7 +187,30 @@ def test_independent_noise_costs_under_a_tenth_more_than_the_spline(n):
 def test_many_cycles_in_independent_noise_are_followed():
     truth = np.tile(np.sin(np.arange(365) / 5), (40, 1))
     y = xr.DataArray(truth + 0.5 * ar_noise(0, truth.shape), dims=("series", "t"))
-    assert error(y.smooth.trend("t"), truth) < 0.25  # A line would leave 0.7.
+    assert error(y.smooth.trend("t"), truth) < 1.1 * error(y.smooth.spline("t"), truth)
+
+
+def test_a_line_in_independent_noise_is_hardly_bent():
+    y = xr.DataArray(np.arange(1000) / 500 + ar_noise(0, (40, 1000)), dims=("series", "t"))
+    assert y.smooth.fit(sa.Trend(), "t").summary().df.median() < 2.7
+
+
+def test_a_sharp_outbreak_is_not_taken_for_correlated_noise():
+    mean = 1 + np.interp(np.arange(45), [12, 14, 18, 26], [0, 120, 35, 0])
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(mean, (20, 45)).T)
+    assert counts.smooth.trend().max().median() > 0.7 * mean.max()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_scores_allow_for_the_seasons_that_were_set_aside(family):
+    days = pd.date_range("2023", periods=372)
+    frame = pd.DataFrame({"shop": np.arange(30).repeat(372), "day": np.tile(days, 30)})
+    frame["y"] = np.random.default_rng(0).poisson(np.where(frame.day.dt.day_of_week > 4, 400, 200))
+    past, new = frame[frame.day < days[365]], frame[frame.day >= days[365]].copy()
+    new.loc[new.index[0], "y"] += 100
+    scores = past.smooth.fit(sa.Trend(family=family), "y", x="day", by="shop").score(new)
+    assert scores.z.iloc[0] > 4  # The weekend adds twice as much.
+    assert 0.8 < scores.z.iloc[1:].std() < 1.2
 
 
 def test_correlated_noise_halves_the_error_of_the_spline():

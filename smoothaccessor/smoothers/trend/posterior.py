@@ -10,8 +10,6 @@ is that of the plain spline which halves the same frequency k as the generalised
 step, the latter has
 
     lam = density ((1 - phi)^2 + phi k^2) / k^4
-
-The priors are normal in `log(df - 2)` and exponential in `atanh(phi)`. Their constants come from simulation.
 """
 
 import math
@@ -29,15 +27,11 @@ from ..spline.likelihood import likelihood
 from ..spline.state_space import StateSpace, state_space
 from .bins import merge
 from .gains import shared_costs
+from .prior import CORRELATION_COST, prior_scores
 
 BINS = 400
 MIN_EVENTS = 0.2
 """That a bin of counts expects. A run of emptier ones would pass for noise that is perfectly correlated."""
-USUAL_BENDS = 7.0
-"""The prior's median of `df - 2`, for a long series."""
-PRIOR_SD = 0.7
-CORRELATION_COST = 13.0
-"""Per unit of `atanh(phi)`, in -2 log-likelihood."""
 CORRELATION_COST_OF_BAND = 6.0
 """A band must also allow for the chance that a wiggle of the curve was noise after all."""
 NEGLIGIBLE = 30.0
@@ -132,14 +126,8 @@ class Grid(NamedTuple):
         cost, log_det = _likelihoods(means, system, log_lam, length / n_steps)
         cost += known_cost
         variance = np.maximum(cost / residual_df, floor * (1 - phi**2))
-        scores = (
-            residual_df * np.log(variance)
-            + cost / variance
-            + log_det
-            + CORRELATION_COST * ATANH_PHI[:, None, None]
-        )
-        usual = 1 / (1 / USUAL_BENDS + 2 / (residual_df + 2))
-        scores += ((log_bends - np.log(usual)) / PRIOR_SD) ** 2
+        scores = residual_df * np.log(variance) + cost / variance + log_det
+        scores += prior_scores(means, residual_df + 2, log_bends, ATANH_PHI)
         # The spectrum of the noise, at a frequency in the middle of those that pass.
         log_noise = np.log(
             variance * y_unit[:, None] / ((1 - phi) ** 2 + phi * np.minimum(frequency2 / 4, 2))

@@ -1,7 +1,7 @@
 """The settings of the trend, and of the trend with its seasons."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -190,6 +190,9 @@ class Trend(TimeSeriesSmoother):
     """
 
     includes_seasons = False
+
+    def with_seasons(self) -> "Seasonal":
+        return Seasonal(**{field.name: getattr(self, field.name) for field in fields(self)})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
