@@ -4,10 +4,16 @@ import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
-from . import slips
+import numpy as np
+import xarray as xr
+
+from . import dispatch
+from .containers.source import Source
+from .containers.values import as_index
 from .engine.query import Extrapolation, Query
 from .smoothers.compiled import Function
-from .smoothers.settings import Length, check_integer
+from .smoothers.cures import cure_for_option
+from .smoothers.settings import Length, as_length, check_integer
 
 
 class DataOptions(TypedDict, total=False):
@@ -126,8 +132,27 @@ def check_names(given: Mapping[str, Any], known: Collection[str], context: str, 
             points = " New values of x go in at=." * (name == "x")
             cure = f" Pass it to .smooth.fit, which makes the model.{points}"
         else:
-            cure = slips.cure_for_option(name, ["at", *known] if of_fit else list(known))
+            cure = cure_for_option(name, ["at", *known] if of_fit else list(known))
         raise TypeError(f"{context} has no option {name!r}.{cure}")
+
+
+def read_at(at: Any, source: Source) -> Any:
+    """On a frame, a dict of equally long columns is a table of points, and any other dict means its grid."""
+    if not isinstance(at, dict) or dispatch.is_gridded(source) or dispatch.is_lazy(at):
+        return at
+    if len({len(values) for values in at.values() if np.ndim(values)}) < 2:
+        return at
+    names = [axis.name for axis in source.binding.axes]
+    if at.keys() != set(names):
+        raise ValueError(
+            f"at has entries of different lengths, which means their grid, but they are {list(at)} and x is "
+            f"{names}. Give an entry for each predictor, or a DataFrame with a row for each point."
+        )
+    return xr.Dataset(
+        coords={
+            name: (name, as_index(values if np.ndim(values) else [values])) for name, values in at.items()
+        }
+    )
 
 
 def read_query(options: Mapping[str, Any]) -> tuple[Query, int | None]:
@@ -136,5 +161,5 @@ def read_query(options: Mapping[str, Any]) -> tuple[Query, int | None]:
         if isinstance(chunks, float) and chunks.is_integer():  # Such as 1e6.
             chunks = int(chunks)
         check_integer("chunks", chunks, 1)
-    given = {name: options[name] for name in options.keys() & _QUERY_FIELDS}
+    given = {name: as_length(options[name]) for name in options.keys() & _QUERY_FIELDS}
     return Query(**given) if given else _DEFAULT_QUERY, chunks

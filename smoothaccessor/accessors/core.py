@@ -15,8 +15,9 @@ from ..containers.variables import Gridded
 from ..engine.execution import running
 from ..engine.outside import warning_if_all_outside
 from ..model import Model
-from ..options import DataOptions, Options, read_query
+from ..options import DataOptions, Options, read_at, read_query
 from ..smoothers.base import Smoother
+from ..smoothers.cures import cure_for_option, rest_by_keyword
 from ..smoothers.settings import check_flag, check_integer
 
 _ROLES = DataOptions.__annotations__.keys() & {field.name for field in fields(Roles)}
@@ -61,7 +62,7 @@ class Accessor(Generic[Result, Table]):
         self, target: Any = None, /, *, method: Smoother | MethodName = "trend", **options: Any
     ) -> Result: ...
 
-    @slips.rest_by_keyword
+    @slips.only_target_by_position
     def __call__(
         self, target: Any = None, /, *, method: Smoother | MethodName = "trend", **options: Any
     ) -> Any:
@@ -105,8 +106,10 @@ class Accessor(Generic[Result, Table]):
             self._refuse(given, Options.__annotations__, smoother, type(smoother).__name__)
         query, chunks = read_query(given)
         with running(*_execution(given)), warning_if_all_outside():
-            return ask(self._open(smoother, target, given), given.get("at"), query, chunks)
+            source = self._open(smoother, target, given)
+            return ask(source, read_at(given.get("at"), source), query, chunks)
 
+    @rest_by_keyword(" Give the smoother and y, and the rest by keyword: fit(sa.Spline(), 'temp', x='time').")
     def fit(
         self, smoother: Smoother | MethodName = "trend", target: Any = None, /, **options: Unpack[DataOptions]
     ) -> Model:
@@ -172,7 +175,7 @@ class Accessor(Generic[Result, Table]):
             if isinstance(self._obj, Gridded) and name in self._obj.dims:  # As in `rolling(time=7)`.
                 cure = slips.cure_for_window_along(name, settings)
             else:
-                cure = slips.cure_for_option(name, [*settings, *known], owners)
+                cure = cure_for_option(name, [*settings, *known], owners)
             raise TypeError(f"{context} has no option {name!r}.{cure}")
 
     def _open(self, smoother: Smoother, target: Any, options: Mapping[str, Any]) -> Source:

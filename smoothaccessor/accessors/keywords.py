@@ -115,7 +115,7 @@ class LoessOptions(Options, total=False):
 
 
 class LowessOptions(Options, total=False):
-    span: float
+    span: float | PerSeries
     iterations: int
 
 

@@ -75,4 +75,4 @@ def _public(method: Any, smoother: type[Smoother], doc: str | None, returns: str
     )
     doc = f"{head.rstrip()}\n\n{_SHARED}{returns}{''.join(tail)}"
     settings = inspect.signature(smoother).parameters.values()
-    return with_options(slips.rest_by_keyword(method), DEFAULTS, doc, settings)
+    return with_options(slips.only_target_by_position(method), DEFAULTS, doc, settings)

@@ -1,6 +1,7 @@
 """Checks on settings. Each error names the argument, the value and the way out."""
 
 import math
+import re
 from collections.abc import Collection, Hashable, Iterable
 from datetime import timedelta
 from difflib import get_close_matches
@@ -17,12 +18,23 @@ Length = float | str | timedelta | np.timedelta64
 Flag = bool | np.bool_
 Rule = Literal["reml", "gcv", "cv"]
 RULES = get_args(Rule)
+_LENGTH_AS_TEXT = re.compile(
+    r".*\d.*|[a-z]{1,2}|(mi|nano|sec|hour|day|week|month|quarter|year)[a-z]*", re.IGNORECASE
+)
+"""Anything with a digit, or a unit alone."""
 
 
-class PerSeries(Protocol):
-    """A value for each series: a dict or a Series keyed as `summary()` is, or a DataArray."""
+class _Keyed(Protocol):
+    def keys(self) -> Any: ...
 
-    def __getitem__(self, key: Any, /) -> Any: ...
+
+class _Dimensioned(Protocol):
+    @property
+    def dims(self) -> Any: ...
+
+
+PerSeries = _Keyed | _Dimensioned
+"""A value for each series: a dict or a Series keyed as `summary()` is, or a DataArray."""
 
 
 class InBatch(Enum):
@@ -39,6 +51,18 @@ def is_number(value: Any) -> bool:
     if type(value) in (float, int, str, type(None)):  # The usual cases, for which the test of `Real` is slow.
         return type(value) in (float, int)
     return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+
+
+def as_length(value: Any) -> Any:
+    """Turn one of pandas' offsets, such as `Day(3)`, into its text. Leave anything else as it is."""
+    return value.freqstr if hasattr(type(value), "rule_code") else value
+
+
+def as_names(name: str, value: Any) -> tuple[Hashable, ...]:
+    """Read a setting that names one predictor or several."""
+    if value is None or isinstance(value, Flag):
+        raise TypeError(f"{name} must be a predictor's name or a list of names; got {value!r}.")
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 def suggestion(value: Any, choices: Iterable[Hashable]) -> str:
@@ -93,8 +117,8 @@ def check_number(
 
 def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:
     """Accept what may be a positive length. Durations are read later, once the axis is known."""
-    misspelt_rule = isinstance(value, str) and suggestion(value, rules) and not value[0].isdigit()
-    if misspelt_rule or is_number(value):
+    is_meant_as_rule = rules and isinstance(value, str) and not _LENGTH_AS_TEXT.fullmatch(value)
+    if is_meant_as_rule or is_number(value):
         check_number(name, value, above=0, rules=rules)
     elif not isinstance(value, str | timedelta | np.timedelta64 | Cycle):
         raise TypeError(

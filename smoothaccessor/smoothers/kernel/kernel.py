@@ -11,7 +11,7 @@ from ..base import Fit, Kind
 from ..batch import Batch, Floats, Ints, Points, Predictor
 from ..criteria import Candidates
 from ..selection import Tunable
-from ..settings import Length, PerSeries, check_choice, check_integer, check_length, is_per_series
+from ..settings import Length, PerSeries, as_length, check_choice, check_integer, check_length, is_per_series
 from ..ties import without_repeats
 from .candidates import CurveCandidates
 from .local import Design, LocalFit, check_derivative
@@ -101,7 +101,7 @@ class Kernel(Tunable):
         if is_per_series(self.bandwidth):
             pass
         elif isinstance(self.bandwidth, list | tuple) or np.ndim(cast(Any, self.bandwidth)) == 1:
-            widths = tuple(cast(Sequence[Length], self.bandwidth))
+            widths = tuple(map(as_length, cast(Sequence[Length], self.bandwidth)))
             object.__setattr__(self, "bandwidth", widths)
             for width in widths:
                 if isinstance(width, str) and width in self.rules:

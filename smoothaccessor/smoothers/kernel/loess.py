@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 
@@ -122,7 +122,8 @@ class Lowess(Smoother):
     Parameters
     ----------
     span : float, default 2/3
-        The share of the rows that are neighbours; statsmodels calls it ``frac``.
+        The share of the rows that are neighbours, at most 1; statsmodels calls it ``frac``. A Series, dict or
+        DataArray gives each series its own span.
     iterations : int, default 3
         How many times to reweight against outliers.
 
@@ -146,10 +147,11 @@ class Lowess(Smoother):
     [4.0, 5.0, 6.0]
     """
 
-    span: float = 2 / 3
+    span: float | PerSeries = 2 / 3
     iterations: int = 3
 
     has_cleveland_passes = True
+    per_series = ("span",)
     reports: ClassVar[Mapping[str, Kind]] = {"span": Kind.NUMBER}
 
     def __post_init__(self) -> None:
@@ -159,7 +161,13 @@ class Lowess(Smoother):
                 "lowess needs a number for span. "
                 f"To choose one, use loess(span={self.span!r}, degree=1, robust=True)."
             )
-        check_number("span", self.span, above=0)
+        if not is_per_series(span := self.span):
+            check_number("span", span, above=0)
+            if cast(float, span) > 1:
+                raise ValueError(
+                    f"span is a share of the rows, at most 1; got {span!r}. For a window of so many rows, "
+                    f"give span={span!r} / len(data); for one of a fixed width, use kernel(bandwidth=...)."
+                )
         check_integer("iterations", self.iterations, 0, MAX_ROBUST_PASSES)
 
     @property
@@ -179,13 +187,18 @@ class Lowess(Smoother):
 
     def fit(self, batch: Batch) -> Fit:
         sizes = batch.sizes
-        counts = np.minimum(np.maximum(min(self.span, 1) * sizes + 1e-7, 2), sizes).astype(np.int64)
+        counts = np.minimum(np.maximum(self._spans(batch) * sizes + 1e-7, 2), sizes).astype(np.int64)
         design = Design(TRICUBE, 1, Nearest(counts), flat_share=0.001)
         fit = LoessFit(batch, design)
         return fit.keeping_windows() if self.iterations else fit
 
     def select(self, batch: Batch) -> Selection:
-        return Selection(self.fit(batch), {"span": np.full(batch.n_series, float(self.span))})
+        return Selection(self.fit(batch), {"span": self._spans(batch)})
+
+    def _spans(self, batch: Batch) -> Floats:
+        return (
+            batch.settings["span"] if is_per_series(self.span) else np.full(batch.n_series, self.span, float)
+        )
 
 
 class LoessFit(LocalFit):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import formula
+from ..limits import check_size
 from ..records import Record
 from ..threads import parallel_map, spans
 
@@ -19,8 +20,8 @@ ROUNDING = 4.5e-16
 BLOCK_ENTRIES = 1 << 18
 LONGEST_RUN = 512
 """Compiled loops take this many rows at a time, so that they stay in the first cache."""
-MAX_ENTRIES = 1 << 27
-"""The largest triangular factor of one batch: 1 GB."""
+BYTES_PER_ENTRY = 110
+"""The working memory of a fit, for each entry of its triangular factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +113,9 @@ def positions_within(sizes: Ints) -> Ints:
 
 
 def columns_of(sizes: Ints, width: int, cure: str) -> Ints:
-    """Number the coefficients of series that have so many each, unless they cannot fit in memory."""
+    """Number the coefficients of series that have so many each, unless they are too many."""
     columns = offsets_of(sizes)
-    if columns[-1] * width > MAX_ENTRIES:
-        raise ValueError(
-            f"{columns[-1]:,} coefficients for {len(sizes):,} series do not fit in memory. {cure}"
-        )
+    check_size("This basis", cure, gigabytes=BYTES_PER_ENTRY * 1e-9 * int(columns[-1]) * width)
     return columns
 
 

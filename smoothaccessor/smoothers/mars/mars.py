@@ -1,6 +1,6 @@
 """The settings of MARS."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from ..base import FamilyName, Fit, Kind, Smoother, Table
 from ..batch import Batch, Ints, Predictor, frozen
-from ..settings import check_flag, check_integer, check_number, suggestion
+from ..limits import check_size
+from ..settings import as_names, check_flag, check_integer, check_number, suggestion
 from ..terms import COEFFICIENTS
 from .backward import backward_pass
 from .candidates import usual_endspan, usual_minspan
@@ -17,8 +18,7 @@ from .forward import Rules, forward_pass
 from .levels import Levels
 from .tables import TABLES
 
-MAX_BYTES = 16e9
-MAX_STEPS = 1e13
+STEPS_PER_HOUR = 1e13
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -112,22 +112,15 @@ class Mars(Smoother):
             check_number("penalty", self.penalty, minimum=0)
         check_number("threshold", self.threshold, minimum=0, below=1)
         check_flag("prune", self.prune)
-        if isinstance(self.linear, bool) or self.linear is None:
-            raise TypeError(f"linear must be a predictor's name or a list of names; got {self.linear!r}.")
-        object.__setattr__(self, "linear", self._linear_names)
+        object.__setattr__(self, "linear", as_names("linear", self.linear))
 
     @property
     def rule(self) -> str:
         return "gcv"
 
-    @property
-    def _linear_names(self) -> tuple[Hashable, ...]:
-        several = isinstance(self.linear, Iterable) and not isinstance(self.linear, str)
-        return tuple(self.linear) if several else (self.linear,)  # type: ignore[arg-type]
-
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         levels = {predictor.name: predictor.levels for predictor in predictors}
-        for name in map(str, self._linear_names):
+        for name in map(str, as_names("linear", self.linear)):
             if name not in levels:
                 raise ValueError(
                     f"linear names {name!r}, which is not among the predictors {list(levels)}."
@@ -165,7 +158,7 @@ class Mars(Smoother):
 
     def _rules(self, batch: Batch) -> Rules:
         sizes, n_predictors = batch.sizes, len(batch.predictors)
-        longest, linear = int(sizes.max()), set(map(str, self._linear_names))
+        longest, linear = int(sizes.max()), set(map(str, as_names("linear", self.linear)))
 
         def spacing(given: int | None, usual: Callable[[Ints, int], Ints]) -> Ints:
             return (
@@ -195,9 +188,9 @@ def _check_size(batch: Batch, rules: Rules) -> None:
     n_rows, n_predictors, n_terms = len(batch.y), len(batch.predictors), rules.max_terms
     n_bytes = 20 * n_rows * (n_terms + n_predictors) + 16 * batch.n_series * n_terms**2
     n_steps = n_rows * n_terms * (n_terms + n_predictors * (n_terms // 4 if rules.degree > 1 else 1))
-    if n_bytes > MAX_BYTES or n_steps > MAX_STEPS:
-        cost = f"{n_bytes / 1e9:.0f} GB" if n_bytes > MAX_BYTES else "hours"
-        raise ValueError(
-            f"MARS with max_terms={n_terms} and degree={rules.degree} on {n_rows:,} rows of {n_predictors} "
-            f"predictors could take {cost}. Lower max_terms or degree, or fit a sample of the rows."
-        )
+    check_size(
+        f"MARS with max_terms={n_terms} and degree={rules.degree} on {n_rows:,} rows",
+        "Lower max_terms or degree, or fit a sample of the rows.",
+        gigabytes=n_bytes / 1e9,
+        hours=n_steps / STEPS_PER_HOUR,
+    )

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints, Points, frozen, offsets_of
 from ..compiled import compiled, subroutine
+from ..limits import check_size
 from ..repeats import repeats
 from ..ties import MIN_POSITIONS
 
@@ -31,7 +32,6 @@ FEW_GAPS = 29
 """A series with no more than this is snapped to a grid, not refused, so that it cannot stop the others."""
 MAX_STEPS_OF_FEW = 1e5
 MAX_STEPS_PER_GAP = 1000
-MAX_ABSENT_STEPS = 2e7
 
 ROW_PER_STEP, COUNTED, SNAPPED, OFF_GRID = range(4)
 
@@ -66,12 +66,11 @@ def lay_grid(rows: Points, given_step: float | None) -> Grid:
             "are far from whole multiples of any step. Give step= to snap x to a grid, or use spline, "
             "which takes any x."
         )
-    if sizes.sum() - len(rows.x) > MAX_ABSENT_STEPS:
-        longest = sizes.argmax()
-        raise ValueError(
-            f"whittaker's grid would not fit in memory: a series of {rows.sizes[longest]:,} rows spans "
-            f"{sizes[longest]:.3g} steps. Give a longer step=, or use spline, which needs no grid."
-        )
+    check_size(
+        f"whittaker's grid of up to {sizes.max():.3g} steps a series",
+        "Give a longer step=, or use spline, which needs no grid.",
+        surplus=sizes.sum() - len(rows.x),
+    )
     offsets = frozen(offsets_of(sizes.astype(np.int64)))
     node_of_row = frozen(_assign_rows(rows.x, rows.offsets, step, layouts, offsets))
     return Grid(Points(_place_nodes(rows.x, node_of_row, offsets[-1]), offsets), step, node_of_row, forced)

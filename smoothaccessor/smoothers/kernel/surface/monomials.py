@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Flags, Floats, Ints, frozen
+from ...limits import check_size
 
 # A term is singular if the earlier terms explain all but this share of it,
 DEPENDENT = 1e-10
 # or if it rests on no more than this share of the window's weight.
 FAINT = 1e-14
-MAX_MONOMIALS = 20_000
 
 
 class Monomials(NamedTuple):
@@ -57,11 +57,11 @@ class Solution(NamedTuple):
 
 @lru_cache(maxsize=32)
 def list_monomials(n_predictors: int, degree: int) -> Monomials:
-    if math.comb(n_predictors + 2 * degree, n_predictors) > MAX_MONOMIALS:
-        raise ValueError(
-            f"A local polynomial of degree {degree} in {n_predictors} predictors has too many terms. "
-            "Lower degree=, or use mars, which picks its predictors."
-        )
+    check_size(
+        f"A local polynomial of degree {degree} in {n_predictors} predictors",
+        "Lower degree=, or use mars, which picks its predictors.",
+        monomials=math.comb(n_predictors + 2 * degree, n_predictors),
+    )
     axes = range(n_predictors)
     factors = [each for size in range(2 * degree + 1) for each in combinations_with_replacement(axes, size)]
     number = {each: index for index, each in enumerate(factors)}

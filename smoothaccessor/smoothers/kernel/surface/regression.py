@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Flags, Floats, Ints, Points, frozen
+from ...limits import check_size
 from ...threads import parallel_map
 from ..shapes import GAUSSIAN
 from ..windows import neighbour_count
@@ -24,7 +25,8 @@ from .strips import SLACK, neighbour_distances, strip_order
 LARGE_SERIES = 700
 """From this many rows on, a series is worth a plan of its own."""
 TASK_NANOSECONDS = 2e7
-MAX_NANOSECONDS = 3600e9
+NEIGHBOUR_NANOSECONDS = 8
+"""What loess pays for each row of a window, to find its radius."""
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -110,7 +112,8 @@ class Regression:
 
     def _nanoseconds_per_query(self, window_rows: Floats | float, noise: int) -> Floats | float:
         n_sums = sum(self.monomials.counts(bool(noise)))
-        return 500 + self.monomials.n_terms**3 / 2 + window_rows * (1.5 + 0.07 * n_sums) + 20 * n_sums
+        per_row = 1.5 + 0.07 * n_sums + NEIGHBOUR_NANOSECONDS * (self.code == LOESS)
+        return 500 + self.monomials.n_terms**3 / 2 + window_rows * per_row + 20 * n_sums
 
     def _try_lattice(
         self, series: int, points: Points, noise: int, window_rows: float, results: Floats
@@ -123,21 +126,20 @@ class Regression:
         cost = separable.nanoseconds(targets, len(x), noise)
         if cost > len(x) * self._nanoseconds_per_query(window_rows, noise):
             return np.ones(len(x), bool)
-        self._refuse_if_hours(cost)
+        self._check_time(cost)
         return separable.estimate(columns, targets, noise, results)
 
-    def _refuse_if_hours(self, nanoseconds: float) -> None:
-        if nanoseconds * self.repeats > MAX_NANOSECONDS:
-            setting = "bandwidth" if self.span is None else "span"
-            raise ValueError(
-                f"An exact local regression of {self.cloud.batch.sizes.max():,} rows in several predictors "
-                f"would take about {nanoseconds * self.repeats / 3600e9:.0f} hours, as each window holds so "
-                f"many. Give a small {setting}=, fit a sample of the rows, or use mars."
-            )
+    def _check_time(self, nanoseconds: float) -> None:
+        setting = "bandwidth" if self.span is None else "span"
+        check_size(
+            f"An exact local regression of {self.cloud.batch.sizes.max():,} rows in several predictors",
+            f"Give a small {setting}= or a coarse at=, fit a sample of the rows, or use additive.",
+            hours=nanoseconds * self.repeats / 3600e9,
+        )
 
     def _directly(self, x: Floats, series: Ints, skipped: Ints, noise: int, window_rows: Floats) -> Floats:
         spent = np.asarray(self._nanoseconds_per_query(window_rows, noise))[series].cumsum()
-        self._refuse_if_hours(spent[-1])
+        self._check_time(spent[-1])
         self.cloud.strips()  # Once, before the threads need it.
         order, results = strip_order(x, series)[0], np.empty((3, len(x)))
 
