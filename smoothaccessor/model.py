@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from . import dispatch, new_data
+from . import dispatch, new_data, slips
 from .containers.source import Source
 from .describing import describe, describe_in_html
 from .engine.execution import running
 from .engine.outside import warning_if_all_outside
 from .engine.query import Query
-from .options import QueryOptions, check_names, read_query, with_query_options
+from .options import QueryOptions, check_names, read_at, read_query, with_query_options
 from .smoothers.base import Smoother
+from .smoothers.cures import rest_by_keyword
 from .smoothers.settings import check_number
 
 if TYPE_CHECKING:
@@ -26,6 +27,11 @@ class Model:
 
     A model is immutable and picklable. It is lazy if its data are. In its tables, a name that a dim or a key
     of the data has already, such as `n` or `origin`, gets the prefix `fit_`.
+
+    See Also
+    --------
+    Smooth.fit : Make one.
+    load : Open one that was saved.
 
     Examples
     --------
@@ -60,7 +66,7 @@ class Model:
         """
         check_names(options, QueryOptions.__annotations__, "predict", of_fit=True)
         with running(self._threads, self._progress), warning_if_all_outside():
-            return dispatch.predict(self._source, at, *read_query(options))
+            return dispatch.predict(self._source, read_at(at, self._source), *read_query(options))
 
     @with_query_options
     def components(self, at: Any = None, **options: Unpack[QueryOptions]) -> Any:
@@ -86,7 +92,7 @@ class Model:
         """
         check_names(options, QueryOptions.__annotations__, "components", of_fit=True)
         with running(self._threads, self._progress), warning_if_all_outside():
-            return dispatch.components(self._source, at, *read_query(options))
+            return dispatch.components(self._source, read_at(at, self._source), *read_query(options))
 
     def residuals(self, data: Any = None) -> Any:
         """Return y minus the fit.
@@ -117,6 +123,7 @@ class Model:
                 return self._source.residuals()
             return new_data.compare(self._source, data, Query(kind="residuals", needs_y=True))
 
+    @rest_by_keyword(" score takes one table of new rows, with their y. The fit's r2 is in summary().")
     def score(self, data: Any, *, weights: Any = None, noise: Literal["auto", "white"] = "auto") -> Any:
         """Say how unusual each new row is, given the whole uncertainty of its prediction.
 
@@ -481,6 +488,15 @@ class Model:
         with running(self._threads, self._progress):
             source = dispatch.materialised(self._source, lambda lazy: lazy.computed(**options))
         return replace(self, _source=source)
+
+    if not TYPE_CHECKING:  # A type checker would then allow any call and any attribute.
+
+        def __call__(self, *arguments: Any, **options: Any) -> Any:
+            raise TypeError("A model is not a function. Evaluate it with model.predict(at=...).")
+
+        def __getattr__(self, name: str) -> Any:
+            cure = slips.cure_for_member(name, [each for each in vars(Model) if not each.startswith("_")])
+            raise AttributeError(f"A model has no attribute {name!r}.{cure}")
 
     def __getstate__(self) -> dict[str, Any]:
         from . import saving

@@ -11,7 +11,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..smoothers.batch import Ints, offsets_of
-from ..smoothers.settings import Length, check_integer, check_length
+from ..smoothers.cures import rest_by_keyword
+from ..smoothers.limits import check_size
+from ..smoothers.settings import Length, as_length, check_integer, check_length
 from .axes import Axis, RuledAxis
 from .time_axes import TimeAxis, TimedeltaAxis
 from .values import as_index, described
@@ -19,7 +21,12 @@ from .values import as_index, described
 
 @dataclass(frozen=True)
 class Grid:
-    """Evenly spaced query points; made by `grid`."""
+    """Evenly spaced query points; made by `grid`.
+
+    See Also
+    --------
+    grid : Its arguments.
+    """
 
     n: int | None = None
     step: Length | None = None
@@ -31,10 +38,12 @@ class Grid:
             raise ValueError("A grid needs either a number of points or a step: grid(200) or grid(step=0.5).")
         if self.n is not None:
             check_integer("n", self.n, 1)
+            check_size("The grid", "Give a smaller n.", points=self.n)
         else:
             check_length("step", self.step)
 
 
+@rest_by_keyword(" The number of points comes first, and the rest by keyword: grid(50, start=0, stop=10).")
 def grid(n: int | None = None, *, step: Length | None = None, start: Any = None, stop: Any = None) -> Grid:
     """Describe evenly spaced query points, for `at=`.
 
@@ -61,7 +70,7 @@ def grid(n: int | None = None, *, step: Length | None = None, start: Any = None,
     >>> line.smooth.spline(at=sa.grid(step=0.5, stop=1)).round(6).to_dict()
     {0.0: 0.0, 0.5: 1.0, 1.0: 2.0}
     """
-    return Grid(n, step, start, stop)
+    return Grid(n, as_length(step), start, stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +221,4 @@ def _from_grid(at: Grid, axis: RuledAxis, start: NDArray[Any], stop: NDArray[Any
 
 
 def _check_count(at: Any, counts: NDArray[Any]) -> None:
-    if not counts.sum() < 1e18:
-        raise ValueError(
-            f"at={at!r} asks for {counts.sum():.3g} points: too many for memory. Use a longer step."
-        )
+    check_size(f"at={at!r}", "Use a longer step.", points=counts.sum())

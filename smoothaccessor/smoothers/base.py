@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, fields, replace
 from enum import Enum, auto
 from functools import wraps
-from typing import Any, ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .batch import Batch, Flags, Floats, Ints, Points, Predictor
+from .cures import FIT_ON_DATA, MODEL_MEMBERS, check_settings
 from .neighbours import nearest_rows
 from .records import PicklesFields
 from .settings import (
     Flag,
     Length,
+    as_length,
     check_at_most_one,
     check_choice,
     check_flag,
@@ -136,10 +138,7 @@ def _for_batches(fit: Callable[..., Fit]) -> Callable[..., Fit]:
     @wraps(fit)
     def checked(self: "Smoother", batch: Any = None, *others: Any, **options: Any) -> Fit:
         if not isinstance(batch, Batch):
-            raise TypeError(
-                f"A smoother holds only settings. Fit it with data.smooth.fit(sa.{self!r}). For "
-                "scikit-learn's X and y, wrap it in smoothaccessor.sklearn.SmoothRegressor."
-            )
+            raise TypeError(f"{self!r}.fit takes no data.{FIT_ON_DATA.format(smoother=repr(self))}")
         return fit(self, batch, *others, **options)
 
     return checked
@@ -150,6 +149,11 @@ class Smoother(ABC):
 
     A subclass offers `robust`, `quantile`, `family`, `period`, `causal` or `lag` by declaring a field of that
     name. The engine then applies it around `fit`.
+
+    See Also
+    --------
+    Smooth.fit : Fit one to data.
+    Spline, Kernel, Trend : Some of the smoothers.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -196,7 +200,22 @@ class Smoother(ABC):
         if "fit" in vars(cls):
             cls.fit = _for_batches(cls.fit)  # type: ignore[method-assign]
 
+    if not TYPE_CHECKING:  # A type checker would then allow any argument and any attribute.
+
+        def __new__(cls, *arguments: Any, **settings: Any) -> "Smoother":
+            if arguments or not settings.keys() <= getattr(cls, "__dataclass_fields__", settings).keys():
+                check_settings(cls, arguments, settings)
+            return super().__new__(cls)
+
+        def __getattr__(self, name: str) -> Any:
+            if name in MODEL_MEMBERS:
+                raise AttributeError(f"{self!r} has no {name}.{FIT_ON_DATA.format(smoother=repr(self))}")
+            return super().__getattribute__(name)
+
     def __post_init__(self) -> None:
+        for name in (*self.lengths, *self.cycles):
+            if (length := as_length(given := getattr(self, name))) is not given:
+                object.__setattr__(self, name, length)
         if not isinstance(self.robust, Flag):
             check_integer("robust", self.robust, 0, MAX_ROBUST_PASSES)
         if self.quantile is not None:
