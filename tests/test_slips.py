@@ -49,6 +49,14 @@ SLIPS = [
     (lambda: line().predict(x=[1]), "go in at="),
     (lambda: line().predict(newdata=FRAME), "Did you mean 'at'"),
     (lambda: line().plot(ax=[None, None]), "one matplotlib Axes"),
+    (lambda: sa.Spline(FRAME["x"], SERIES), r"by keyword: lam, .*data\.smooth\.fit\(sa\.Spline\(\)\)"),
+    (lambda: sa.Spline(x="x"), "no setting 'x'. A smoother holds only settings"),
+    (lambda: sa.Lowess(frac=0.3), "no setting 'frac'. Did you mean 'span'"),
+    (lambda: sa.Additive(linear=True), "a predictor's name or a list of names"),
+    (lambda: sa.grid(0, 10, 50), r"grid\(50, start=0, stop=10\)"),
+    (lambda: FRAME.smooth.fit(sa.Spline(), "x", "y"), "the rest by keyword"),
+    (lambda: line()([1]), r"model\.predict\(at="),
+    (lambda: line().score(FRAME[["x"]], SERIES), "one table of new rows"),
 ]
 
 
@@ -65,6 +73,34 @@ def test_a_likely_slip_is_told_its_cure(slip, cure):
 def test_an_unknown_method_is_told_its_cure(name, cure):
     with pytest.raises(AttributeError, match=cure):
         getattr(SERIES.smooth, name)
+
+
+@pytest.mark.parametrize(
+    ("slip", "fault", "cure"),
+    [
+        (lambda: sa.Spline(df=3).predict, AttributeError, r"data\.smooth\.fit\(sa\.Spline\(df=3\)\)"),
+        (lambda: line().params, AttributeError, r"model\.coefficients\(\)"),
+        (lambda: line().forecast, AttributeError, "extrapolate=True"),
+        (lambda: line().sumary, AttributeError, "Did you mean 'summary'"),
+        (lambda: sa.Additive(interactions=True), ValueError, r"\[\('a', 'b'\)\]"),
+        (lambda: sa.Kernel(bandwidth="cv_ls"), ValueError, "'aicc' or 'cv' or 'plugin'"),
+        (lambda: sa.Lowess(span=30), ValueError, r"span=30 / len\(data\)"),
+        (lambda: line().predict({"x": [1, 2], "z": [1, 2, 3]}), ValueError, "an entry for each predictor"),
+    ],
+)
+def test_a_wrong_name_or_value_is_told_its_cure(slip, fault, cure):
+    with pytest.raises(fault, match=cure):
+        slip()
+
+
+def test_an_offset_is_a_length():
+    def smoothed(length):
+        return SERIES.drop(SERIES.index[3:6]).smooth.kernel(
+            bandwidth=length, max_gap=length, at=sa.grid(step=length)
+        )
+
+    pd.testing.assert_series_equal(smoothed(pd.offsets.Day(2)), smoothed("2D"))
+    assert sa.Spline(period=pd.offsets.Hour(6)) == sa.Spline(period="6h")
 
 
 def test_a_slip_on_a_dask_frame_computes_nothing():

@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from ..engine.diagnostics import Diagnostics
-from ..engine.execution import check_room, tracked_map
+from ..engine.execution import tracked_map
 from ..engine.panel import Panel
 from ..engine.peaks import COLUMNS, peaks_of
 from ..smoothers.base import Table
 from ..smoothers.batch import Floats, lie_on_a_line
+from ..smoothers.limits import check_size
 from . import attributes
 from .attributes import plain
 from .axes import Axis
@@ -23,6 +24,9 @@ from .frame import Frame
 from .names import free_name, indexed_table
 from .time_axes import TimeAxis
 from .variables import labels_of
+
+BYTES_TO_SEARCH, BYTES_TO_KEEP = 4000, 64
+"""For one period of one series."""
 
 
 def frame_peaks(frame: Frame, per: Any, level: float) -> pd.DataFrame:
@@ -72,14 +76,20 @@ def _block_peaks(block: Block, edges: Floats, level: float, shape: tuple[int, ..
 
 
 def _peaks(panel: Panel, edges: Floats, level: float) -> Floats:
-    check_room(len(edges) * (edges.shape[1] + 1.0), 64)
+    _check_periods(len(edges) * (edges.shape[1] + 1), BYTES_TO_KEEP)
 
     def of_tile(numbered: tuple[int, Diagnostics]) -> Floats:
         first, fit = numbered
-        return peaks_of(fit, edges[first : first + fit.curves.batch.n_series], level)
+        own = edges[first : first + fit.curves.batch.n_series]
+        _check_periods(own.size, BYTES_TO_SEARCH)
+        return peaks_of(fit, own, level)
 
     parts = tracked_map(of_tile, list(panel.numbered_fits()), "peaks")
     return np.concatenate([np.empty((len(COLUMNS), 0, edges.shape[1] + 1)), *parts], axis=1)
+
+
+def _check_periods(count: float, bytes_each: int) -> None:
+    check_size(f"Finding {count:.3g} peaks", "Give a longer per=.", gigabytes=count / 1e9 * bytes_each)
 
 
 def _shown(axis: Axis, found: Floats) -> dict[str, Any]:
@@ -106,14 +116,14 @@ def _periods(binding: Binding, x: pd.Index, per: Any) -> tuple[pd.Index | None, 
     if not isinstance(axis, TimeAxis):
         length = axis.length("per", per)
         first, last = np.floor(axis.decode(axis.encode(ends)) / length) if len(ends) else (0, -1)
-        check_room(last - first, 64)
+        _check_periods(last - first, BYTES_TO_SEARCH)
         starts = pd.Index(np.arange(first, last + 1) * length)
         return starts, axis.encode(starts[1:])
     found = axis.frequency(per, ends, "per")
     if isinstance(found, tuple):
         anchor, step = found
         first, last = (axis.marks(ends, "x") - anchor) // step if len(ends) else (0, -1)
-        check_room(last - first, 64)
+        _check_periods(last - first, BYTES_TO_SEARCH)
         found = axis.labels(anchor + np.arange(first, last + 1) * step)
     edges = axis.encode(found, "per")
     # Periods such as "YE" are labelled by their last day.

@@ -127,3 +127,15 @@ def test_series_in_one_batch_do_not_affect_one_another():
 def test_wrong_settings_name_the_way_out(method, settings, message):
     with pytest.raises(ValueError, match=message):
         getattr(pd.Series(np.arange(9.0)).smooth, method)(**settings)
+
+
+def test_lowess_takes_a_span_for_each_series():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": np.arange(90) % 3, "x": rng.random(90), "y": rng.normal(size=90)})
+    spans = {0: 0.3, 1: np.nan, 2: 0.8}
+    model = frame.smooth.fit(sa.Lowess(span=spans), "y", x="x", by="g")
+    assert_allclose(model.summary()["span"], list(spans.values()))
+    assert model.predict()[frame["g"] == 1].isna().all()
+    for group in 0, 2:
+        alone = frame[frame["g"] == group].smooth.lowess("y", x="x", span=spans[group])
+        assert_allclose(model.predict()[alone.index], alone, atol=CLOSE)

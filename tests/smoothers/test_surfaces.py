@@ -247,7 +247,7 @@ def test_an_image_is_filled_where_it_is_masked():
 
 def test_hours_of_work_are_refused():
     with pytest.raises(ValueError, match=r"hours.*span="):
-        sa.Loess(degree=2, span=0.75).fit(as_batch(*sample(2_000_000))).fitted()
+        sa.Loess(degree=2, span=0.75).fit(as_batch(*sample(1_000_000))).fitted()
 
 
 def test_evaluating_leaves_the_pickle_alone():
@@ -256,3 +256,13 @@ def test_evaluating_leaves_the_pickle_alone():
     fitted = fit.fitted()
     assert pickle.dumps(fit) == before
     assert_array_equal(pickle.loads(before).fitted(), fitted)
+
+
+@pytest.mark.parametrize("chunks", [None, 4])
+def test_a_dict_of_unequal_lengths_means_its_grid(chunks):
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 2)), columns=["a", "b"]).eval("y = a + 2 * b")
+    at = {"a": [0.1, 0.5, 0.9], "b": [0.2, 0.4]}
+    plane = frame.smooth.kernel("y", x=["a", "b"], bandwidth=0.3, at=at, chunks=chunks)
+    points = plane.reset_index() if chunks is None else plane.compute()
+    assert points[["a", "b"]].to_numpy().tolist() == [[a, b] for a in at["a"] for b in at["b"]]
+    assert_allclose(points.iloc[:, -1], points["a"] + 2 * points["b"])

@@ -1,6 +1,6 @@
 """The settings of an additive model."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from ..base import FamilyName, Fit, Kind, Smoother
 from ..batch import Batch, Predictor
-from ..settings import Length, check_integer, suggestion
+from ..limits import check_seasons
+from ..settings import Length, as_names, check_integer, suggestion
 from .fit import fit_additive
-from .formula import Formula
+from .formula import MAX_COEFFICIENTS, Formula
 from .seasons import Seasons, as_seasons, cycles_of, keep_what_recurs
 
 
@@ -88,18 +89,20 @@ class Additive(Smoother):
         super().__post_init__()
         for count in self.segments.values() if isinstance(self.segments, Mapping) else [self.segments]:
             if count is not None:
-                check_integer("segments", count, 1)
-        pairs = tuple(tuple(pair) if isinstance(pair, list | tuple) else () for pair in self.interactions)
+                check_integer("segments", count, 1, MAX_COEFFICIENTS)
+        given = self.interactions if isinstance(self.interactions, Iterable) else [self.interactions]
+        pairs = tuple(tuple(pair) if isinstance(pair, list | tuple) else () for pair in given)
         if any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs) or len(
             set(map(frozenset, pairs))
         ) < len(pairs):
             raise ValueError(
                 f"interactions must list different pairs, as in [('a', 'b')]; got {self.interactions!r}."
             )
-        linear = (self.linear,) if isinstance(self.linear, str) else tuple(self.linear)
+        linear = as_names("linear", self.linear)
         vars(self).update(
             linear=linear, interactions=pairs, seasons=as_seasons(self.seasons), period=self.period or None
         )
+        check_seasons(self.seasons)
 
     @property
     def overhead(self) -> int:

@@ -10,6 +10,7 @@ from ..additive.seasons import Seasons, as_seasons, cycles_of, keep_what_recurs,
 from ..base import FamilyName, Fit, Kind, Selection
 from ..batch import Batch, Floats, Predictor
 from ..criteria import Candidates
+from ..limits import check_seasons, check_size
 from ..records import cached_property
 from ..selection import Tunable
 from ..settings import Length, PerSeries, check_at_most_one, check_length, check_number, is_per_series
@@ -55,6 +56,12 @@ class TimeSeriesSmoother(Tunable):
                 else (breaks,)
             )
         vars(self).update(seasons=as_seasons(self.seasons), breaks=breaks or None)
+        check_size(
+            "This trend",
+            "List only the largest jumps, or use spline(adaptive=True).",
+            breaks=len(breaks or ()),
+        )
+        check_seasons(self.seasons)
 
     @property
     def min_distinct_x(self) -> int:

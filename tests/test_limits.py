@@ -1,0 +1,40 @@
+"""An absurd request is refused at once, with its size, the limit and the cure."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import smoothaccessor as sa
+
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {"x": np.arange(2000.0), "y": RNG.random(2000), "time": pd.date_range("2000", periods=2000)}
+)
+WIDE = pd.DataFrame(RNG.random((50, 41))).add_prefix("c")
+
+
+def line(x):
+    return FRAME.smooth.fit(sa.Polynomial(), "y", x=x)
+
+
+REQUESTS = [
+    (lambda: sa.Seasonal(seasons=list(range(2, 500))), "498 seasons; the limit is 20"),
+    (lambda: sa.Additive(seasons=list(range(2, 50))), "48 seasons; the limit is 20"),
+    (lambda: sa.Trend(breaks=list(range(1, 1999))), "1,998 breaks; the limit is 500"),
+    (lambda: sa.Additive(segments=10**30), "segments must be a whole number from 1 to 2000"),
+    (lambda: sa.grid(10**30), r"1e\+30 points; .* smaller n"),
+    (lambda: FRAME.smooth.spline("y", x="x", at=sa.grid(step=1e-30)), "points; .* longer step"),
+    (lambda: line("time").peaks(per="1ns"), r"1.73e\+17 peaks .* longer per="),
+    (lambda: line("time").peaks(per="10s"), r"1.73e\+07 peaks .* longer per="),
+    (lambda: line("x").peaks(per=1e-9), r"2e\+12 peaks .* longer per="),
+    (lambda: FRAME.smooth.whittaker("y", x="x", step=1e-9), "more coefficients than .* longer step="),
+    (lambda: FRAME.smooth.basis("y", x="x", functions=[np.sin] * 13_000), "GB .* fewer functions"),
+    (lambda: WIDE.smooth.loess("c40", x=list(WIDE)[:40]), "135,751 monomials .* Lower degree="),
+    (lambda: pd.Series(np.arange(1e5)).smooth.mars(max_terms=10**5), "GB .* Lower max_terms"),
+]
+
+
+@pytest.mark.parametrize(("ask", "message"), REQUESTS, ids=[message for _, message in REQUESTS])
+def test_an_absurd_request_is_refused(ask, message):
+    with pytest.raises(ValueError, match=message):
+        ask()
