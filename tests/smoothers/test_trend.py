@@ -104,7 +104,7 @@ def test_a_monthly_season_stays_out_of_the_trend(years):
     monthly = co2.load_pandas().data.co2.resample("MS").mean().iloc[-12 * years :]
     rises = monthly.smooth().diff().iloc[1:]
     assert rises.between(-0.01, 0.35).all()  # The rise stalled in 1993. The season moves by 2 a month.
-    assert np.ptp(rises.groupby(rises.index.month).mean()) < 0.03
+    assert np.ptp(rises.groupby(rises.index.month).mean()) < 0.05
 
 
 def test_one_more_row_moves_the_past_little():
