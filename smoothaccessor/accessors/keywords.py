@@ -121,7 +121,7 @@ class LowessOptions(Options, total=False):
 
 class KernelRidgeOptions(Options, total=False):
     kernel: Literal["rbf", "laplacian", "polynomial", "linear"]
-    gamma: float | None
+    gamma: float | Sequence[float] | None
     alpha: float | Literal["cv"]
     degree: int
     coef0: float

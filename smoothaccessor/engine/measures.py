@@ -32,7 +32,7 @@ def summary_columns(smoother: Smoother) -> dict[str, Kind]:
 
 
 def blank_column(kind: Kind, size: int, n_predictors: int) -> Any:
-    if kind is Kind.LENGTH and n_predictors > 1:
+    if kind in (Kind.LENGTH, Kind.PER_PREDICTOR) and n_predictors > 1:
         return np.full((size, n_predictors), np.nan)
     if kind is Kind.TEXT:
         return np.full(size, "", object)

@@ -55,6 +55,8 @@ class Kind(Enum):
     TEXT = auto()
     LENGTH = auto()
     """A distance along x. With several predictors it has a column for each."""
+    PER_PREDICTOR = auto()
+    """A number, with a column for each of several predictors."""
 
 
 class Fit(PicklesFields, ABC):

@@ -53,7 +53,9 @@ def misses_signal(fit: Fit) -> Flags:
             is_large = flags & (ratio > ROOM_TO_GROW)
             flags[flags] = _hold_cycles(merge_ties(residuals)[0])
             if is_large.any():
-                flags |= is_large & misses_structure(fit) & (noise < MAX_NOISE * _variance(batch))
+                # In a short series, the bends of the signal itself raise the estimate of the noise.
+                is_quiet = noise < (MAX_NOISE + 1.5 / batch.sizes) * _variance(batch)
+                flags |= is_large & misses_structure(fit) & is_quiet
     return flags
 
 

@@ -66,10 +66,11 @@ def test_chosen_fit_df_and_errors_follow_the_hat_matrix(kernel, center, shape):
     frame, names = table(*shape)
     model, at = fit(frame, names, kernel=kernel, center=center), table(20, shape[1], seed=1)[0][names]
     summary = model.summary().iloc[0]
-    chosen = kernel, summary["gamma"], summary["alpha"], center
+    gammas = summary.filter(like="gamma").to_numpy(float)
+    chosen = kernel, gammas[0], summary["alpha"], center
     band = model.predict(at, interval=0.9, noise="white", extrapolate=True)
-    if len(names) > 1 and kernel in ("rbf", "laplacian"):  # A chosen gamma is for standardised predictors.
-        scales = frame[names].std(ddof=0)
+    if kernel in ("rbf", "laplacian"):
+        scales = (gammas[0] / gammas) ** (0.5 if kernel == "rbf" else 1)
         frame[names], at = frame[names] / scales, at / scales
     rows = hat(frame, names, at.to_numpy(), *chosen)
     loose = 1e-5  # A chosen alpha can be 1e-10 of the trace, and the dense solve then keeps five digits.
@@ -213,3 +214,16 @@ def test_impossible_requests_are_refused():
         series.smooth.kernel_ridge(kernel="laplacian", derivative=1)
     with pytest.raises(ValueError, match="Lower gamma"):
         series.smooth.kernel_ridge(kernel="polynomial", gamma=1e100)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_the_summary_repeats_a_fit_of_predictors_on_different_scales(kernel, tmp_path):
+    frame, names = table(80, 2)
+    frame[names[1]] *= 1000
+    model = fit(frame, names, kernel=kernel)
+    summary = model.summary().iloc[0]
+    gamma = [summary[f"gamma_{name}"] for name in names]
+    fit(frame, names, kernel=kernel, gamma=gamma, alpha=summary["alpha"]).save(tmp_path / "model")
+    assert_allclose(sa.load(tmp_path / "model").predict(frame), model.predict(), atol=1e-6)
+    with pytest.raises(ValueError, match="one for each predictor"):
+        fit(frame, names[:1], gamma=gamma)

@@ -22,9 +22,15 @@ class RidgeCandidates(Candidates):
     Once a matrix is factorised every alpha is cheap. So `best` may leave alpha as NaN, for `fit` to choose.
     """
 
-    def __init__(self, batch: Batch, solver: Solver, gamma: float | None, power: int, searches: bool) -> None:
+    def __init__(
+        self, batch: Batch, solver: Solver, gamma: Floats | None, power: int, searches: bool
+    ) -> None:
         self.batch, self.solver, self.gamma, self.power, self.searches = batch, solver, gamma, power, searches
         self.scales = _deviations(batch) if searches and batch.x.ndim > 1 else None
+        if (
+            gamma is not None and len(gamma) > 1
+        ):  # The kernel takes the first, and the scales make up the rest.
+            self.scales = np.tile((gamma[0] / gamma) ** (1 / power), (batch.n_series, 1))
         self.scaled = batch if self.scales is None else replace(batch, x=batch.x / batch.per_row(self.scales))
 
     @cached_property
@@ -78,7 +84,17 @@ class RidgeCandidates(Candidates):
         order = standard_order(self.scaled) if has_landmarks or self.searches else None
         with serial_blas(self.batch):
             solutions, at_rows = fit_ridge(solver, self.scaled, order, inverse_width, levels[:, 1])
-        return RidgeFit(self.batch, self.scales, solver, self.gamma, solutions, at_rows)
+        return RidgeFit(self.batch, self.scales, solver, self._gammas(levels), solutions, at_rows)
+
+    def _gammas(self, levels: Floats) -> Floats:
+        """Return them in the user's units: by series, and by predictor if there are several."""
+        with np.errstate(over="ignore"):
+            gammas = np.exp(-self.power * levels[:, :1])
+            gammas = gammas if self.scales is None else gammas / self.scales**self.power
+        if self.gamma is not None or self.solver.is_linear:
+            gammas = np.full(1, np.nan) if self.gamma is None else self.gamma
+        gammas = np.broadcast_to(gammas, (len(levels), self.solver.n_predictors))
+        return gammas if self.solver.n_predictors > 1 else gammas[:, 0]
 
     @cached_property
     def _sample(self) -> Batch:
@@ -88,7 +104,7 @@ class RidgeCandidates(Candidates):
     def _width_limits(self, batch: Batch) -> tuple[Floats, Floats]:
         if self.gamma is None:
             return inverse_width_limits(self.solver, batch)
-        given = np.full(batch.n_series, np.log(self.gamma) / self.power)
+        given = np.full(batch.n_series, np.log(self.gamma[0]) / self.power)
         return given, given
 
 

@@ -50,8 +50,8 @@ class RidgeFit(Fit):
     scales: Floats | None
     """What each series' predictors are divided by."""
     solver: Solver
-    gamma: float | None
-    """If it was given."""
+    gammas: Floats
+    """For the summary."""
     solutions: tuple[Solution, ...]
     at_rows: Floats
     """The fitted values that came free with the solution, and NaN for the others."""
@@ -108,8 +108,7 @@ class RidgeFit(Fit):
         for solution in self.solutions:
             if solution.axes is not None and not self.solver.has_monomials:
                 rank[solution.series] = solution.axes.transform.any(axis=2).sum(axis=1, keepdims=True)
-        is_given = self.gamma is not None or self.solver.is_linear
-        return {"rank": rank} | ({"gamma": np.full(len(rank), self.gamma, float)} if is_given else {})
+        return {"rank": rank, "gamma": self.gammas}
 
     def _scaled_x(self, points: Points) -> Floats:
         return points.x if self.scales is None else points.x / points.per_row(self.scales)

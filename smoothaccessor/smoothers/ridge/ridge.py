@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
@@ -32,10 +32,10 @@ class KernelRidge(Tunable):
     kernel : {"rbf", "laplacian", "polynomial", "linear"}, default "rbf"
         ``exp(-gamma * sum((x - z) ** 2))``, ``exp(-gamma * sum(abs(x - z)))``,
         ``(gamma * x @ z + coef0) ** degree`` or ``x @ z``. The last two take x as given, and times from 1970.
-    gamma : float, optional
-        On a time axis, x is in ``time_unit``. The default has the lowest leave-one-out error, with several
-        predictors each divided by its standard deviation. For the polynomial kernel it is one over the mean
-        of ``x @ x``.
+    gamma : float or list of floats, optional
+        On a time axis, x is in ``time_unit``. The first two kernels also take one for each predictor, as the
+        summary gives them. The default has the lowest leave-one-out error, with each predictor's width in
+        proportion to its standard deviation. For the polynomial kernel it is one over the mean of ``x @ x``.
     alpha : float or "cv", default "cv"
         The penalty. "cv" takes the one with the lowest leave-one-out error.
     degree : int, default 3
@@ -57,9 +57,8 @@ class KernelRidge(Tunable):
 
     Notes
     -----
-    In the summary, a ``rank`` below ``n`` shows that landmarks were used, and how many. A given gamma serves
-    all predictors, so put them on comparable scales. Derivatives need one predictor, and a kernel other than
-    the Laplacian.
+    In the summary, a ``rank`` below ``n`` shows that landmarks were used, and how many. Derivatives need one
+    predictor, and a kernel other than the Laplacian.
 
     Examples
     --------
@@ -70,7 +69,7 @@ class KernelRidge(Tunable):
     """
 
     kernel: Literal["rbf", "laplacian", "polynomial", "linear"] = "rbf"
-    gamma: float | None = None
+    gamma: float | Sequence[float] | None = None
     alpha: float | Literal["cv"] = "cv"
     degree: int = 3
     coef0: float = 1
@@ -78,14 +77,22 @@ class KernelRidge(Tunable):
     rank: int | None = None
     pooled: bool = False
 
-    reports: ClassVar[Mapping[str, Kind]] = {"alpha": Kind.NUMBER, "gamma": Kind.NUMBER, "rank": Kind.COUNT}
+    reports: ClassVar[Mapping[str, Kind]] = {
+        "alpha": Kind.NUMBER,
+        "gamma": Kind.PER_PREDICTOR,
+        "rank": Kind.COUNT,
+    }
     parameter = "alpha"
     takes_several_predictors: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("kernel", self.kernel, KINDS)
-        if self.gamma is not None:
+        if np.ndim(gammas := cast(Any, self.gamma)) == 1 and not self.takes_x_as_given:
+            for each in gammas:
+                check_number("gamma", each, above=0)
+            vars(self)["gamma"] = tuple(map(float, gammas))
+        elif self.gamma is not None:
             check_number("gamma", self.gamma, above=0)
         check_number("alpha", self.alpha, above=0, rules=("cv",))
         check_integer("degree", self.degree, 1, 20)
@@ -103,6 +110,11 @@ class KernelRidge(Tunable):
         return 3 if self.alpha == "cv" or self._searches_gamma else 1
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
+        if isinstance(self.gamma, tuple) and len(self.gamma) != len(predictors):
+            raise ValueError(
+                f"gamma has {len(self.gamma)} values, but x is {[each.name for each in predictors]}. "
+                "Give one for each predictor, or a single number."
+            )
         if derivative and self.kernel == "laplacian":
             raise ValueError(
                 f"derivative={derivative} does not exist for kernel='laplacian', whose curve has a corner at "
@@ -123,7 +135,7 @@ class KernelRidge(Tunable):
         return {"search_rank": np.where(can_grow, 2 * rank, np.nan)}
 
     def candidates(self, batch: Batch) -> RidgeCandidates:
-        gamma = None if self.gamma is None or self.kernel == "linear" else float(self.gamma)
+        gamma = None if self.gamma is None or self.kernel == "linear" else np.array(self.gamma, float).ravel()
         return RidgeCandidates(batch, self._solver(batch), gamma, self._power, self._searches_gamma)
 
     def given_levels(self, batch: Batch) -> Floats | None:
@@ -161,7 +173,7 @@ class KernelRidge(Tunable):
         )
         self._check_size(solver, int(batch.sizes.max()))
         if self.kernel == "polynomial" and self.gamma is not None:
-            self._check_range(self.gamma, float(np.abs(batch.x).max()))
+            self._check_range(cast(float, self.gamma), float(np.abs(batch.x).max()))
         return solver
 
     def _check_size(self, solver: Solver, n_rows: int) -> None:
