@@ -8,17 +8,11 @@ import numpy as np
 from ..smoothers.base import Kind, Smoother, Table, remark
 from ..smoothers.batch import Batch, frozen
 from ..smoothers.order_statistics import quantile_of
-from ..smoothers.residuals import misses_structure
+from ..smoothers.residuals import misses_structure, neighbour_correlation
 from ..smoothers.settings import InBatch, is_number
 from .curves import Curves, Part
 from .irls import pearson_dispersion
-from .noise import (
-    allow_for_the_fit,
-    inflation_when_folded,
-    neighbour_correlation,
-    pseudo_residuals,
-    quantile_noise,
-)
+from .noise import allow_for_the_fit, inflation_when_folded, pseudo_residuals, quantile_noise
 from .scale import LocalScale
 
 _MEASURES = dict.fromkeys(["df", "sigma", "rss", "gcv", "r2", "phi"], Kind.NUMBER)
@@ -43,7 +37,7 @@ class Measurement:
     """Works out `table`, whose further columns are for bands:
 
     - `white_noise` and `noise`: what multiplies the variance of the curve, under `noise="white"` and
-    `"auto"`;
+      `"auto"`;
     - `residual_df` and `noise_df`: the degrees of freedom of each;
     - `row_noise`: the variance of a new row at weight 1, and `mean_weight`.
     """
@@ -72,9 +66,8 @@ class Measurement:
         if not self.batch.lies_on_a_line or (family is not None and family.has_counts):
             return LocalScale.uniform(self.batch.n_series)
         noise, phi = self.noise, self.table["phi"]
-        if (
-            self.smoother.robust_passes
-        ):  # Pseudo-residuals shrink where the noise is large, so take the inliers' own.
+        # Pseudo-residuals shrink where the noise is large, so take the inliers' own.
+        if self.smoother.robust_passes:
             noise = self.residuals.reweighted(np.where(noise.y == 0, 0, noise.w))
         if curves.folding is not None:
             noise, phi = curves.folding.batch(noise), np.zeros(len(phi))

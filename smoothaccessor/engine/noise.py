@@ -10,8 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..smoothers.batch import Batch, Floats, Ints, frozen
-from ..smoothers.compiled import compiled
+from ..smoothers.batch import Batch, Floats, Ints
 from ..smoothers.order_statistics import quantile_of
 from .robust import rejection_limits
 
@@ -38,16 +37,6 @@ def quantile_noise(batch: Batch, residuals: Floats, quantile: float) -> Floats:
     return quantile * (1 - quantile) * slope**2
 
 
-def neighbour_correlation(batch: Batch, residuals: Floats) -> tuple[Floats, Ints]:
-    """Return each series' lag-one autocorrelation, and the number of distinct x that it rests on.
-
-    Ties are averaged first, so that the order of the rows does not matter.
-    """
-    phi, count = np.empty(batch.n_series), np.zeros(batch.n_series, np.int64)
-    _correlate(batch.x, frozen(residuals), batch.given_w, batch.offsets, phi, count)
-    return phi, count
-
-
 def allow_for_the_fit(correlation: Floats, count: Ints, share: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the noise's phi, its factor on the variance of a smooth, and one over that factor's df.
 
@@ -67,20 +56,3 @@ def inflation_when_folded(phi: Floats, rows_per_turn: Floats, df: Floats) -> Flo
     """Bound that factor for a periodic fit, whose window holds only a few successive rows of each turn."""
     between_turns = np.maximum(phi, 0) ** rows_per_turn
     return np.maximum(rows_per_turn / df, 1) * (1 + between_turns) / (1 - between_turns)
-
-
-@compiled
-def _correlate(x: Floats, residuals: Floats, w: Floats, offsets: Ints, phi: Floats, count: Ints) -> None:
-    for series in range(len(phi)):
-        stop = offsets[series + 1]
-        products = squares = previous = tie_sum = tie_weight = 0.0
-        for row in range(offsets[series], stop):
-            tie_sum += w[row] * residuals[row]
-            tie_weight += w[row]
-            if tie_weight > 0 and (row + 1 == stop or x[row + 1] > x[row]):
-                current = tie_sum / np.sqrt(tie_weight)
-                products += current * previous
-                squares += current * current
-                previous, tie_sum, tie_weight = current, 0.0, 0.0
-                count[series] += 1
-        phi[series] = products / squares

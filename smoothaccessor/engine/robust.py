@@ -227,8 +227,11 @@ def _pseudo_residuals(x: Floats, y: Floats, offsets: Ints) -> Floats:
 def _replace_if_negligible(
     sizes: Floats, y: Floats, w: Floats, offsets: Ints, by_mean: bool, limits: Floats
 ) -> None:
-    """Mend the limits where most rows are fitted exactly: use the weighted rows' mean, if that is allowed
-    and is not zero too. Otherwise set no limit."""
+    """Replace the limits that are all but zero, as they are where most rows are fitted exactly.
+
+    With `by_mean`, the mean size of the weighted rows' residuals sets them, unless that is zero too.
+    Otherwise there is no limit.
+    """
     for series in range(len(offsets) - 1):
         rows = range(np.uint64(offsets[series]), np.uint64(offsets[series + 1]))
         of_weighted, rounding, n = 0.0, 0.0, offsets[series + 1] - offsets[series]

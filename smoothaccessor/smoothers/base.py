@@ -173,8 +173,7 @@ class Smoother(ABC):
     lengths: ClassVar[tuple[str, ...]] = ()
     """Settings that are distances along x, or tuples of one per predictor. They are floats by `fit`."""
     cycles: ClassVar[tuple[str, ...]] = ("period",)
-    """Settings that are a period, a tuple of them, or a dict of them by predictor. They hold `Cycle`s by
-    `fit`."""
+    """Settings that are a period, a tuple of them, or a dict by predictor. They hold `Cycle`s by `fit`."""
     per_series: ClassVar[tuple[str, ...]] = ()
     """Settings that may have a value for each series. By `fit`, those values are in `Batch.settings`."""
     positions: ClassVar[tuple[str, ...]] = ()

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from .base import Fit
-from .batch import Batch, Flags, Floats, Ints
+from .batch import Batch, Flags, Floats, Ints, frozen
+from .compiled import compiled
 from .ties import merge_ties, noise_variance, without_repeats
 
 SUSPECT, ROOM_TO_GROW, UNDERFIT = 1.05, 1.5, 3.0
@@ -59,6 +60,16 @@ def misses_signal(fit: Fit) -> Flags:
     return flags
 
 
+def neighbour_correlation(batch: Batch, residuals: Floats) -> tuple[Floats, Ints]:
+    """Return each series' lag-one autocorrelation, and the number of distinct x that it rests on.
+
+    Ties are averaged first, so that the order of the rows does not matter.
+    """
+    phi, count = np.empty(batch.n_series), np.zeros(batch.n_series, np.int64)
+    _correlate(batch.x, frozen(residuals), batch.given_w, batch.offsets, phi, count)
+    return phi, count
+
+
 def _variance(batch: Batch) -> Floats:
     means = batch.total(batch.w * batch.y) / batch.total(batch.w)
     return batch.total(batch.w * (batch.y - batch.per_row(means)) ** 2) / batch.total(batch.w > 0)
@@ -90,3 +101,20 @@ def _have_peaks(table: Floats, length: int) -> Flags:
     of_noise = (1 - phi**2) / (1 + phi**2 - 2 * phi * np.cos(2 * np.pi * frequency))
     is_clear = (peak > (MIN_PEAK + np.log(n)) * of_noise) & (2 * peak > MIN_SHARE * n)
     return (is_clear & (frequency * MIN_PERIOD <= 1))[:, 0]
+
+
+@compiled
+def _correlate(x: Floats, residuals: Floats, w: Floats, offsets: Ints, phi: Floats, count: Ints) -> None:
+    for series in range(len(phi)):
+        stop = offsets[series + 1]
+        products = squares = previous = tie_sum = tie_weight = 0.0
+        for row in range(offsets[series], stop):
+            tie_sum += w[row] * residuals[row]
+            tie_weight += w[row]
+            if tie_weight > 0 and (row + 1 == stop or x[row + 1] > x[row]):
+                current = tie_sum / np.sqrt(tie_weight)
+                products += current * previous
+                squares += current * current
+                previous, tie_sum, tie_weight = current, 0.0, 0.0
+                count[series] += 1
+        phi[series] = products / squares

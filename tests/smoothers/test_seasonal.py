@@ -52,7 +52,7 @@ def test_closer_to_the_truth_than_stl(drift):
     batch = batch_of(trend + season + 0.5 * ar_noise(0.3, 210))
     fit, stl = sa.Seasonal(seasons=(Cycle(7, "7"),)).fit(batch), STL(batch.y, 7, 11).fit()
     assert error(fit.component("trend").evaluate(batch), trend) < 0.8 * error(stl.trend, trend)
-    assert error(fit.component("season").evaluate(batch), season) < error(stl.seasonal, season)
+    assert error(fit.component("season").evaluate(batch), season) < 0.9 * error(stl.seasonal, season)
 
 
 def test_nested_seasons_are_told_apart_and_add_up():

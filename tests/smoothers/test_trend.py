@@ -258,6 +258,7 @@ def test_a_series_is_chosen_for_on_its_own():
 @pytest.mark.parametrize("y", [np.full(100, 4.0), 0.1 * np.arange(100) + 7])
 def test_an_exact_line_is_kept(y):
     assert_allclose(pd.Series(y, pd.date_range("2020", periods=100)).smooth.trend(), y)
+    assert summary(pd.Series(y)).df < 3
 
 
 def test_a_missed_step_shows_in_the_status_but_weather_and_spikes_do_not(weather):

@@ -8,12 +8,13 @@ from ..additive.seasons import season_labels
 from ..base import Fit, Table, remark
 from ..batch import Batch, Floats, Points
 from ..records import cached_property
+from ..residuals import neighbour_correlation
 from ..spline.candidates import SplineCandidates
 from ..spline.fit import SplineFit
 from .bins import merge
 from .decomposition import Decomposition
 from .posterior import Choice, Grid
-from .residuals import lag_one_correlation, misses_steps
+from .steps import misses_steps
 from .warp import Warp
 
 PILED_UP = 0.03
@@ -99,7 +100,7 @@ class TrendFit(Fit):
             lam = np.exp(self.spline.log_lam)
         return {
             "lam": lam,
-            "phi": lag_one_correlation(residuals),
+            "phi": np.fmax(neighbour_correlation(residuals, residuals.y)[0], 0),
             "seasons": season_labels(decomposition.cycles, taken),
             "status": status,
         }

@@ -1,30 +1,21 @@
-"""What the residuals of a trend show. They come as the y of a batch without holes or ties."""
+"""Find the steps that a trend has rounded off. It leaves correlated residuals, so only jumps count."""
 
 import numpy as np
 
 from ..batch import Batch, Flags, Floats
-from ..ties import merge_ties
+from ..residuals import UNDERFIT
 
 MIN_JUMP = 6.0
 """In mean absolute differences between neighbours."""
 SQUARES_OF_A_STEP = 3 / 32
 """What a spline leaves of a unit step, per row and per degree of freedom (from Silverman's 1984 kernel)."""
-UNDERFIT = 3.0
-"""The ratio of the residuals' variance to that which their other differences imply."""
-
-
-def lag_one_correlation(residuals: Batch) -> Floats:
-    """Return 0 where it is negative. Ties are averaged, so that the order of the rows does not matter."""
-    residuals = merge_ties(residuals)[0]
-    scaled = residuals.y * np.sqrt(residuals.w)
-    products = residuals.total(scaled * np.nan_to_num(_shifted(residuals, scaled, 1)))
-    return np.divide(products, residuals.total(scaled**2), out=np.zeros(len(products)), where=products > 0)
 
 
 def misses_steps(residuals: Batch, df: Floats) -> Flags:
     """Flag the series whose residuals are far larger than their noise, mostly because the level jumps.
 
-    Correlated noise alone has no such jumps, and a spike does not last.
+    The residuals are the y of a batch without holes or ties. Correlated noise alone has no such jumps, and a
+    spike does not last.
     """
     own = residuals.y
     earlier, before, after = (_shifted(residuals, own, lag) for lag in (2, 1, -1))
