@@ -14,10 +14,8 @@ def nearest_rows(batch: Batch, points: Points, scales: Floats | None = None) -> 
     distances, nearest = np.full(len(points.x), np.inf), np.zeros(len(points.x), np.int64)
     for series in np.flatnonzero(points.sizes):
         start, stop = batch.offsets[series : series + 2]
-        rows, own = (
-            start + np.flatnonzero(batch.given_w[start:stop]),
-            slice(*points.offsets[series : series + 2]),
-        )
+        rows = start + np.flatnonzero(batch.given_w[start:stop])
+        own = slice(*points.offsets[series : series + 2])
         if len(rows):
             scale = 1 if scales is None else scales[series]
             tree = scipy.spatial.KDTree(batch.x[rows] / scale, balanced_tree=False)

@@ -24,7 +24,7 @@ class Extent:
     """The weighted mean of y."""
     n_distinct: int = 0
     long_gaps: Floats = field(default_factory=lambda: np.empty((2, 0)))
-    """The lengths of the gaps that exceed the smoother's `cutoff`, above how many there are of each."""
+    """The lengths of the gaps that exceed the smoother's `cutoff`, and in a second row their counts."""
     noise_variance: float = math.nan
 
 

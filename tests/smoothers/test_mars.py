@@ -191,7 +191,7 @@ def test_threads_pickling_and_a_full_memory_change_nothing(monkeypatch):
     model = fit(table(), NUMERIC, degree=3)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(), model.predict())
     for n_bytes in 0, 15_000:
-        monkeypatch.setattr(hinges, "MEMORY_BYTES", n_bytes)
+        monkeypatch.setattr(hinges, "MAX_CACHED_BYTES", n_bytes)
         assert_array_equal(fit(table(), NUMERIC, degree=3).predict(), model.predict())
 
 

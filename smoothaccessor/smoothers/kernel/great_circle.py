@@ -47,10 +47,8 @@ class GreatCircleKernel(Kernel):
         poleward = np.abs(nodes[0]).max()
         if poleward + radius >= 90:
             return [radius, 360.0]
-        return [
-            radius,
-            math.degrees(math.asin(math.sin(math.radians(radius)) / math.cos(math.radians(poleward)))),
-        ]
+        sine = math.sin(math.radians(radius)) / math.cos(math.radians(poleward))
+        return [radius, math.degrees(math.asin(sine))]
 
 
 def on_the_earth(kernel: Kernel) -> Kernel:

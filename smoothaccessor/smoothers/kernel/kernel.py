@@ -1,4 +1,4 @@
-"""Kernel regression: local polynomials in windows of a fixed width."""
+"""Kernel regression: local polynomials in windows of a fixed width (Fan and Gijbels 1996)."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,7 @@ from .local import Design, LocalFit, check_derivative
 from .plugin import plugin_bandwidths
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, KERNELS
 from .surface.candidates import BandwidthCandidates
+from .surface.scales import mean_log_gap
 from .surface.space import Space
 from .windows import EDGE, Fixed, extents
 
@@ -98,19 +99,8 @@ class Kernel(Tunable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if is_per_series(self.bandwidth):
-            pass
-        elif isinstance(self.bandwidth, list | tuple) or np.ndim(cast(Any, self.bandwidth)) == 1:
-            widths = tuple(map(as_length, cast(Sequence[Length], self.bandwidth)))
-            object.__setattr__(self, "bandwidth", widths)
-            for width in widths:
-                if isinstance(width, str) and width in self.rules:
-                    raise ValueError(
-                        f"A rule chooses all bandwidths at once; write bandwidth={width!r}, not a list."
-                    )
-                check_length("bandwidth", width)
-        else:
-            check_length("bandwidth", self.bandwidth, self.rules)
+        if not is_per_series(self.bandwidth):
+            object.__setattr__(self, "bandwidth", _checked_bandwidth(self.bandwidth, self.rules))
         check_integer("degree", self.degree, 0, 3)
         check_choice("kernel", self.kernel, KERNELS)
         if self.causal and self.rule:
@@ -145,7 +135,7 @@ class Kernel(Tunable):
 
     @property
     def takes_holes(self) -> bool:  # type: ignore[override]
-        """With its holes, an image is still a grid."""
+        """Holes stay among several predictors, so that a masked image is still a grid."""
         return isinstance(self.bandwidth, tuple) and len(self.bandwidth) > 1
 
     @property
@@ -172,11 +162,9 @@ class Kernel(Tunable):
 
     def nearest_rows(self, batch: Batch, points: Points, scales: Floats | None = None) -> tuple[Floats, Ints]:
         space = self.space(batch.predictors)
-        return (
-            space.nearest_rows(batch, points)
-            if any(space.cycles)
-            else super().nearest_rows(batch, points, scales)
-        )
+        if any(space.cycles):
+            return space.nearest_rows(batch, points)
+        return super().nearest_rows(batch, points, scales)
 
     def check_request(self, predictors: Sequence[Predictor], derivative: int) -> None:
         count = len(predictors)
@@ -191,10 +179,7 @@ class Kernel(Tunable):
                 f"With several predictors, period must name those that wrap round, as in "
                 f"period={{{predictors[-1].name!r}: {self.period!r}}}."
             )
-        one_only = {
-            "causal": self.causal,
-            "bandwidth='plugin'": self.rule == "plugin",
-        }
+        one_only = {"causal": self.causal, "bandwidth='plugin'": self.rule == "plugin"}
         for name, is_given in one_only.items():
             if is_given and count > 1:
                 raise ValueError(
@@ -228,26 +213,32 @@ class Kernel(Tunable):
     def _fit_at(self, batch: Batch, log_bandwidths: Floats) -> Fit:
         return LocalFit(batch, self._design_at(batch, log_bandwidths))
 
-    def _design(self, bandwidths: Floats) -> Design:
-        period = math.inf if self.period is None else float(cast(float, self.period))
-        return Design(self._code, self.degree, Fixed(bandwidths, bool(self.causal), period))
-
     def _design_at(self, batch: Batch, log_bandwidths: Floats) -> Design:
-        return self._design(np.exp(log_bandwidths))
+        period = math.inf if self.period is None else float(cast(float, self.period))
+        return Design(self._code, self.degree, Fixed(np.exp(log_bandwidths), bool(self.causal), period))
 
     def _limits(self, batch: Batch) -> tuple[Floats, Floats]:
         """Return the log bandwidths that all but interpolate, and all but fit a single polynomial."""
         batch = batch.where(batch.w > 0)
         extent = extents(batch)
         extent[extent == 0] = 1
-        gaps = np.diff(batch.x, prepend=0) / batch.per_row(extent)
-        gaps[batch.offsets[:-1]] = 0
-        is_gap = gaps > 1e-12
-        # The geometric mean, since one huge gap would rule the plain one.
-        typical = batch.total(np.log(np.where(is_gap, gaps, 1))) / np.maximum(batch.total(is_gap), 1)
+        typical, n_gaps = mean_log_gap(batch, batch.x, extent, 1e-12)
         narrowest: Floats | float = 0.15 if self._code == GAUSSIAN else 1.01
         if self._code == GAUSSIAN and self.rule == "aicc" and self.degree < 2:
             # Without ties a narrower kernel leaves AICc under a tenth of the rows as residual df, which it
             # never prefers. Those fits are ill conditioned, and so the slowest.
-            narrowest = np.where(batch.total(is_gap) + 1 < batch.sizes, narrowest, 0.4)
+            narrowest = np.where(n_gaps + 1 < batch.sizes, narrowest, 0.4)
         return np.log(narrowest * extent) + typical, np.log(10 * extent)
+
+
+def _checked_bandwidth(bandwidth: Any, rules: Sequence[str]) -> Any:
+    """Return a length or a rule as it is, and a list of lengths as a tuple."""
+    if not (isinstance(bandwidth, list | tuple) or np.ndim(bandwidth) == 1):
+        check_length("bandwidth", bandwidth, rules)
+        return bandwidth
+    widths = tuple(map(as_length, bandwidth))
+    for width in widths:
+        if isinstance(width, str) and width in rules:
+            raise ValueError(f"A rule chooses all bandwidths at once; write bandwidth={width!r}, not a list.")
+        check_length("bandwidth", width)
+    return widths

@@ -3,8 +3,7 @@
 The best bandwidth is (sigma² range / (2 sqrt(pi) n theta22))^(1/5), where theta22 is the mean squared second
 derivative of the curve. Quartics fitted to a few blocks of rows give rough values of sigma² and theta24, the
 mean product of the second and fourth derivatives. Those set the bandwidths of two pilot fits, which give
-theta22 and sigma². As in R's `dpill`, 1% of the rows at each end are ignored; unlike there, nothing is
-binned.
+theta22 and sigma². As in R's `dpill`, 1% of the rows at each end are ignored. Nothing is binned.
 """
 
 import math
@@ -41,9 +40,8 @@ def plugin_bandwidths(batch: Batch, lower: Floats, upper: Floats) -> Floats:
     def pilot(degree: int, bandwidths: Floats) -> LocalFit:
         return LocalFit(batch, Design(GAUSSIAN, degree, Fixed(limited(bandwidths))))
 
-    with np.errstate(
-        all="ignore"
-    ):  # Too few rows, no noise or no curvature: `limited` takes care of all three.
+    # There may be too few rows, no noise or no curvature. `limited` takes care of all three.
+    with np.errstate(all="ignore"):
         rough_noise, theta24 = _blocked_quartics(batch)
         constant = np.where(theta24 < 0, 3 / 8, 15 / 16) / _ROOT_PI
         curvature = pilot(3, (constant * rough_noise / np.abs(theta24) / n) ** (1 / 7)).evaluate(batch, 2)
@@ -55,7 +53,7 @@ def plugin_bandwidths(batch: Batch, lower: Floats, upper: Floats) -> Floats:
 
 
 def _trimmed(batch: Batch) -> Batch:
-    """Ties are put in the order of y, so that which of them a block gets does not depend on the input's."""
+    """Drop 1% at each end. Ties are sorted by y, so that the blocks do not depend on the order of rows."""
     batch = batch.where(batch.w > 0)
     if not (is_new := starts_of_ties(batch)).all():
         batch = batch.take(np.lexsort((batch.w, batch.y, is_new.cumsum())), batch.offsets)

@@ -1,7 +1,7 @@
 """Banded least squares by Givens rotations without square roots (Gentleman 1973).
 
 Each equation asks that a few consecutive coefficients, combined by its entries, meet a target. Rotations
-reduce the weighted sum of squared misses to
+reduce the weighted sum of squared residuals to
 
     sum over j of pivot[j] * (upper[j] . c[j : j + width] - target[j])**2 + rss,    upper[j, 0] = 1.
 
@@ -167,9 +167,8 @@ def _triangularise(
             for place in range(min(width, end - first[equation])):
                 column = first[equation] + place
                 held = rotated_targets[column]
-                rotated_targets[column] = (
-                    rotations[step, place, 1] * held + rotations[step, place, 2] * target
-                )
+                cosine, sine = rotations[step, place, 1], rotations[step, place, 2]
+                rotated_targets[column] = cosine * held + sine * target
                 target -= rotations[step, place, 0] * held
             rss[series] += leftover_weight[step] * target * target
 

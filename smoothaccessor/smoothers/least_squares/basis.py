@@ -1,4 +1,4 @@
-"""Regression on given functions of x."""
+"""Linear least squares on an intercept and given functions of x, solved as in `reduction.py`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ class Basis(Smoother, Partitionable):
     def _solve(self, batch: Batch, data: Reduced) -> Fit:
         assert isinstance(data.design, GivenFunctions)
         if not np.isfinite(data.column_weight).all():
-            data.design.refuse_faults(batch)
+            data.design.refuse_non_finite(batch)
         return BasisFit.solve(batch, data)
 
 
@@ -136,7 +136,7 @@ class GivenFunctions(Design):
             row[np.isinf(row)] = np.nan
         return values, np.zeros(len(points.x), np.int64)
 
-    def refuse_faults(self, batch: Batch) -> None:
+    def refuse_non_finite(self, batch: Batch) -> None:
         """Say which function spoilt the fit, and where if the batch shows it."""
         for position, function in enumerate(self.functions):
             for x in batch.x[~np.isfinite(_call(function, position, batch.x))][:1]:
@@ -152,16 +152,16 @@ class BasisFit(LeastSquaresFit):
 
     def table(self, name: str) -> Table:
         design, n_series = self.design, self.batch.n_series
-        # Each reported coefficient is a combination of the engine's, as a value of the curve is.
-        recipes = np.zeros((design.width, n_series, design.width))
-        recipes[0, :, 0] = 1
-        recipes[1:, :, 0] = -design.centres / design.scales
+        # Each reported coefficient is a combination of the fitted ones, as a value of the curve is.
+        contrasts = np.zeros((design.width, n_series, design.width))
+        contrasts[0, :, 0] = 1
+        contrasts[1:, :, 0] = -design.centres / design.scales
         for position, scales in enumerate(design.scales, 1):
-            recipes[position, :, position] = 1 / scales
+            contrasts[position, :, position] = 1 / scales
         series = np.arange(n_series).repeat(design.width)
 
         def combine(fit: Self) -> Floats:
-            coefficients = fit.combinations(recipes.reshape(design.width, -1))
+            coefficients = fit.combinations(contrasts.reshape(design.width, -1))
             coefficients[:: design.width] += fit.scaling.level
             return coefficients
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Points, frozen
 from ..compiled import compiled
-from .design import LONGEST_RUN, ROUNDING, Design
+from .design import MAX_RUN, ROUNDING, Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def _evaluate(
     first: Ints,
 ) -> bool:
     """Fill in the values cell by cell, and say whether any point lies beyond its series' ends."""
-    degree, overshoots, handed_on = len(values) - 1, False, np.zeros(LONGEST_RUN)
+    degree, overshoots, carry = len(values) - 1, False, np.zeros(MAX_RUN)
     for index, series in enumerate(numbers):
         knots, origin = all_knots[knot_offsets[series] : knot_offsets[series + 1]], origins[series]
         row, end = offsets[index], offsets[index + 1]
@@ -94,14 +94,14 @@ def _evaluate(
             while cell < last_cell and x[row] - origin >= knots[cell + 1] - tolerance:
                 cell += 1
             edge = knots[cell + 1] - tolerance if cell < last_cell else np.inf
-            start, limit = row, min(end, row + LONGEST_RUN)
+            start, limit = row, min(end, row + MAX_RUN)
             row += 1
             while row < limit and x[np.uint64(row)] - origin < edge:
                 row += 1
             offset, run = np.uint64(start), range(np.uint64(row - start))
             for point in run:
                 first[offset + point], values[0, offset + point] = cell - degree, derivative <= degree
-            # Each function hands a part on to the next, since a loop over two rows would not run in SIMD.
+            # Each function carries a part over to the next, since a loop over two rows would not run in SIMD.
             for level in range(1, degree + 1):
                 for place in range(level):
                     left, right = knots[cell - level + 1 + place], knots[cell + 1 + place]
@@ -109,18 +109,16 @@ def _evaluate(
                     if level > degree - derivative:
                         for point in run:
                             slope = values[place, offset + point] * per_length * level
-                            values[place, offset + point] = handed_on[point] - slope
-                            handed_on[point] = slope
+                            values[place, offset + point] = carry[point] - slope
+                            carry[point] = slope
                     else:
                         for point in run:
-                            share, position = (
-                                values[place, offset + point] * per_length,
-                                x[offset + point] - origin,
-                            )
-                            values[place, offset + point] = handed_on[point] + share * (right - position)
-                            handed_on[point] = share * (position - left)
+                            share = values[place, offset + point] * per_length
+                            position = x[offset + point] - origin
+                            values[place, offset + point] = carry[point] + share * (right - position)
+                            carry[point] = share * (position - left)
                 for point in run:
-                    values[level, offset + point], handed_on[point] = handed_on[point], 0.0
+                    values[level, offset + point], carry[point] = carry[point], 0.0
     return overshoots
 
 

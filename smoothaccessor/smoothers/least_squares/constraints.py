@@ -87,28 +87,31 @@ def minimise_subject_to(
     excess = np.where(rows.per_row(is_open), np.minimum(excess, rows.per_row(1e4 * unit)), 1)
     slack = np.maximum(excess, rows.per_row(unit))
     multiplier = rows.per_row(unit**2) / slack
-    # Both misses are carried along, not recomputed, so that they can fall below the rounding of the curve.
-    objective_miss, slack_miss = np.zeros(len(coefficients)), slack - excess
+    # Both residuals are updated, not recomputed, so that they can fall below the rounding of the curve.
+    objective_residual, slack_residual = np.zeros(len(coefficients)), slack - excess
     length, was_open = np.full(len(unit), 0.5), is_open
     for _ in range(MAX_STEPS):
         gap = rows.total(slack * multiplier) / rows.sizes
         is_open = is_open & (
-            np.maximum(gap / unit, np.maximum.reduceat(slack_miss, starts) / 1e5) > CONVERGED * unit
+            np.maximum(gap / unit, np.maximum.reduceat(slack_residual, starts) / 1e5) > CONVERGED * unit
         )
         if not is_open.any():
             break
         aim = rows.per_row(gap * np.clip((1 - length) ** 2, 0.03, 0.5))
-        barrier = replace(inequalities, weight=multiplier / slack, target=aim / multiplier + slack_miss)
-        newton = Equations.stack([replace(objective, target=objective_miss), barrier])
+        barrier = replace(inequalities, weight=multiplier / slack, target=aim / multiplier + slack_residual)
+        newton = Equations.stack([replace(objective, target=objective_residual), barrier])
         move = factorise(newton, columns, factor.rss).solve()
-        slack_move = inequalities.applied_to(move) - slack_miss
+        slack_move = inequalities.applied_to(move) - slack_residual
         multiplier_move = (aim - multiplier * slack_move) / slack - multiplier
         steepest = np.maximum.reduceat(np.maximum(-slack_move / slack, -multiplier_move / multiplier), starts)
         length = is_open / np.maximum(steepest / 0.99, 1)
         move, along = move * length.repeat(np.diff(columns)), rows.per_row(length)
-        coefficients, objective_miss = coefficients + move, objective_miss - objective.applied_to(move)
+        coefficients, objective_residual = (
+            coefficients + move,
+            objective_residual - objective.applied_to(move),
+        )
         slack, multiplier = slack + along * slack_move, multiplier + along * multiplier_move
-        slack_miss = slack_miss * (1 - along)
+        slack_residual = slack_residual * (1 - along)
     binding = replace(inequalities, weight=rows.per_row(was_open) * multiplier / slack)
     return frozen(np.where(is_open.repeat(np.diff(columns)), np.nan, coefficients)), factor.joined(binding)
 

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 ROUNDING = 4.5e-16
 """Two x are the same if they differ by this share of the largest in their series: dates are rounded days."""
 BLOCK_ENTRIES = 1 << 18
-LONGEST_RUN = 512
+MAX_RUN = 512
 """Compiled loops take this many rows at a time, so that they stay in the first cache."""
 BYTES_PER_ENTRY = 110
 """The working memory of a fit, for each entry of its triangular factor."""
@@ -53,7 +53,7 @@ class Design(Record, ABC):
 
 
 class Block(NamedTuple):
-    """The basis at some consecutive rows. Series that are alike point to the same values."""
+    """The basis at some consecutive rows. Series with the same design share their values."""
 
     rows: slice
     series: slice
@@ -61,9 +61,9 @@ class Block(NamedTuple):
     """Where each of these series starts within `rows`."""
     columns: Ints
     """Their part of `Design.columns`."""
-    follows: Flags
+    same_design: Flags
     """Whether each of these series shares the values of the one before."""
-    home: Ints
+    value_offsets: Ints
     """Where each of these series starts within `values` and `first`."""
     values: Floats
     first: Ints
@@ -73,32 +73,31 @@ def map_blocks(
     work: Callable[[Block], Result], design: Design, points: Points, same_design: Flags, derivative: int = 0
 ) -> list[Result]:
     """Do some work on each block of points, on threads."""
-    # Series that are alike add no values, so a block can take more of them.
+    # Series that repeat a design add no values, so a block can take more of them.
     stretch = min(len(same_design) // (len(same_design) - int(np.count_nonzero(same_design))), 8)
     cuts = spans(len(points.x), stretch * BLOCK_ENTRIES // max(design.width, 4))
     return parallel_map(lambda rows: work(_block(design, points, same_design, rows, derivative)), cuts)
 
 
 def _block(design: Design, points: Points, same_design: Flags, rows: slice, derivative: int) -> Block:
-    series, follows = slice(0, points.n_series), same_design
+    series = slice(0, points.n_series)
     if rows.stop - rows.start < len(points.x):
         start, stop = points.offsets.searchsorted([rows.start, rows.stop - 1], "right")
         series = slice(start - 1, stop)
         offsets = points.offsets[start - 1 : stop + 1].clip(rows.start, rows.stop) - rows.start
-        points, follows = Points(points.x[rows], offsets), same_design[series].copy()
-        follows[:2] = follows[-1] = False  # The block may cut through its outer series.
+        points, same_design = Points(points.x[rows], offsets), same_design[series].copy()
+        same_design[:2] = same_design[-1] = False  # The block may cut through its outer series.
     offsets, numbers = points.offsets, np.arange(series.start, series.stop)
-    home = offsets[:-1]
-    if np.count_nonzero(follows):
-        leads = ~follows
-        sizes = points.sizes[leads]
+    value_offsets = offsets[:-1]
+    if np.count_nonzero(same_design):
+        is_leader = ~same_design
+        sizes = points.sizes[is_leader]
         packed = offsets_of(sizes)
-        points = Points(points.x[home[leads].repeat(sizes) + positions_within(sizes)], packed)
-        numbers, home = numbers[leads], frozen(packed[leads.cumsum() - 1])
+        points = Points(points.x[value_offsets[is_leader].repeat(sizes) + positions_within(sizes)], packed)
+        numbers, value_offsets = numbers[is_leader], frozen(packed[is_leader.cumsum() - 1])
     columns = design.columns[series.start : series.stop + 1]
-    return Block(
-        rows, series, offsets, columns, frozen(follows), home, *design.at(points, numbers, derivative)
-    )
+    values, first = design.at(points, numbers, derivative)
+    return Block(rows, series, offsets, columns, frozen(same_design), value_offsets, values, first)
 
 
 def ends_of(batch: Points) -> tuple[Floats, Floats]:

@@ -21,9 +21,8 @@ def even_splines(batch: Batch, segments: Ints, degree: int, period: float | None
         low, high = np.zeros(batch.n_series), np.full(batch.n_series, period)
     columns, counts = columns_of(sizes, width, "Give fewer segments."), segments + 2 * degree + 1
     shares = (positions_within(counts) - degree) / segments.repeat(counts)
-    knots = Points(
-        shares * np.where(high > low, high - low, abs(high) + 1).repeat(counts), offsets_of(counts)
-    )
+    extents = np.where(high > low, high - low, abs(high) + 1)
+    knots = Points(shares * extents.repeat(counts), offsets_of(counts))
     return kind(columns, width, repeats(batch.offsets, batch.x, batch.w), degree, knots, low, low, high, True)
 
 

@@ -14,16 +14,16 @@ from ..compiled import compiled
 from ..records import Record, cached_property
 from ..repeats import repeats
 from .banded import Equations, Factor
-from .design import LONGEST_RUN, Block, Design, map_blocks, positions_within, run_length
+from .design import MAX_RUN, Block, Design, map_blocks, positions_within, run_length
 from .reduction import Reduced, Scaling, reduce_rows
-from .uncertainty import LOOSE_VALUE, Covariance, Slack
+from .uncertainty import LOOSE_VALUE, Covariance, NullSpace
 
 DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class LeastSquaresFit(Record, Fit):
-    """Minimises the weighted squared residuals of a design, plus the squared misses of a penalty."""
+    """Minimises the weighted squared residuals of a design, plus those of a penalty's equations."""
 
     batch: Batch
     design: Design
@@ -41,7 +41,7 @@ class LeastSquaresFit(Record, Fit):
         data: Reduced,
         penalty: Equations | None = None,
         same_design: Flags | None = None,
-        **further_fields: object,
+        **fields: object,
     ) -> Self:
         """Solve for the coefficients. `same_design` marks series that repeat a design and its penalty."""
         factor = data.factor if penalty is None else data.factor.joined(penalty, same_design)
@@ -53,29 +53,29 @@ class LeastSquaresFit(Record, Fit):
             penalty,
             factor,
             factor.solve(),
-            **further_fields,
+            **fields,
         )
 
     def evaluate(self, points: Points, derivative: int = 0) -> Floats:
-        return self._values(points, derivative, self._slack)
+        return self._values(points, derivative, self._null_space)
 
     def fitted(self) -> Floats:
         # A value at an observation that has weight is always determined.
         all_weigh = self.batch.w is self.batch.given_w or self.batch.w.all()
-        return self._values(self.batch, 0, None if all_weigh else self._slack)
+        return self._values(self.batch, 0, None if all_weigh else self._null_space)
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
-        same_design, variance = self._alike(points), np.zeros(len(points.x))
+        same_design, variance = self._same_design_at(points), np.zeros(len(points.x))
         with np.errstate(over="ignore", invalid="ignore"):
             for multiple, covariance in self._covariances:
                 variance += multiple * covariance.at(self.design, points, same_design, derivative)
             variance = np.maximum(variance, 0) / points.per_row(self.scaling.total_weight)
-        if self._slack.is_deficient.any():
+        if self._null_space.is_deficient.any():
             variance[np.isnan(self.evaluate(points, derivative))] = np.nan
         return variance
 
     def mean_square(self) -> Floats:
-        """The penalty counts too, which spares a pass over the rows."""
+        """Count the penalty in with the residuals, which spares a pass over the rows."""
         scaling = self.scaling
         return self.factor.rss * scaling.magnitude**2 * scaling.total_weight / self.batch.sizes
 
@@ -84,8 +84,8 @@ class LeastSquaresFit(Record, Fit):
         df = self.design.sizes.astype(float)
         if self.penalty is not None:
             df -= np.diff(np.sort(self.penalty.first).searchsorted(self.design.columns))
-        if self._slack.is_deficient.any():
-            df = np.where(self._slack.is_deficient, self.batch.total(self.leverages()).round(), df)
+        if self._null_space.is_deficient.any():
+            df = np.where(self._null_space.is_deficient, self.batch.total(self.leverages()).round(), df)
         return df
 
     def leverages(self, factor: Factor | None = None) -> Floats:
@@ -94,21 +94,27 @@ class LeastSquaresFit(Record, Fit):
         shares = self.batch.w / self.batch.per_row(self.scaling.total_weight)
         return shares * covariance.at(self.design, self.batch, self.design.same_design)
 
-    def combinations(self, recipes: Floats) -> Floats:
-        """Combine the coefficients as a dense design with these values would, at as many points a series."""
-        n_series, size, design = self.batch.n_series, recipes.shape[1], self.design
+    def combinations(self, contrasts: Floats) -> Floats:
+        """Return linear combinations of the coefficients, one to a column and equally many to a series."""
+        n_series, size, design = self.batch.n_series, contrasts.shape[1], self.design
         offsets = frozen(np.arange(0, size + 1, size // n_series))
         block = Block(
-            *(slice(0, size), slice(0, n_series), offsets, design.columns, frozen(np.zeros(n_series, bool))),
-            *(offsets[:-1], recipes, np.zeros(size, np.int64)),
+            rows=slice(0, size),
+            series=slice(0, n_series),
+            offsets=offsets,
+            columns=design.columns,
+            same_design=frozen(np.zeros(n_series, bool)),
+            value_offsets=offsets[:-1],
+            values=contrasts,
+            first=np.zeros(size, np.int64),
         )
         result = np.empty(size)
-        self._fill(block, frozen(np.zeros(n_series)), self._slack, result)
+        self._fill(block, frozen(np.zeros(n_series)), self._null_space, result)
         return result
 
     @cached_property
-    def _slack(self) -> Slack:
-        return Slack.of(self.factor, self.column_weight)
+    def _null_space(self) -> NullSpace:
+        return NullSpace.of(self.factor, self.column_weight)
 
     def with_variance(self, combine: Callable[[Self], Floats], series: Ints) -> Table:
         """Return some linear combinations of the coefficients, each of one series, and their variance."""
@@ -138,45 +144,53 @@ class LeastSquaresFit(Record, Fit):
             return [(1.0, self.factor)]
         change = batch.w / batch.given_w
         step = DIFFERENCE_STEP / max(change.max(), 1)
-        return [(-0.5 / t, self._nudged_factor(t, change)) for t in (-step, step)]
+        return [(-0.5 / t, self._perturbed_factor(t, change)) for t in (-step, step)]
 
-    def _nudged_factor(self, step: float, change: Floats) -> Factor:
-        nudged = self.batch.reweighted(self.batch.w * (1 + step * change))
-        same_design = repeats(nudged.offsets, nudged.w, among=self.design.same_design)
-        factor = reduce_rows(nudged, self.design.sharing(same_design), self.scaling).factor
+    def _perturbed_factor(self, step: float, change: Floats) -> Factor:
+        perturbed = self.batch.reweighted(self.batch.w * (1 + step * change))
+        same_design = repeats(perturbed.offsets, perturbed.w, among=self.design.same_design)
+        factor = reduce_rows(perturbed, self.design.sharing(same_design), self.scaling).factor
         return factor if self.penalty is None else factor.joined(self.penalty.reweighted(1 + step))
 
-    def _alike(self, points: Points) -> Flags:
+    def _same_design_at(self, points: Points) -> Flags:
         if points is self.batch:
             return self.design.same_design
         return repeats(points.offsets, points.x, among=self.design.same_design)
 
-    def _values(self, points: Points, derivative: int, slack: Slack | None) -> Floats:
+    def _values(self, points: Points, derivative: int, null_space: NullSpace | None) -> Floats:
         result = np.empty(len(points.x))
         level = frozen(np.zeros(points.n_series)) if derivative else self.scaling.level
-        fill = partial(self._fill, level=level, slack=slack, result=result)
-        map_blocks(fill, self.design, points, self._alike(points), derivative)
+        fill = partial(self._fill, level=level, null_space=null_space, result=result)
+        map_blocks(fill, self.design, points, self._same_design_at(points), derivative)
         return result
 
-    def _fill(self, block: Block, level: Floats, slack: Slack | None, result: Floats) -> None:
+    def _fill(self, block: Block, level: Floats, null_space: NullSpace | None, result: Floats) -> None:
         out, series = result[block.rows], block.series
         _combine(block, self.coefficients, self.scaling.magnitude[series], level[series], out)
-        if slack is not None and slack.is_deficient[series].any():
-            out[_is_undetermined(block, slack)] = np.nan
+        if null_space is not None and null_space.is_deficient[series].any():
+            out[_is_undetermined(block, null_space)] = np.nan
 
 
-def _is_undetermined(block: Block, slack: Slack) -> Flags:
-    one, zero = frozen(np.ones(len(block.home))), frozen(np.zeros(len(block.home)))
-    reach, moved = np.empty(block.offsets[-1]), np.empty((len(slack.moves), block.offsets[-1]))
-    _combine(block._replace(values=abs(block.values)), slack.unit, one, zero, reach)
-    for move, out in zip(slack.moves, moved, strict=True):
+def _is_undetermined(block: Block, null_space: NullSpace) -> Flags:
+    one, zero = frozen(np.ones(len(block.value_offsets))), frozen(np.zeros(len(block.value_offsets)))
+    size, moved = np.empty(block.offsets[-1]), np.empty((len(null_space.moves), block.offsets[-1]))
+    _combine(block._replace(values=abs(block.values)), null_space.unit, one, zero, size)
+    for move, out in zip(null_space.moves, moved, strict=True):
         _combine(block, move, one, zero, out)
-    return abs(moved).max(axis=0) > LOOSE_VALUE * reach
+    return abs(moved).max(axis=0) > LOOSE_VALUE * size
 
 
 def _combine(block: Block, coefficients: Floats, scale: Floats, level: Floats, out: Floats) -> None:
     _combine_runs(
-        block.values, block.first, block.home, block.offsets, block.columns, coefficients, scale, level, out
+        block.values,
+        block.first,
+        block.value_offsets,
+        block.offsets,
+        block.columns,
+        coefficients,
+        scale,
+        level,
+        out,
     )
 
 
@@ -184,7 +198,7 @@ def _combine(block: Block, coefficients: Floats, scale: Floats, level: Floats, o
 def _combine_runs(
     values: Floats,
     first: Ints,
-    home: Ints,
+    value_offsets: Ints,
     offsets: Ints,
     columns: Ints,
     coefficients: Floats,
@@ -193,12 +207,12 @@ def _combine_runs(
     out: Floats,
 ) -> None:
     """Write `level + scale * (values . coefficients)` at each point."""
-    for series in range(len(home)):
+    for series in range(len(value_offsets)):
         row, end, n_functions = offsets[series], offsets[series + 1], columns[series + 1] - columns[series]
         own_scale, own_level = scale[series], level[series]
         while row < end:
-            start = home[series] + row - offsets[series]
-            size = run_length(first, start, min(end - row, LONGEST_RUN), n_functions <= len(values))
+            start = value_offsets[series] + row - offsets[series]
+            size = run_length(first, start, min(end - row, MAX_RUN), n_functions <= len(values))
             source, destination, run = np.uint64(start), np.uint64(row), range(np.uint64(size))
             for index in run:
                 out[destination + index] = 0.0

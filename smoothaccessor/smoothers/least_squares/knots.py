@@ -1,4 +1,4 @@
-"""Where a regression spline's knots go, and the basis and end conditions that follow from them."""
+"""The knots of a regression spline, and its B-splines and end conditions."""
 
 from dataclasses import dataclass
 
@@ -78,7 +78,7 @@ def splines_on(
 
 
 def known_range(design: KnottedSplines, knots: Floats, jumps: bool) -> tuple[Floats, Floats]:
-    """Return how far each series' end pieces reach before a knot outside its data cuts them off."""
+    """Return how far each series' end pieces extend before a knot outside its data cuts them off."""
     fenced = np.concatenate([[-np.inf], knots, [np.inf]])
     tolerance = ROUNDING * np.maximum(-design.low, design.high)
     start = fenced[knots.searchsorted(design.low + (tolerance if jumps else -tolerance))]

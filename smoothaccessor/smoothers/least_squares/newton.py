@@ -15,7 +15,7 @@ import numpy as np
 from ..batch import Batch, Flags, Floats, Ints, Points
 from ..compiled import compiled, compiled_sum
 from ..repeats import repeats
-from .design import LONGEST_RUN, ROUNDING, Design, columns_of
+from .design import MAX_RUN, ROUNDING, Design, columns_of
 
 STRETCH = 64
 """The search for a node finds the heaviest stretch of this many rows in SIMD, and then its largest row."""
@@ -96,10 +96,10 @@ def _choose_nodes(
 def _multiply_out(
     x: Floats, offsets: Ints, numbers: Ints, nodes: Floats, scales: Floats, values: Floats
 ) -> None:
-    product = np.empty(LONGEST_RUN)
+    product = np.empty(MAX_RUN)
     for index, series in enumerate(numbers):
-        for start in range(offsets[index], offsets[index + 1], LONGEST_RUN):
-            offset, run = np.uint64(start), range(np.uint64(min(offsets[index + 1] - start, LONGEST_RUN)))
+        for start in range(offsets[index], offsets[index + 1], MAX_RUN):
+            offset, run = np.uint64(start), range(np.uint64(min(offsets[index + 1] - start, MAX_RUN)))
             for point in run:
                 product[point] = 1.0
             for place in range(len(values)):

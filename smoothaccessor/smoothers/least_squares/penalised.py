@@ -63,8 +63,8 @@ class PenalisedCandidates(Candidates):
         lanes = padded.reshape(n_series, -1, LANES)
         results = np.empty((3, *lanes.shape))
         _sweep_lanes(*equations.arrays, order, offsets, self.data.design.columns, lanes, results)
-        mantissas, exponents, missed = results.reshape(3, n_series, -1)[:, :, :count]
-        return np.log(mantissas) + math.log(2) * exponents, missed + self.data.factor.rss[:, None]
+        mantissas, exponents, rss = results.reshape(3, n_series, -1)[:, :, :count]
+        return np.log(mantissas) + math.log(2) * exponents, rss + self.data.factor.rss[:, None]
 
     @cached_property
     def _equations(self) -> tuple[Equations, Ints, Ints]:
@@ -94,7 +94,7 @@ def _sweep_lanes(
     ring, remainder = np.zeros((width, width + 1, LANES)), np.empty((1, width, LANES))
     for series in range(len(lams)):
         for group in range(lams.shape[1]):
-            lam, mantissa, exponent, missed = load(lams, series, group), spread(1.0), zero, zero
+            lam, mantissa, exponent, rss = load(lams, series, group), spread(1.0), zero, zero
             step, end, oldest = offsets[series], columns[series + 1], 0
             for column in range(columns[series], end):
                 while step < offsets[series + 1] and first[order[step]] == column:
@@ -115,7 +115,7 @@ def _sweep_lanes(
                         held = load(ring, slot, width)
                         store(ring, slot, width, cosine * held + sine * target)
                         weight, target = weight * cosine, target - lead * held
-                    missed = missed + weight * target * target
+                    rss = rss + weight * target * target
                 mantissa, gained = split_exponent(mantissa * load(ring, oldest, 0))
                 exponent = exponent + gained
                 for field in range(width + 1):
@@ -123,4 +123,4 @@ def _sweep_lanes(
                 oldest = oldest + 1 if oldest + 1 < width else 0
             store(results[0], series, group, mantissa)
             store(results[1], series, group, exponent)
-            store(results[2], series, group, missed)
+            store(results[2], series, group, rss)

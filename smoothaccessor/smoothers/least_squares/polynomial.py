@@ -1,4 +1,4 @@
-"""Polynomial regression."""
+"""Polynomial regression: least squares in the basis of `newton.py`, restated in powers of x on request."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -94,9 +94,8 @@ class PolynomialFit(LeastSquaresFit):
         """Return the table of coefficients, with each series' x counted from a given origin."""
         points, degree = Points(origin, np.arange(len(origin) + 1)), self.design.width - 1
         series, powers = np.nonzero(np.arange(degree + 1) < self.design.sizes[:, None])
-        spelt = power_basis.spelt(
-            power_basis.power_term, self.batch.predictors[0].name, origin[series], powers
-        )
+        name = self.batch.predictors[0].name
+        spelt = power_basis.spelt(power_basis.power_term, name, origin[series], powers)
         return {"term": spelt} | self.with_variance(
             lambda fit: power_basis.taylor(fit, points, degree)[series, powers], series
         )

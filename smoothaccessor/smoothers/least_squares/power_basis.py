@@ -34,9 +34,9 @@ def shifted(coefficients: Floats, distance: Floats) -> Floats:
 
 def origins(low: Floats, high: Floats, degrees: Ints | int) -> Floats:
     """Return 0 where raw powers would keep the fit on [low, high], else a round number near its middle."""
-    middle, reach = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
-    lost_digits = degrees * np.log10(1 + 2 * abs(middle) / reach)
-    decimals = 1 - np.floor(np.log10(reach)).astype(int)
+    middle, half_width = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
+    lost_digits = degrees * np.log10(1 + 2 * abs(middle) / half_width)
+    decimals = 1 - np.floor(np.log10(half_width)).astype(int)
     origin = np.zeros(len(low))
     far = np.flatnonzero(lost_digits > math.log10(MAX_CANCELLATION))
     origin[far] = list(map(round, middle[far].tolist(), decimals[far].tolist()))

@@ -168,19 +168,17 @@ class PSpline(Tunable, Partitionable):
         return super().select(batch)
 
     def settings_at(self, levels: Floats) -> Table:
-        pooled = (
-            {"segments": np.full(len(levels), POOLED_SEGMENTS)}
-            if self.pooled and self.segments is None
-            else {}
-        )
-        return super().settings_at(levels) | pooled
+        settings = super().settings_at(levels)
+        if self.pooled and self.segments is None:
+            settings["segments"] = np.full(len(levels), POOLED_SEGMENTS)
+        return settings
 
     @property
     def has_default_basis(self) -> bool:
         return self.segments is None and self.rule is not None
 
     def larger_basis(self, batch: Batch) -> Table:
-        """Stop at a segment for every other row, where the rows are."""
+        """Grow until the range, at the typical density of the rows, has a segment for every other row."""
         segments, (low, high) = self._segments(batch), ends_of(batch)
         span = high - low if self.period is None else float(self.period)  # type: ignore[arg-type]
         rows = span * np.exp(log_density(batch.x, np.ones(len(batch.x)), batch.offsets, 0.0))
@@ -191,11 +189,9 @@ class PSpline(Tunable, Partitionable):
             return None
         splines = partial(self._splines, n=np.array([extent.n]))
         solve = partial(self._solve_whole, n=extent.n)
-        return (
-            _GrowingSegments(splines, solve, extent, self)
-            if self.has_default_basis
-            else SummedFactors(splines, solve, extent)
-        )
+        if self.has_default_basis:
+            return _GrowingSegments(splines, solve, extent, self)
+        return SummedFactors(splines, solve, extent)
 
     @property
     def _n_unpenalised(self) -> int:
@@ -221,9 +217,7 @@ class PSpline(Tunable, Partitionable):
         else:
             by_size = np.minimum(np.ceil(4 * np.sqrt(batch.sizes if n is None else n)), MAX_FIRST_SEGMENTS)
             df = self.given(batch, "df")
-            usual = np.fmax(
-                by_size, self.order + 1 if df is None else np.fmax(np.ceil(2 * df), self.order + 1)
-            )
+            usual = np.fmax(np.fmax(by_size, self.order + 1), 0 if df is None else np.ceil(2 * df))
         given = self.given(batch, "segments")
         return (usual if given is None else np.where(np.isnan(given), usual, given)).astype(np.int64)
 
@@ -305,9 +299,8 @@ class PSplineFit(LeastSquaresFit):
         assert isinstance(self.design, BSplines)
         low, high = points.per_row(self.design.low), points.per_row(self.design.high)
         curve = super().evaluate(points)
-        has_levelled_off = ((points.x < low) | (points.x > high)) & (
-            abs(curve - self._within_bounds(curve)) > 0
-        )
+        is_outside = (points.x < low) | (points.x > high)
+        has_levelled_off = is_outside & (abs(curve - self._within_bounds(curve)) > 0)
         return np.where(has_levelled_off, 0, values)
 
     def fitted(self) -> Floats:
@@ -322,10 +315,9 @@ class PSplineFit(LeastSquaresFit):
     def value_range(self) -> tuple[Floats, Floats] | None:
         if self.bounds is None:
             return None
-        (low, high), count = self.bounds, len(self.segments)
-        return np.full(count, -np.inf if low is None else low), np.full(
-            count, np.inf if high is None else high
-        )
+        low, high = self.bounds
+        limits = -np.inf if low is None else low, np.inf if high is None else high
+        return np.full(len(self.segments), limits[0]), np.full(len(self.segments), limits[1])
 
     def _within_bounds(self, values: Floats) -> Floats:
         """Stop the straight continuation at the bounds. Within the data this removes only rounding."""

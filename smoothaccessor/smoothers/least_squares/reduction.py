@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, frozen
-from ..compiled import compiled, compiled_sum
+from ..compiled import compiled, subroutine_sum
 from ..partitions import Extent
 from ..records import Record
 from ..units import Units, measure
 from .banded import Equations, Factor, factorise
-from .design import LONGEST_RUN, Block, Design, map_blocks, run_length
+from .design import MAX_RUN, Block, Design, map_blocks, run_length
 
 RIDGE = 1e-20
 NO_WEIGHT = 1e-6
@@ -28,7 +28,7 @@ MIN_SAVING = 12
 
 @dataclass(frozen=True, eq=False)
 class Scaling(Record):
-    """Per series, the units of the engine: it fits `(y - level) / magnitude` with weights that sum to 1."""
+    """Per series, what is fitted is `(y - level) / magnitude`, with weights that sum to 1."""
 
     total_weight: Floats
     level: Floats
@@ -62,19 +62,19 @@ class Reduced(Record):
 def reduce_rows(batch: Batch, design: Design, scaling: Scaling | None = None) -> Reduced:
     """Reduce each series to as many equations as it has coefficients."""
     units = scaling or Scaling.of(batch)
-    rss, follows = np.zeros(batch.n_series), np.zeros(batch.n_series, bool)
+    rss, same_design = np.zeros(batch.n_series), np.zeros(batch.n_series, bool)
 
     def reduce_block(block: Block) -> tuple[Equations, slice, Floats]:
         size, series = block.offsets[-1], block.series
         entries, first = np.empty((size, design.width)), np.empty(size, np.int64)
-        weight, target, block_rss = np.empty(size), np.empty(size), np.zeros(len(block.home))
+        weight, target, block_rss = np.empty(size), np.empty(size), np.zeros(len(block.value_offsets))
         count = _reduce_runs(
-            *(block.values, block.first, block.home, block.follows, block.offsets, block.columns),
-            *(batch.y[block.rows], batch.w[block.rows]),
-            *(units.total_weight[series], units.level[series], units.magnitude[series]),
-            *(entries, first, weight, target, block_rss),
-        )
-        follows[series] = block.follows
+            block.values, block.first, block.value_offsets, block.same_design, block.offsets, block.columns,
+            batch.y[block.rows], batch.w[block.rows],
+            units.total_weight[series], units.level[series], units.magnitude[series],
+            entries, first, weight, target, block_rss,
+        )  # fmt: skip
+        same_design[series] = block.same_design
         equations = Equations(*[part[:count].copy() for part in (entries, first, weight, target)])
         return equations, series, block_rss
 
@@ -87,7 +87,7 @@ def reduce_rows(batch: Batch, design: Design, scaling: Scaling | None = None) ->
         equations.entries, equations.first, equations.weight, design.sums_to_one, column_weight
     )
     column_weight[column_weight < 1e-250] = NO_WEIGHT
-    factor = factorise(equations, design.columns, rss, frozen(follows), RIDGE * column_weight)
+    factor = factorise(equations, design.columns, rss, frozen(same_design), RIDGE * column_weight)
     return Reduced(design, units, factor, column_weight)
 
 
@@ -95,8 +95,8 @@ def reduce_rows(batch: Batch, design: Design, scaling: Scaling | None = None) ->
 def _reduce_runs(
     values: Floats,
     first_function: Ints,
-    home: Ints,
-    follows: Flags,
+    value_offsets: Ints,
+    same_design: Flags,
     offsets: Ints,
     columns: Ints,
     y: Floats,
@@ -112,16 +112,16 @@ def _reduce_runs(
 ) -> int:
     """Write the equations of a block and return their number. This leaves `values` orthogonalised."""
     width = len(values)
-    count = count_before = offsets[0]  # Zero, but a literal would compile the callees twice.
-    shares, residuals, scratch = np.empty(LONGEST_RUN), np.empty(LONGEST_RUN), np.empty(LONGEST_RUN)
-    for series in range(len(home)):
+    count = count_before = 0
+    shares, residuals, scratch = np.empty(MAX_RUN), np.empty(MAX_RUN), np.empty(MAX_RUN)
+    for series in range(len(value_offsets)):
         lag, count_before = count - count_before, count
         row, end = offsets[series], offsets[series + 1]
         per_weight, per_magnitude, centre = 1 / total_weight[series], 1 / magnitude[series], level[series]
         is_one_run = columns[series + 1] - columns[series] <= width
         while row < end:
-            start = home[series] + row - offsets[series]
-            size = run_length(first_function, start, min(end - row, LONGEST_RUN), is_one_run)
+            start = value_offsets[series] + row - offsets[series]
+            size = run_length(first_function, start, min(end - row, MAX_RUN), is_one_run)
             for index in range(size):
                 shares[index] = w[np.uint64(row + index)] * per_weight
                 residuals[index] = (y[np.uint64(row + index)] - centre) * per_magnitude
@@ -133,7 +133,7 @@ def _reduce_runs(
                         entries[count + index, place] = values[place, start + index]
             else:
                 written = width
-                if follows[series]:
+                if same_design[series]:
                     for equation in range(count, count + width):
                         weight[equation] = weight[equation - lag]
                         for place in range(width):
@@ -147,7 +147,7 @@ def _reduce_runs(
     return count
 
 
-@compiled_sum
+@subroutine_sum
 def _orthogonalise(
     values: Floats,
     start: int,
@@ -169,15 +169,15 @@ def _orthogonalise(
         for other in range(len(values)):
             entries[equation + place, other] = other == place
             if other > place and norm > 0:
-                overlap = 0.0
+                projection = 0.0
                 for index in run:
-                    overlap += shares[index] * function[index] * values[other, origin + index]
-                entries[equation + place, other] = overlap = overlap / norm
+                    projection += shares[index] * function[index] * values[other, origin + index]
+                entries[equation + place, other] = projection = projection / norm
                 for index in run:
-                    values[other, origin + index] -= overlap * function[index]
+                    values[other, origin + index] -= projection * function[index]
 
 
-@compiled_sum
+@subroutine_sum
 def _project(
     values: Floats,
     start: int,
@@ -191,12 +191,12 @@ def _project(
     """Write the targets of a run's equations, and return the sum of squares that no coefficients can meet."""
     origin, run = np.uint64(start), range(np.uint64(size))
     for place in range(len(values)):
-        overlap, norm = 0.0, weight[equation + place]
+        projection, norm = 0.0, weight[equation + place]
         for index in run:
-            overlap += shares[index] * values[place, origin + index] * residuals[index]
-        target[equation + place] = overlap = overlap / norm if norm > 0 else 0.0
+            projection += shares[index] * values[place, origin + index] * residuals[index]
+        target[equation + place] = projection = projection / norm if norm > 0 else 0.0
         for index in run:
-            residuals[index] -= overlap * values[place, origin + index]
+            residuals[index] -= projection * values[place, origin + index]
     rss = 0.0
     for index in run:
         rss += shares[index] * residuals[index] ** 2
@@ -215,6 +215,5 @@ def _add_column_weights(
         for place in range(min(entries.shape[1], len(column_weight) - first[equation])):
             square = entries[equation, place] ** 2
             if square != 0:
-                column_weight[first[equation] + place] += weight[equation] * (
-                    together if is_one_scale else square
-                )
+                added = together if is_one_scale else square
+                column_weight[first[equation] + place] += weight[equation] * added

@@ -1,14 +1,17 @@
-"""Regression splines: step functions, piecewise polynomials, and plain and natural splines."""
+"""Regression splines: step functions, piecewise polynomials, and plain and natural splines.
+
+They are fitted by least squares on B-splines. Unless it is given, the number of knots minimises GCV among
+`KNOT_COUNTS`, with the knots at evenly spaced quantiles of x.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..base import FamilyName, Fit, Kind, Selection, Table, remark
-from ..batch import Batch, Floats, Ints, Points, offsets_of
+from ..batch import Batch, Floats, Ints, Points
 from ..criteria import Candidates
 from ..partitions import Extent, Partitionable, PartitionPlan
 from ..records import cached_property
@@ -30,6 +33,7 @@ from .fit import LeastSquaresFit
 from .knots import KnottedSplines, known_range, quantile_knots, splines_on
 from .partitions import SummedFactors
 from .reduction import Reduced, Scaling, reduce_rows
+from .truncated_powers import truncated_powers
 
 KNOT_COUNTS = np.array(
     [*range(21), 24, 28, 34, 42, 52, 65, 80, 100, 125, 160, *np.geomspace(200, 12_800, 19).round()]
@@ -122,10 +126,10 @@ class RegressionSpline(Tunable, Partitionable):
         if not (self.df is None or is_per_series(self.df)):
             df: Any = self.df
             check_integer("df", self.df, self._df_without_knots, 10**6)
-            if spare := (df - self._df_without_knots) % self.multiplicity:
+            if excess := (df - self._df_without_knots) % self.multiplicity:
                 raise ValueError(
                     f"df={df} cannot be met: each knot adds {self.multiplicity} at this continuity. "
-                    f"Use df={df - spare} or df={df - spare + self.multiplicity}."
+                    f"Use df={df - excess} or df={df - excess + self.multiplicity}."
                 )
 
     @property
@@ -262,61 +266,7 @@ class RegressionSplineFit(LeastSquaresFit):
         return {"knots": self.design.breaks.sizes}
 
     def table(self, name: str) -> Table:
-        """Restate the spline as one piece, plus at each knot the change from one piece to the next.
-
-        That piece is the first, unless some are far narrower than the widest: continued across the others,
-        those would cancel one another's digits. It is then the widest, and hinges to its left face left.
-        """
-        design, variable, degree = self.design, self.batch.predictors[0].name, self.design.degree
-        breaks, n_series = design.breaks, self.batch.n_series
-        starts = Points(np.insert(breaks.x, breaks.offsets[:-1], design.low), offsets_of(breaks.sizes + 1))
-        first, last, owner = starts.offsets[:-1], starts.offsets[1:] - 1, starts.per_row(np.arange(n_series))
-        stops = np.insert(breaks.x, breaks.offsets[1:], design.high)
-        widths = stops - starts.x
-        narrowest = np.minimum.reduceat(np.where(widths > 0, widths, np.inf), first)
-        is_uneven = ((design.high - design.low) / narrowest) ** degree > 1e3 * power_basis.MAX_CANCELLATION
-        anchor = np.where(is_uneven, np.lexsort((-widths, owner))[first], first)
-        # A natural spline starts as a line, and its ends switch the cubic on and off.
-        starts_straight = design.is_straight_outside & ~is_uneven
-        n_powers = np.where(starts_straight, 2, degree + 1)
-        origin = power_basis.origins(starts.x[anchor], stops[anchor], n_powers - 1)
-        later = np.delete(np.arange(len(owner)), first)
-        ends = np.flatnonzero(np.full(n_series, design.is_straight_outside))
-
-        series = np.concatenate([np.arange(n_series), ends, owner[later], ends])
-        positions = np.concatenate([origin, design.low[ends], breaks.x, design.high[ends]])
-        faces = np.concatenate(
-            [
-                np.zeros(n_series),
-                np.where(is_uneven, -1, 1)[ends],
-                np.where(later > anchor[owner[later]], 1, -1),
-                np.ones(len(ends)),
-            ]
-        ).astype(np.int64)
-        powers = np.arange(degree + 1)
-        listed = np.where(
-            faces[:, None], powers > degree - self.multiplicity, powers < n_powers[series, None]
-        )
-        rows, powers = np.nonzero(listed)
-        order = series[rows].argsort(kind="stable")
-        rows, powers = rows[order], powers[order]
-
-        def combine(fit: Self) -> Floats:
-            pieces = power_basis.taylor(fit, starts, degree)
-            changes = pieces[later] - power_basis.shifted(pieces[later - 1], widths[later - 1])
-            leading = pieces[anchor] * (np.arange(degree + 1) < n_powers[:, None])
-            leading = power_basis.shifted(leading, origin - starts.x[anchor])
-            values = np.concatenate([leading, pieces[first[ends]], changes, -pieces[last[ends]]])[
-                rows, powers
-            ]
-            return np.where(faces[rows] < 0, -((-1.0) ** powers), 1) * values
-
-        spelt = np.empty(len(rows), object)
-        for face in -1, 0, 1:
-            spell = partial(power_basis.truncated_term, sign=face) if face else power_basis.power_term
-            own = faces[rows] == face
-            spelt[own] = power_basis.spelt(spell, variable, positions[rows[own]], powers[own])
-        return {"term": spelt} | self.with_variance(combine, series[rows])
+        return truncated_powers(self, self.design, self.multiplicity)
 
 
 def _counts_at(levels: Floats) -> Ints:

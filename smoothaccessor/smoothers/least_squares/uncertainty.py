@@ -11,15 +11,15 @@ from .banded import Factor
 from .design import Block, Design, map_blocks, positions_within
 from .reduction import RIDGE
 
-LOOSE_COEFFICIENT = 1e-4
-LOOSE_VALUE = 1e-9
+LOOSE_COEFFICIENT, LOOSE_VALUE = 1e-4, 1e-9
+"""A coefficient, or a value, that moves by more than this share of the pull is undetermined."""
 
 
-class Slack(NamedTuple):
-    """How far the coefficients would move if the ridge pulled them elsewhere than to zero.
+class NullSpace(NamedTuple):
+    """Two random vectors in the null space of each series' design. A value is undetermined if they move it.
 
-    They follow it in the directions that the data leave free, and in no others. So a value is undetermined
-    if it moves. There are two unrelated pulls, because one might leave a free value still by chance.
+    Each is the move of the coefficients when the ridge pulls them elsewhere than to zero: they follow it only
+    in directions that the data leave free. One alone might miss a free value by chance.
     """
 
     is_deficient: Flags
@@ -29,7 +29,7 @@ class Slack(NamedTuple):
     moves: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, factor: Factor, column_weight: Floats) -> "Slack":
+    def of(cls, factor: Factor, column_weight: Floats) -> "NullSpace":
         starts, sizes = factor.columns[:-1], np.diff(factor.columns)
         unit = 1 / np.sqrt(column_weight)
         angles = np.arange(1.0, sizes.max() + 1) ** 2
@@ -63,12 +63,14 @@ class Covariance(NamedTuple):
         return cls(frozen(windows), frozen(roots))
 
     def at(self, design: Design, points: Points, same_design: Flags, derivative: int = 0) -> Floats:
-        """Return the variance of the curve, in the engine's units."""
+        """Return the variance of the curve, in the units of `Scaling`."""
         variance = np.empty(len(points.x))
 
         def fill(block: Block) -> None:
             windows, out = self.windows[block.series], variance[block.rows]
-            _square_norms(block.values, block.first, block.home, block.offsets, windows, self.roots, out)
+            _square_norms(
+                block.values, block.first, block.value_offsets, block.offsets, windows, self.roots, out
+            )
 
         map_blocks(fill, design, points, same_design, derivative)
         return variance
@@ -103,9 +105,9 @@ def _propagate_roots(upper: Floats, pivot: Floats, columns: Ints, windows: Ints,
                 if length > 0:
                     cosine, sine = root[row, row] / length, root[row, width] / length
                     for above in range(row + 1):
-                        kept, spare = root[above, row], root[above, width]
-                        root[above, row] = cosine * kept + sine * spare
-                        root[above, width] = cosine * spare - sine * kept
+                        kept, dropped = root[above, row], root[above, width]
+                        root[above, row] = cosine * kept + sine * dropped
+                        root[above, width] = cosine * dropped - sine * kept
             window = windows[series] + column - columns[series]
             if window < windows[series + 1]:
                 for row in range(roots.shape[1]):
@@ -115,11 +117,11 @@ def _propagate_roots(upper: Floats, pivot: Floats, columns: Ints, windows: Ints,
 
 @compiled
 def _square_norms(
-    values: Floats, first: Ints, home: Ints, offsets: Ints, windows: Ints, roots: Floats, out: Floats
+    values: Floats, first: Ints, value_offsets: Ints, offsets: Ints, windows: Ints, roots: Floats, out: Floats
 ) -> None:
-    for series in range(len(home)):
+    for series in range(len(value_offsets)):
         for row in range(offsets[series], offsets[series + 1]):
-            point = np.uint64(home[series] + row - offsets[series])
+            point = np.uint64(value_offsets[series] + row - offsets[series])
             window, total = np.uint64(windows[series] + first[point]), 0.0
             for source in range(roots.shape[2]):
                 share = 0.0

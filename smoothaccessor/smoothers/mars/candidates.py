@@ -18,7 +18,7 @@ FALSE_ALARM = 0.05
 """The chance that a run of errors of one sign is long enough to attract a knot."""
 
 
-class Grid(NamedTuple):
+class Bins(NamedTuple):
     """Bin k of a series holds the x from its edge k up to the next. Edge 0 is the lowest x, and no knot."""
 
     starts: Ints
@@ -39,21 +39,21 @@ class Grid(NamedTuple):
     endspan: Ints
 
 
-def usual_minspan(sizes: Ints, n_predictors: int) -> Ints:
+def default_minspan(sizes: Ints, n_predictors: int) -> Ints:
     return (np.log2(sizes * (n_predictors / -math.log1p(-FALSE_ALARM))) / 2.5).astype(np.int64)
 
 
-def usual_endspan(sizes: Ints, n_predictors: int) -> Ints:
+def default_endspan(sizes: Ints, n_predictors: int) -> Ints:
     """Apply Friedman's rule, but leave a short series one knot in its middle."""
     return np.maximum(np.minimum(int(3 - math.log2(FALSE_ALARM / n_predictors)), sizes // 2 - 1), 1)
 
 
-def lay_grid(x: Floats, offsets: Ints, minspan: Ints, endspan: Ints, groups: list[Ints]) -> Grid:
+def bin_predictors(x: Floats, offsets: Ints, minspan: Ints, endspan: Ints, groups: list[Ints]) -> Bins:
     """Bin the predictors in `groups`, a group to a task. `x` is by predictor and row."""
     sizes = offsets[1:] - offsets[:-1]
     starts = offsets_of(sizes // minspan + 3)  # Loops may use one place past the last edge.
     per_series = len(sizes), len(x)
-    grid = Grid(
+    binned = Bins(
         starts=starts,
         edges=np.empty((len(x), starts[-1])),
         widths=np.zeros((len(x), starts[-1])),
@@ -71,10 +71,10 @@ def lay_grid(x: Floats, offsets: Ints, minspan: Ints, endspan: Ints, groups: lis
         order = x[group].argsort(axis=1) if len(x) > 1 else np.arange(x.size)[None]
         if len(x) > 1 and len(sizes) > 1:
             order = _series_by_series(order, series_of_row, offsets)
-        _fill(grid, x, offsets, group, order)
+        _fill(binned, x, offsets, group, order)
 
     parallel_map(fill, groups)
-    return grid
+    return binned
 
 
 @compiled
@@ -90,19 +90,19 @@ def _series_by_series(order: Ints, series_of_row: Ints, offsets: Ints) -> Ints:
 
 
 @compiled
-def _fill(grid: Grid, x: Floats, offsets: Ints, predictors: Ints, order: Ints) -> None:
+def _fill(binned: Bins, x: Floats, offsets: Ints, predictors: Ints, order: Ints) -> None:
     for index in range(len(predictors)):
         predictor, rows = predictors[index], order[index]
-        values, bins, excess = x[predictor], grid.bins[predictor], grid.excess[predictor]
+        values, bins, excess = x[predictor], binned.bins[predictor], binned.excess[predictor]
         for series in range(len(offsets) - 1):
-            start, stop, first = offsets[series], offsets[series + 1], grid.starts[series]
-            edges, widths = grid.edges[predictor, first:], grid.widths[predictor, first:]
+            start, stop, first = offsets[series], offsets[series + 1], binned.starts[series]
+            edges, widths = binned.edges[predictor, first:], binned.widths[predictor, first:]
             edges[0] = values[rows[start]]
             if values[rows[stop - 1]] == edges[0]:
                 continue
 
             scale = 1 / (values[rows[stop - 1]] - edges[0])
-            minspan, endspan = grid.minspan[series], grid.endspan[series]
+            minspan, endspan = binned.minspan[series], binned.endspan[series]
             margin = endspan + (stop - start - 2 * endspan - 1) % minspan // 2
             current, unbinned = 0, start
             for rank in range(start + margin, stop - endspan, minspan):
@@ -118,4 +118,4 @@ def _fill(grid: Grid, x: Floats, offsets: Ints, predictors: Ints, order: Ints) -
                 bins[rows[rank]] = current
             for row in range(start, stop):
                 excess[row] = (values[row] - edges[bins[row]]) * scale
-            grid.n_bins[series, predictor], grid.scale[series, predictor] = current + 1, scale
+            binned.n_bins[series, predictor], binned.scale[series, predictor] = current + 1, scale

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..batch import Floats, Ints
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 from .state import HINGE, SUBSET, Terms
 
 BLOCK = 256
@@ -17,8 +17,7 @@ def combine(
     terms: Terms, kept: Ints, sizes: Ints, factors: Floats, x: Floats, offsets: Ints, derivative: int,
     squared: bool, totals: Floats,
 ) -> None:  # fmt: skip
-    """Multiply the kept terms at each point by the series' matrix of `factors`, and add the results, or their
-    squares, to `totals`."""
+    """Add to `totals` the kept terms times each column of a series' `factors`, or the squares of those."""
     design, mixed = np.empty((kept.shape[1], BLOCK)), np.empty(BLOCK)
     for series in range(len(offsets) - 1):
         for start in range(offsets[series], offsets[series + 1], BLOCK):
@@ -37,7 +36,7 @@ def combine(
                     block_totals[point] += mixed[point] * mixed[point] if squared else mixed[point]
 
 
-@compiled
+@subroutine
 def _term_values(terms: Terms, series: int, term: int, x: Floats, derivative: int, values: Floats) -> None:
     """Work out one term. A derivative, which needs a single predictor, is taken from the right."""
     start = 1.0 if derivative == 0 or (derivative == 1 and term) else 0.0
@@ -51,9 +50,8 @@ def _term_values(terms: Terms, series: int, term: int, x: Floats, derivative: in
                 values[point] *= terms.members[term, int(x[point, predictor])]
         elif derivative:
             for point in range(len(x)):
-                values[point] *= (
-                    slope if shape != HINGE or (x[point, predictor] >= knot) == (slope > 0) else 0.0
-                )
+                is_active = shape != HINGE or (x[point, predictor] >= knot) == (slope > 0)
+                values[point] *= slope if is_active else 0.0
         else:
             floor = 0.0 if shape == HINGE else -math.inf
             for point in range(len(x)):

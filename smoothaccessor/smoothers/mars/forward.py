@@ -7,11 +7,11 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints
 from ..threads import parallel_map, spans
-from .candidates import lay_grid
+from .candidates import bin_predictors
 from .growth import add_columns, add_terms, stop_finished
-from .hinges import blank_memory, propose_hinges
+from .hinges import blank_cache, propose_hinges
 from .levels import Levels
-from .state import Proposals, Span, Supports, Terms
+from .state import QR, Proposals, Supports, Terms
 from .subsets import propose_subsets
 
 TASK_CELLS = 1 << 16
@@ -19,7 +19,7 @@ TASK_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Rules:
+class Settings:
     """The settings, with every default worked out."""
 
     degree: int
@@ -28,44 +28,46 @@ class Rules:
     threshold: float
     minspan: Ints
     endspan: Ints
-    bends: Flags
+    has_knots: Flags
     """Which predictors may have knots."""
 
 
 def forward_pass(
-    x: Floats, y: Floats, root_w: Floats, offsets: Ints, levels: Levels, rules: Rules
-) -> tuple[Terms, Span, Ints]:
-    """Return the terms, their span, and which of `STOPS` ended each series. `x` is by predictor and row."""
+    x: Floats, y: Floats, root_w: Floats, offsets: Ints, levels: Levels, settings: Settings
+) -> tuple[Terms, QR, Ints]:
+    """Return the terms, their QR, and which of `STOPS` ended each series. `x` is by predictor and row."""
     n_predictors, n_series = len(x), len(offsets) - 1
     numeric = np.delete(np.arange(n_predictors), levels.factors)
     groups = [numeric[part] for part in spans(len(numeric), max(TASK_CELLS // len(y), 1))]
-    grid = lay_grid(x, offsets, rules.minspan, rules.endspan, groups)
-    memory = blank_memory(grid, rules.max_terms if rules.degree > 1 else 1)
-    terms = _blank_terms(n_series, rules.max_terms, len(levels.keys))
+    binned = bin_predictors(x, offsets, settings.minspan, settings.endspan, groups)
+    cache = blank_cache(binned, settings.max_terms if settings.degree > 1 else 1)
+    terms = _blank_terms(n_series, settings.max_terms, len(levels.keys))
     proposals = _blank_proposals(n_series, n_predictors, len(levels.keys))
-    supports = _intercept_supports(root_w, offsets, rules, varies=grid.n_bins > 0)
-    span = _empty_span(y * root_w, n_series, rules.max_terms)
+    supports = _intercept_supports(root_w, offsets, settings, varies=binned.n_bins > 0)
+    qr = _empty_qr(y * root_w, n_series, settings.max_terms)
 
     searches = [
-        partial(propose_hinges, grid, memory, supports, span, proposals, rules.bends, g) for g in groups
+        partial(propose_hinges, binned, cache, supports, qr, proposals, settings.has_knots, g) for g in groups
     ]
     level_offsets = np.zeros((n_predictors, n_series + 1), np.int64)
     for factor in levels.factors:
         level_offsets[factor] = levels.offsets(factor)
         supports.takes[:, 0, factor] = True
         searches.append(
-            partial(propose_subsets, x[factor], level_offsets[factor], supports, span, proposals, factor)
+            partial(propose_subsets, x[factor], level_offsets[factor], supports, qr, proposals, factor)
         )
     tasks = [searches[part] for part in spans(len(searches), len(searches) if x.size <= TASK_CELLS else 1)]
 
     stopped = np.zeros(n_series, np.int64)
-    add_columns(terms, supports, span, np.zeros(n_series, np.int64))
-    while stop_finished(supports, span, rules.penalty, rules.threshold, stopped):
+    add_columns(terms, supports, qr, np.zeros(n_series, np.int64))
+    while stop_finished(supports, qr, settings.penalty, settings.threshold, stopped):
         parallel_map(lambda task: [search() for search in task], tasks)
         n_before = supports.n_terms.copy()
-        add_terms(x, terms, supports, span, proposals, level_offsets, rules.degree, rules.threshold, stopped)
-        add_columns(terms, supports, span, n_before)
-    return terms, span, stopped
+        add_terms(
+            x, terms, supports, qr, proposals, level_offsets, settings.degree, settings.threshold, stopped
+        )
+        add_columns(terms, supports, qr, n_before)
+    return terms, qr, stopped
 
 
 def _blank_terms(n_series: int, max_terms: int, n_levels: int) -> Terms:
@@ -80,9 +82,9 @@ def _blank_proposals(n_series: int, n_predictors: int, n_levels: int) -> Proposa
     return Proposals(gain, parent, shape, knot, slope, np.zeros(n_levels, np.bool_))
 
 
-def _intercept_supports(root_w: Floats, offsets: Ints, rules: Rules, varies: Flags) -> Supports:
-    (n_series, n_predictors), max_terms = varies.shape, rules.max_terms
-    n_places = max_terms if rules.degree > 1 else 3
+def _intercept_supports(root_w: Floats, offsets: Ints, settings: Settings, varies: Flags) -> Supports:
+    (n_series, n_predictors), max_terms = varies.shape, settings.max_terms
+    n_places = max_terms if settings.degree > 1 else 3
     supports = Supports(
         offsets=offsets,
         sizes=np.zeros((n_series, max_terms), np.int64),
@@ -96,12 +98,12 @@ def _intercept_supports(root_w: Floats, offsets: Ints, rules: Rules, varies: Fla
     return supports
 
 
-def _empty_span(y: Floats, n_series: int, max_terms: int) -> Span:
-    return Span(
+def _empty_qr(y: Floats, n_series: int, max_terms: int) -> QR:
+    return QR(
         columns=np.empty((max_terms, len(y))),
         triangle=np.zeros((n_series, max_terms, max_terms)),
         y=y,
-        loadings=np.zeros((n_series, max_terms)),
+        effects=np.zeros((n_series, max_terms)),
         residual=y.copy(),
         rss=np.zeros((n_series, max_terms)),
         n_columns=np.zeros(n_series, np.int64),

@@ -4,7 +4,7 @@ import math
 
 from ..batch import Floats, Ints
 from ..compiled import compiled, compiled_sum, subroutine, subroutine_sum
-from .state import EXACT, HINGE, LINEAR, SUBSET, TIE, Proposals, Span, Supports, Terms
+from .state import EXACT, HINGE, LINEAR, QR, SUBSET, TIE, Proposals, Supports, Terms
 
 STOPS = (
     "",
@@ -26,7 +26,7 @@ SHRUNK = 1e-4
 
 @compiled
 def add_terms(
-    x: Floats, terms: Terms, supports: Supports, span: Span, proposals: Proposals, level_offsets: Ints,
+    x: Floats, terms: Terms, supports: Supports, qr: QR, proposals: Proposals, level_offsets: Ints,
     degree: int, threshold: float, stopped: Ints,
 ) -> None:  # fmt: skip
     """Write down each growing series' best proposal and its mirror image, or the reason to stop."""
@@ -38,8 +38,8 @@ def add_terms(
             if proposals.gain[series, rival] > gain * TIE:
                 predictor, gain = rival, proposals.gain[series, rival]
             proposals.gain[series, rival] = 0.0
-        if gain <= max(threshold, NEGLIGIBLE) * span.rss[series, 0]:
-            stopped[series] = SMALL_GAIN if gain > NEGLIGIBLE * span.rss[series, 0] else NO_HELP
+        if gain <= max(threshold, NEGLIGIBLE) * qr.rss[series, 0]:
+            stopped[series] = SMALL_GAIN if gain > NEGLIGIBLE * qr.rss[series, 0] else NO_HELP
             continue
 
         parent, shape = proposals.parent[series, predictor], proposals.shape[series, predictor]
@@ -80,11 +80,8 @@ def _has_line(terms: Terms, series: int, term: int, n_terms: int) -> bool:
 @subroutine
 def _find_support(x: Floats, terms: Terms, supports: Supports, series: int, term: int) -> None:
     parent, start, size = terms.parent[series, term], supports.offsets[series], 0
-    is_subset, knot, slope = (
-        terms.shape[series, term] == SUBSET,
-        terms.knot[series, term],
-        terms.slope[series, term],
-    )
+    is_subset = terms.shape[series, term] == SUBSET
+    knot, slope = terms.knot[series, term], terms.slope[series, term]
     parent_rows, parent_values = supports.rows[parent, start:], supports.values[parent, start:]
     place = _place(supports, term)
     rows, values = supports.rows[place, start:], supports.values[place, start:]
@@ -97,27 +94,27 @@ def _find_support(x: Floats, terms: Terms, supports: Supports, series: int, term
 
 
 @compiled_sum
-def add_columns(terms: Terms, supports: Supports, span: Span, n_taken: Ints) -> None:
+def add_columns(terms: Terms, supports: Supports, qr: QR, n_taken: Ints) -> None:
     """Give a column to each term from `n_taken` on, unless the model spans it already."""
     for series in range(len(n_taken)):
         start, stop = supports.offsets[series], supports.offsets[series + 1]
-        residual = span.residual[start:stop]
+        residual = qr.residual[start:stop]
         for term in range(n_taken[series], supports.n_terms[series]):
             if term > n_taken[series] and _has_line(terms, series, term, n_taken[series]):
                 continue
-            column, place = span.n_columns[series], _place(supports, term)
-            new, shares = span.columns[column, start:stop], span.triangle[series, column]
+            column, place = qr.n_columns[series], _place(supports, term)
+            new, shares = qr.columns[column, start:stop], qr.triangle[series, column]
             for row in range(len(new)):
                 new[row] = 0.0
             for index in range(start, start + supports.sizes[series, term]):
-                span.columns[column, supports.rows[place, index]] = supports.values[place, index]
+                qr.columns[column, supports.rows[place, index]] = supports.values[place, index]
             for earlier in range(column):
                 shares[earlier] = 0.0
 
             whole = length = _dot(new, new)
             for _ in range(2):
                 for earlier in range(column):
-                    direction = span.columns[earlier, start:stop]
+                    direction = qr.columns[earlier, start:stop]
                     share = _dot(direction, new)
                     shares[earlier] += share
                     for row in range(len(new)):
@@ -130,12 +127,12 @@ def add_columns(terms: Terms, supports: Supports, span: Span, n_taken: Ints) -> 
 
             shares[column] = math.sqrt(length)
             inverse = 1 / shares[column]
-            loading = _dot(new, residual) * inverse
+            effect = _dot(new, residual) * inverse
             for row in range(len(new)):
                 new[row] *= inverse
-                residual[row] -= loading * new[row]
-            span.loadings[series, column], span.rss[series, column] = loading, _dot(residual, residual)
-            terms.of_column[series, column], span.n_columns[series] = term, column + 1
+                residual[row] -= effect * new[row]
+            qr.effects[series, column], qr.rss[series, column] = effect, _dot(residual, residual)
+            terms.of_column[series, column], qr.n_columns[series] = term, column + 1
 
 
 @subroutine_sum
@@ -147,13 +144,13 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 @compiled
-def stop_finished(supports: Supports, span: Span, penalty: float, threshold: float, stopped: Ints) -> bool:
+def stop_finished(supports: Supports, qr: QR, penalty: float, threshold: float, stopped: Ints) -> bool:
     """Stop the series that cannot or need not grow, and say whether any are left."""
     any_left = False
     for series in range(len(stopped)):
-        n_columns, n_rows = span.n_columns[series], supports.offsets[series + 1] - supports.offsets[series]
+        n_columns, n_rows = qr.n_columns[series], supports.offsets[series + 1] - supports.offsets[series]
         if stopped[series] == GROWING:
-            if span.rss[series, n_columns - 1] <= max(threshold, EXACT) * span.rss[series, 0]:
+            if qr.rss[series, n_columns - 1] <= max(threshold, EXACT) * qr.rss[series, 0]:
                 stopped[series] = FITS
             elif supports.n_terms[series] == supports.takes.shape[1]:
                 stopped[series] = FULL

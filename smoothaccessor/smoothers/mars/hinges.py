@@ -19,10 +19,10 @@ import numpy as np
 
 from ..batch import Flags, Floats, Ints
 from ..compiled import compiled, subroutine
-from .candidates import Grid
-from .state import HINGE, LINEAR, RIDGE, TIE, Indices, Proposals, Span, Supports
+from .candidates import Bins
+from .state import HINGE, LINEAR, QR, RIDGE, TIE, Indices, Proposals, Supports
 
-MEMORY_BYTES = 1 << 30
+MAX_CACHED_BYTES = 1 << 30
 """The products of parents that do not fit in this are worked out afresh at each step."""
 INTERACTION_MARGIN = 3
 """Interactions keep this many endspans from the ends, since their corners hold few rows."""
@@ -34,7 +34,7 @@ BY_Y, BY_PARENT, COUNT, ON_EDGE = 0, 2, 5, 6
 """Where a bin keeps its sums of y b and b b, times rising powers of the excess, and its counts of rows."""
 
 
-class Memory(NamedTuple):
+class ProductCache(NamedTuple):
     """The products of each parent's candidates. Parents from the last slot on take turns in it."""
 
     products: Floats
@@ -45,37 +45,37 @@ class Memory(NamedTuple):
     """How many of the model's columns the products allow for."""
 
 
-def blank_memory(grid: Grid, n_parents: int) -> Memory:
-    n_series, n_predictors = grid.n_bins.shape
-    n_slots = min(n_parents, MEMORY_BYTES // (3 * grid.edges.nbytes)) + 1
-    return Memory(
-        np.empty((n_slots, n_predictors, 3, grid.edges.shape[1])),
+def blank_cache(binned: Bins, n_parents: int) -> ProductCache:
+    n_series, n_predictors = binned.n_bins.shape
+    n_slots = min(n_parents, MAX_CACHED_BYTES // (3 * binned.edges.nbytes)) + 1
+    return ProductCache(
+        np.empty((n_slots, n_predictors, 3, binned.edges.shape[1])),
         np.empty((n_series, n_slots, n_predictors), np.int64),
         np.zeros((n_series, n_slots, n_predictors), np.int64),
     )
 
 
 def propose_hinges(
-    grid: Grid,
-    memory: Memory,
+    binned: Bins,
+    cache: ProductCache,
     supports: Supports,
-    span: Span,
+    qr: QR,
     proposals: Proposals,
-    bends: Flags,
+    has_knots: Flags,
     group: Ints,
 ) -> None:
-    """Fill in the proposals of a group of predictors. Only those flagged in `bends` may have a knot."""
-    shared_slot = len(memory.products) - 1
+    """Fill in the proposals of a group of predictors. Only those flagged in `has_knots` may have a knot."""
+    shared_slot = len(cache.products) - 1
     pairs = _pairs(supports.takes, group)
     turns = [pairs]
     if pairs[:, 1].max(initial=0) >= shared_slot:
         slots = np.maximum(pairs[:, 1], shared_slot - 1)
         turns = [pairs[slots == slot] for slot in np.unique(slots)]
     for turn in turns:
-        _start_products(grid, memory, supports, span.y, bends, turn)
-        _update_products(grid, memory, supports, span, turn)
-        _choose(grid, memory, supports, span, proposals, turn)
-        memory.n_columns[:, shared_slot, group] = 0
+        _start_products(binned, cache, supports, qr.y, has_knots, turn)
+        _update_products(binned, cache, supports, qr, turn)
+        _choose(binned, cache, supports, qr, proposals, turn)
+        cache.n_columns[:, shared_slot, group] = 0
 
 
 def _pairs(takes: Flags, group: Ints) -> Ints:
@@ -86,31 +86,35 @@ def _pairs(takes: Flags, group: Ints) -> Ints:
 
 @compiled
 def _start_products(
-    grid: Grid, memory: Memory, supports: Supports, y: Floats, bends: Flags, pairs: Ints
+    binned: Bins, cache: ProductCache, supports: Supports, y: Floats, has_knots: Flags, pairs: Ints
 ) -> None:
     """Work out the products of new parents' candidates, as if the model were empty."""
     for pair in range(len(pairs)):
         series, parent, predictor = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-        slot = min(parent, len(memory.products) - 1)
-        if memory.n_columns[series, slot, predictor]:
+        slot = min(parent, len(cache.products) - 1)
+        if cache.n_columns[series, slot, predictor]:
             continue
-        first, n_bins = grid.starts[series], grid.n_bins[series, predictor]
-        start, size = supports.offsets[series], supports.sizes[series, parent]
-        rows, values = (
-            supports.rows[parent, start : start + size],
-            supports.values[parent, start : start + size],
-        )
-        widths = grid.widths[predictor, first : first + n_bins]
-        own = memory.products[slot, predictor]
+        first, n_bins = binned.starts[series], binned.n_bins[series, predictor]
+        rows, values = _support(supports, series, parent)
+        widths = binned.widths[predictor, first : first + n_bins]
+        own = cache.products[slot, predictor]
         sums = np.zeros((n_bins, 7))
-        _sum_moments(rows, values, y, grid.bins[predictor], grid.excess[predictor], sums)
-        pivot = memory.pivot[series, slot, predictor] = _pivot(sums, widths)
+        _sum_moments(rows, values, y, binned.bins[predictor], binned.excess[predictor], sums)
+        pivot = cache.pivot[series, slot, predictor] = _pivot(sums, widths)
         _hinge_products(sums, BY_Y, widths, pivot, own[WITH_Y, first:])
         _start_lengths(sums, widths, pivot, own[WITH_SELF, first:], own[WITH_LINE, first:])
 
-        endspan = grid.endspan[series] * (INTERACTION_MARGIN if parent else 1)
-        spacing = grid.minspan[series]
-        _bar_knots(sums, size, spacing, endspan if bends[predictor] else size, own[WITH_SELF, first:])
+        endspan = binned.endspan[series] * (INTERACTION_MARGIN if parent else 1)
+        spacing, size = binned.minspan[series], len(rows)
+        _bar_knots(sums, size, spacing, endspan if has_knots[predictor] else size, own[WITH_SELF, first:])
+
+
+@compiled
+def _support(supports: Supports, series: int, term: int) -> tuple[Indices, Floats]:
+    """Return the rows at which a term is not zero, and its weighted values there."""
+    start = supports.offsets[series]
+    stop = start + supports.sizes[series, term]
+    return supports.rows[term, start:stop], supports.values[term, start:stop]
 
 
 @subroutine
@@ -145,15 +149,14 @@ def _sum_moments(
 @subroutine
 def _pivot(sums: Floats, widths: Floats) -> int:
     """Find the last edge that is not above the mean of x, where rows weigh as the parent squared."""
-    mass = moment = position = 0.0
+    total = moment = position = 0.0
     for edge in range(len(widths)):
-        mass += sums[edge, BY_PARENT]
+        total += sums[edge, BY_PARENT]
         moment += sums[edge, BY_PARENT] * position + sums[edge, BY_PARENT + 1]
         position += widths[edge]
     pivot, position = 0, widths[0]
-    while pivot + 1 < len(widths) and position * mass <= moment * (
-        1 + 1e-6
-    ):  # Even x put an edge on the mean.
+    moment *= 1 + 1e-6  # Even x put an edge on the mean.
+    while pivot + 1 < len(widths) and position * total <= moment:
         pivot += 1
         position += widths[pivot]
     return pivot
@@ -180,76 +183,68 @@ def _start_lengths(sums: Floats, widths: Floats, pivot: int, with_self: Floats, 
 @subroutine
 def _hinge_products(sums: Floats, source: int, widths: Floats, pivot: int, products: Floats) -> None:
     """Multiply a vector v by each candidate. From `source` on, a bin has its sums of v b and v b excess."""
-    right = mass = 0.0
+    right = total = 0.0
     for edge in range(len(widths) - 1, pivot - 1, -1):
-        right += widths[edge] * mass + sums[edge, source + 1]
-        mass += sums[edge, source]
+        right += widths[edge] * total + sums[edge, source + 1]
+        total += sums[edge, source]
         products[edge] = right
-    left = mass = 0.0
+    left = total = 0.0
     for edge in range(pivot):
         products[edge] = left
-        mass += sums[edge, source]
-        left += widths[edge] * mass - sums[edge, source + 1]
+        total += sums[edge, source]
+        left += widths[edge] * total - sums[edge, source + 1]
     products[0] = right - left
 
 
 @compiled
-def _update_products(grid: Grid, memory: Memory, supports: Supports, span: Span, pairs: Ints) -> None:
+def _update_products(binned: Bins, cache: ProductCache, supports: Supports, qr: QR, pairs: Ints) -> None:
     """Take the model's new columns out of the products."""
-    sums, dots = np.empty((grid.edges.shape[1], 2)), np.empty(grid.edges.shape[1])
+    sums, dots = np.empty((binned.edges.shape[1], 2)), np.empty(binned.edges.shape[1])
     for pair in range(len(pairs)):
         series, parent, predictor = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-        slot = min(parent, len(memory.products) - 1)
-        first, n_bins = grid.starts[series], grid.n_bins[series, predictor]
-        start, size = supports.offsets[series], supports.sizes[series, parent]
-        rows, values = (
-            supports.rows[parent, start : start + size],
-            supports.values[parent, start : start + size],
-        )
-        bins, excess = grid.bins[predictor], grid.excess[predictor]
-        widths, pivot = grid.widths[predictor, first : first + n_bins], memory.pivot[series, slot, predictor]
-        own = memory.products[slot, predictor]
+        slot = min(parent, len(cache.products) - 1)
+        first, n_bins = binned.starts[series], binned.n_bins[series, predictor]
+        rows, values = _support(supports, series, parent)
+        bins, excess = binned.bins[predictor], binned.excess[predictor]
+        widths, pivot = binned.widths[predictor, first : first + n_bins], cache.pivot[series, slot, predictor]
+        own = cache.products[slot, predictor]
         with_self, with_line, with_y = own[WITH_SELF, first:], own[WITH_LINE, first:], own[WITH_Y, first:]
-        for column in range(memory.n_columns[series, slot, predictor], span.n_columns[series]):
+        for column in range(cache.n_columns[series, slot, predictor], qr.n_columns[series]):
             for edge in range(n_bins):
                 sums[edge, 0] = sums[edge, 1] = 0.0
-            direction = span.columns[column]
-            for index in range(size):
+            direction = qr.columns[column]
+            for index in range(len(rows)):
                 row = rows[index]
                 at, product, distance = bins[row], values[index] * direction[row], excess[row]
                 sums[at, 0] += product
                 sums[at, 1] += product * distance
             _hinge_products(sums, 0, widths, pivot, dots)
-            line_dot, loading = dots[0], span.loadings[series, column]
+            line_dot, effect = dots[0], qr.effects[series, column]
             for edge in range(n_bins):
                 dot = dots[edge]
                 with_self[edge] -= dot * dot
                 with_line[edge] -= dot * line_dot
-                with_y[edge] -= dot * loading
-        memory.n_columns[series, slot, predictor] = span.n_columns[series]
+                with_y[edge] -= dot * effect
+        cache.n_columns[series, slot, predictor] = qr.n_columns[series]
 
 
 @compiled
 def _choose(
-    grid: Grid, memory: Memory, supports: Supports, span: Span, proposals: Proposals, pairs: Ints
+    binned: Bins, cache: ProductCache, supports: Supports, qr: QR, proposals: Proposals, pairs: Ints
 ) -> None:
     """Let each parent's best knot, or its line if no knot helps, replace a worse proposal."""
-    gains = np.empty(grid.edges.shape[1])
-    gain_bits = gains.view(
-        np.int64
-    )  # Positive floats sort as their bits do, and only integers' maximum is SIMD.
+    gains = np.empty(binned.edges.shape[1])
+    # Positive floats sort as their bits do, and only the maximum of integers runs in SIMD.
+    gain_bits = gains.view(np.int64)
     for pair in range(len(pairs)):
         series, parent, predictor = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-        slot = min(parent, len(memory.products) - 1)
-        first, own = grid.starts[series], memory.products[slot, predictor]
+        slot = min(parent, len(cache.products) - 1)
+        first, own = binned.starts[series], cache.products[slot, predictor]
         with_self, with_line, with_y = own[WITH_SELF, first:], own[WITH_LINE, first:], own[WITH_Y, first:]
         if with_self[0] <= 0:
             continue
-        inverse, line_slope, n_bins = (
-            1 / with_self[0],
-            with_y[0] / with_self[0],
-            grid.n_bins[series, predictor],
-        )
+        inverse, line_slope = 1 / with_self[0], with_y[0] / with_self[0]
+        n_bins = binned.n_bins[series, predictor]
         for edge in range(n_bins):
             length = with_self[edge] - with_line[edge] ** 2 * inverse
             gain = (with_y[edge] - with_line[edge] * line_slope) ** 2 / length
@@ -259,19 +254,17 @@ def _choose(
             highest = max(highest, gain_bits[edge])
         gain_bits[n_bins] = highest
 
-        line_gain, knot_gain, n_columns = with_y[0] * line_slope, gains[n_bins], span.n_columns[series]
+        line_gain, knot_gain, n_columns = with_y[0] * line_slope, gains[n_bins], qr.n_columns[series]
         n_rows = supports.offsets[series + 1] - supports.offsets[series]
-        noise = (span.rss[series, n_columns - 1] - line_gain - knot_gain) / max(n_rows - n_columns - 2, 1)
+        noise = (qr.rss[series, n_columns - 1] - line_gain - knot_gain) / max(n_rows - n_columns - 2, 1)
         has_room = supports.n_terms[series] + 2 <= supports.takes.shape[1]
         if not has_room or knot_gain <= max(MIN_KNOT_GAIN * noise, 100 * RIDGE * line_gain):
             knot_gain = 0.0
         if line_gain + knot_gain > proposals.gain[series, predictor] * TIE:
-            at, scale, edge = (series, predictor), grid.scale[series, predictor], 0
+            at, scale, edge = (series, predictor), binned.scale[series, predictor], 0
             while gains[edge] * TIE < knot_gain:
                 edge += 1
             proposals.gain[at], proposals.parent[at] = line_gain + knot_gain, parent
-            proposals.shape[at], proposals.knot[at] = (
-                HINGE if edge else LINEAR,
-                grid.edges[predictor, first + edge],
-            )
-            proposals.slope[at] = -scale if 0 < edge < memory.pivot[series, slot, predictor] else scale
+            proposals.shape[at] = HINGE if edge else LINEAR
+            proposals.knot[at] = binned.edges[predictor, first + edge]
+            proposals.slope[at] = -scale if 0 < edge < cache.pivot[series, slot, predictor] else scale

@@ -1,4 +1,4 @@
-"""The settings of MARS."""
+"""The settings of MARS (Friedman 1991). `forward.py` grows the model, and `backward.py` prunes it."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from ..limits import check_size
 from ..settings import as_names, check_flag, check_integer, check_number, suggestion
 from ..terms import COEFFICIENTS
 from .backward import backward_pass
-from .candidates import usual_endspan, usual_minspan
+from .candidates import default_endspan, default_minspan
 from .fit import HingeSum, standard_units
-from .forward import Rules, forward_pass
+from .forward import Settings, forward_pass
 from .levels import Levels
 from .tables import TABLES
 
@@ -132,13 +132,13 @@ class Mars(Smoother):
                 )
 
     def fit(self, batch: Batch) -> Fit:
-        rules = self._rules(batch)
-        _check_size(batch, rules)
+        settings = self._settings(batch)
+        _check_size(batch, settings)
         y_origin, y_unit, w_unit, y, root_w = standard_units(batch)
         levels = Levels.seen_in(batch)
         x = frozen(levels.encode(batch)[0].T)
-        terms, span, stopped = forward_pass(x, y, root_w, batch.offsets, levels, rules)
-        pruned = backward_pass(span, batch.sizes, rules.penalty, self.prune)
+        terms, qr, stopped = forward_pass(x, y, root_w, batch.offsets, levels, settings)
+        pruned = backward_pass(qr, batch.sizes, settings.penalty, self.prune)
         ranked = terms.of_column[np.arange(batch.n_series)[:, None], pruned.last_column]
         with np.errstate(over="ignore"):
             units = y_origin, y_unit, w_unit, w_unit * y_unit * y_unit
@@ -147,35 +147,33 @@ class Mars(Smoother):
             batch.sizes,
             levels,
             terms,
-            span.n_columns,
-            span.rss,
+            qr.n_columns,
+            qr.rss,
             stopped,
             pruned,
             ranked,
-            rules.penalty,
+            settings.penalty,
             *units,
         )
 
-    def _rules(self, batch: Batch) -> Rules:
+    def _settings(self, batch: Batch) -> Settings:
         sizes, n_predictors = batch.sizes, len(batch.predictors)
         longest, linear = int(sizes.max()), set(map(str, as_names("linear", self.linear)))
 
-        def spacing(given: int | None, usual: Callable[[Ints, int], Ints]) -> Ints:
-            return (
-                usual(sizes, n_predictors)
-                if given is None
-                else np.full(len(sizes), min(given, longest), np.int64)
-            )
+        def spacing(given: int | None, default: Callable[[Ints, int], Ints]) -> Ints:
+            if given is None:
+                return default(sizes, n_predictors)
+            return np.full(len(sizes), min(given, longest), np.int64)
 
         max_terms = self.max_terms or min(200, max(20, 2 * n_predictors)) + 1
-        return Rules(
+        return Settings(
             degree=int(min(self.degree, n_predictors)),
             max_terms=int(min(max_terms, 2 * longest + 1)),
             penalty=float((2 if self.degree == 1 else 3) if self.penalty is None else self.penalty),
             threshold=float(self.threshold),
-            minspan=spacing(self.minspan, usual_minspan),
-            endspan=spacing(self.endspan, usual_endspan),
-            bends=np.array([predictor.name not in linear for predictor in batch.predictors]),
+            minspan=spacing(self.minspan, default_minspan),
+            endspan=spacing(self.endspan, default_endspan),
+            has_knots=np.array([predictor.name not in linear for predictor in batch.predictors]),
         )
 
 
@@ -184,12 +182,12 @@ class MarsFit(HingeSum):
         return TABLES[name](self)
 
 
-def _check_size(batch: Batch, rules: Rules) -> None:
-    n_rows, n_predictors, n_terms = len(batch.y), len(batch.predictors), rules.max_terms
+def _check_size(batch: Batch, settings: Settings) -> None:
+    n_rows, n_predictors, n_terms = len(batch.y), len(batch.predictors), settings.max_terms
     n_bytes = 20 * n_rows * (n_terms + n_predictors) + 16 * batch.n_series * n_terms**2
-    n_steps = n_rows * n_terms * (n_terms + n_predictors * (n_terms // 4 if rules.degree > 1 else 1))
+    n_steps = n_rows * n_terms * (n_terms + n_predictors * (n_terms // 4 if settings.degree > 1 else 1))
     check_size(
-        f"MARS with max_terms={n_terms} and degree={rules.degree} on {n_rows:,} rows",
+        f"MARS with max_terms={n_terms} and degree={settings.degree} on {n_rows:,} rows",
         "Lower max_terms or degree, or fit a sample of the rows.",
         gigabytes=n_bytes / 1e9,
         hours=n_steps / STEPS_PER_HOUR,

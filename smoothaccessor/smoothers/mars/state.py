@@ -53,7 +53,7 @@ class Supports(NamedTuple):
     n_terms: Ints
 
 
-class Span(NamedTuple):
+class QR(NamedTuple):
     """The weighted model as `Q R`, with `Q` orthonormal."""
 
     columns: Floats
@@ -61,8 +61,8 @@ class Span(NamedTuple):
     triangle: Floats
     """The transpose of each series' R."""
     y: Floats
-    loadings: Floats
-    """The product of each column with y."""
+    effects: Floats
+    """Q'y: the product of each column with y."""
     residual: Floats
     rss: Floats
     """By series and last column."""

@@ -8,8 +8,8 @@ would take 2^levels steps, so levels are moved in and out one at a time for as l
 import numpy as np
 
 from ..batch import Flags, Floats, Ints
-from ..compiled import compiled
-from .state import RIDGE, SUBSET, TIE, Proposals, Span, Supports
+from ..compiled import compiled, subroutine
+from .state import QR, RIDGE, SUBSET, TIE, Proposals, Supports
 
 WITH_RESIDUAL, WITH_SELF, WITH_COLUMNS = range(3)
 MAX_SWEEPS = 50
@@ -18,13 +18,13 @@ MAX_SWEEPS = 50
 
 @compiled
 def propose_subsets(
-    numbers: Floats, level_offsets: Ints, supports: Supports, span: Span, proposals: Proposals, factor: int
+    numbers: Floats, level_offsets: Ints, supports: Supports, qr: QR, proposals: Proposals, factor: int
 ) -> None:
     """Fill in one factor's proposals, given each row's level number."""
     for series in range(len(level_offsets) - 1):
         first, n_levels = level_offsets[series], level_offsets[series + 1] - level_offsets[series]
-        n_columns, n_rows = span.n_columns[series], supports.offsets[series + 1] - supports.offsets[series]
-        noise = span.rss[series, n_columns - 1] / max(n_rows - n_columns, 1)
+        n_columns, n_rows = qr.n_columns[series], supports.offsets[series + 1] - supports.offsets[series]
+        noise = qr.rss[series, n_columns - 1] / max(n_rows - n_columns, 1)
         for parent in range(supports.n_terms[series]):
             if not supports.takes[series, parent, factor]:
                 continue
@@ -33,10 +33,10 @@ def propose_subsets(
             for index in range(start, start + supports.sizes[series, parent]):
                 row, value = supports.rows[parent, index], supports.values[parent, index]
                 level = int(numbers[row]) - first
-                sums[level, WITH_RESIDUAL] += value * span.residual[row]
+                sums[level, WITH_RESIDUAL] += value * qr.residual[row]
                 sums[level, WITH_SELF] += value * value
                 for column in range(n_columns):
-                    sums[level, WITH_COLUMNS + column] += value * span.columns[column, row]
+                    sums[level, WITH_COLUMNS + column] += value * qr.columns[column, row]
 
             subset = np.zeros(n_levels, np.bool_)
             gain = _search(sums, subset)
@@ -50,7 +50,7 @@ def propose_subsets(
                     proposals.members[first + level] = subset[level]
 
 
-@compiled
+@subroutine
 def _prefer_shorter(sums: Floats, subset: Flags) -> int:
     """Swap a subset for the parent's other levels if they are fewer, and return the parent's count of levels.
 
@@ -102,19 +102,18 @@ def _search(sums: Floats, subset: Flags) -> float:
     return best
 
 
-@compiled
+@subroutine
 def _gain_after(total: Floats, sums: Floats, level: int, leaves: bool) -> float:
     """Return a subset's gain once a level has joined or left it."""
     sign = -1.0 if leaves else 1.0
-    length = (
-        total[WITH_SELF] + sign * sums[level, WITH_SELF] + RIDGE * (total[WITH_SELF] + sums[level, WITH_SELF])
-    )
+    ridge = RIDGE * (total[WITH_SELF] + sums[level, WITH_SELF])
+    length = total[WITH_SELF] + sign * sums[level, WITH_SELF] + ridge
     for column in range(WITH_COLUMNS, len(total)):
         length -= (total[column] + sign * sums[level, column]) ** 2
     return (total[WITH_RESIDUAL] + sign * sums[level, WITH_RESIDUAL]) ** 2 / length if length > 0 else 0.0
 
 
-@compiled
+@subroutine
 def _move(total: Floats, sums: Floats, level: int, members: Flags) -> None:
     for column in range(len(total)):
         total[column] += -sums[level, column] if members[level] else sums[level, column]

@@ -12,16 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Floats, Ints
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
+from ..quasirandom import quasirandom
 
 RBF, LAPLACIAN, POLYNOMIAL = range(3)
 
-FARTHEST = 100.0
+MAX_EXPONENT = 100.0
 """Exponents stop here: the kernel is 4e-44, and smaller numbers would only slow the arithmetic down."""
 SPANNED = 1e-14
 """A row with less of its kernel outside the landmarks' span lies in it, to rounding."""
-GOLDEN = (math.sqrt(5) - 1) / 2
-"""Its multiples fill the unit interval evenly, and stand in for random numbers."""
 
 
 class Formula(NamedTuple):
@@ -44,7 +43,7 @@ class Formula(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Bumps:
+class KernelBasis:
     """The kernel about each centre."""
 
     formula: Formula
@@ -60,30 +59,21 @@ class Bumps:
         """Return the values by chunk, point and function. Each chunk of `x` belongs to one of the designs."""
         kind, degree, coef0 = self.formula
         values = np.empty((*x.shape[:2], self.size))
-        _fill_arguments(
-            kind,
-            np.array(x, order="C"),
-            np.array(self.centres),
-            np.array(self.inverse_width),
-            designs,
-            values,
-        )
+        # Copies give numba one layout, and so one compilation.
+        arrays = np.array(x, order="C"), np.array(self.centres), np.array(self.inverse_width)
+        _fill_arguments(kind, *arrays, designs, values)
         inverse_width, centres = self.inverse_width[designs, None, None], self.centres[designs, :1]
         if kind == POLYNOMIAL:
             values = (values + coef0) ** max(degree - derivative, 0)
-            return (
-                values
-                * math.perm(degree, derivative)
-                * (centres * inverse_width * inverse_width) ** derivative
-            )
+            slope = centres * inverse_width * inverse_width
+            return values * math.perm(degree, derivative) * slope**derivative
         np.exp(values, out=values)
         if derivative:
-            apart = ((x - centres) * inverse_width).clip(-FARTHEST, FARTHEST)
-            values *= (
-                -2 * inverse_width * apart
-                if derivative == 1
-                else (4 * apart**2 - 2) * inverse_width * inverse_width
-            )
+            apart = ((x - centres) * inverse_width).clip(-MAX_EXPONENT, MAX_EXPONENT)
+            if derivative == 1:
+                values *= -2 * inverse_width * apart
+            else:
+                values *= (4 * apart**2 - 2) * inverse_width * inverse_width
         return values
 
 
@@ -100,7 +90,7 @@ class Monomials:
         return int(self.formula.n_monomials(self.n_predictors))
 
     def at(self, x: Floats, designs: Ints, derivative: int = 0) -> Floats:
-        """Return the values by chunk, point and function, as `Bumps.at` does."""
+        """Return the values by chunk, point and function, as `KernelBasis.at` does."""
         _, degree, coef0 = self.formula
         inverse_width = self.inverse_width[designs, None]
         parts = [*np.moveaxis(x, 2, 0) * inverse_width, *([math.sqrt(coef0)] if coef0 else [])]
@@ -150,7 +140,7 @@ def _factorise(
     for design in range(len(x)):
         left = missing[design]
         for step in range(start, stop):
-            landmark = _draw(left, floors[design], (step + 1) * GOLDEN % 1)
+            landmark = _draw(left, floors[design], quasirandom(step + 1))
             if landmark < 0:
                 break
             landmarks[design, step], rank, new = landmark, max(rank, step + 1), factor[design, step]
@@ -171,7 +161,7 @@ def _factorise(
     return rank
 
 
-@compiled
+@subroutine
 def _draw(missing: Floats, floor: float, quantile: float) -> int:
     """Draw a row in proportion to `missing`, or -1 if all are down to the floor."""
     largest = total = 0.0
@@ -200,7 +190,7 @@ def _fill_arguments(
             _arguments(kind, x[chunk, point], centres[design], inverse_width[design], out[chunk, point])
 
 
-@compiled
+@subroutine
 def _arguments(kind: int, point: Floats, centres: Floats, inverse_width: float, out: Floats) -> None:
     """Work out the kernel's exponent, or its scaled inner product, between a point and each centre."""
     for centre in range(len(out)):
@@ -214,4 +204,4 @@ def _arguments(kind: int, point: Floats, centres: Floats, inverse_width: float, 
             for centre in range(len(out)):
                 apart = abs(own - others[centre]) * inverse_width
                 exponent = out[centre] - (apart * apart if kind == RBF else apart)
-                out[centre] = exponent if exponent > -FARTHEST else -FARTHEST
+                out[centre] = exponent if exponent > -MAX_EXPONENT else -MAX_EXPONENT

@@ -17,9 +17,9 @@ from ..base import Fit, Table
 from ..batch import Batch, Floats, Ints, Points, offsets_of
 from ..blas import serial_blas
 from ..threads import parallel_map, spans
-from .bases import Bumps, Monomials
+from .bases import KernelBasis, Monomials
 from .solver import Solver
-from .spectrum import CACHE_ENTRIES, Axes, every_bump, on_landmarks, weighted_matrix
+from .spectrum import CACHE_ENTRIES, Eigenbasis, kernels_at_rows, on_landmarks, weighted_matrix
 from .stacks import Stack, as_columns, stacked_series
 
 
@@ -28,7 +28,7 @@ class Solution:
     """The fit of one stack. Arrays are by design, and then by member unless they belong to the design."""
 
     series: Ints
-    basis: Bumps | Monomials
+    basis: KernelBasis | Monomials
     coef: Floats
     mean: Floats
     alpha: Floats
@@ -36,7 +36,7 @@ class Solution:
     log_unit: Floats
     total_w: Floats
     w_unit: Floats
-    axes: Axes | None
+    axes: Eigenbasis | None
     """Kept only where they are small beside the rows."""
 
 
@@ -78,9 +78,8 @@ class RidgeFit(Fit):
                 transform = axes.transform if len(axes.transform) == 1 else axes.transform[designs]
                 shrunk = axes.basis.at(x, designs, derivative) @ transform * shrinkage[designs, members, None]
                 of_ridge = np.square(shrunk) @ axes.values[designs, :, None]
-                of_mean = (self.solver.center and not derivative) - (
-                    shrunk @ axes.of_ones[designs, :, None]
-                ) ** 2
+                of_ones = shrunk @ axes.of_ones[designs, :, None]
+                of_mean = (self.solver.center and not derivative) - of_ones**2
                 total = of_ridge[:, :, 0] + of_mean[:, :, 0] / solution.total_w[designs, None]
                 return np.maximum(total, 0) / solution.w_unit[designs, None]
 
@@ -113,12 +112,11 @@ class RidgeFit(Fit):
     def _scaled_x(self, points: Points) -> Floats:
         return points.x if self.scales is None else points.x / points.per_row(self.scales)
 
-    def _axes(self, solution: Solution) -> Axes:
+    def _axes(self, solution: Solution) -> Eigenbasis:
         if solution.axes is not None:
             return solution.axes
-        stack = Stack.of(
-            replace(self.batch, x=self._scaled_x(self.batch)), solution.series, self.solver.center
-        )
+        scaled = replace(self.batch, x=self._scaled_x(self.batch))
+        stack = Stack.of(scaled, solution.series, self.solver.center)
         with serial_blas(self.batch):
             return self.solver.spectrum(stack, solution.basis.inverse_width).axes
 
@@ -164,15 +162,12 @@ def fit_ridge(
 
     def solve(series: Ints) -> Solution:
         stack, own_inverse_width = Stack.of(batch, series, solver.center, order), inverse_width[series[:, 0]]
-        basis: Bumps | Monomials
+        basis: KernelBasis | Monomials
         if solver.is_dual(stack):
             alpha, dual = _solve_dual(solver, stack, own_inverse_width, log_alpha[series])
-            _note_fitted(stack, alpha, dual, at_rows)
-            axes, basis, coef = (
-                None,
-                every_bump(stack, solver.formula, own_inverse_width),
-                dual * stack.root_w[:, None],
-            )
+            _write_fitted(stack, alpha, dual, at_rows)
+            axes, basis = None, kernels_at_rows(stack, solver.formula, own_inverse_width)
+            coef = dual * stack.root_w[:, None]
         else:
             spectrum = solver.spectrum(stack, own_inverse_width)
             axes, alpha = spectrum.axes, solver.best_alpha(spectrum, own_inverse_width, log_alpha[series])
@@ -191,18 +186,18 @@ def _solve_dual(
     """Return alpha, and the c that solves (W^½ K W^½ + alpha) c = W^½ y, by design and member."""
     if solver.alpha is None:
         spectrum = solver.spectrum(stack, inverse_width)
-    elif few := on_landmarks(stack, solver.formula, inverse_width, _worth_trying(stack.n_rows), exactly=True):
+    elif few := on_landmarks(stack, solver.formula, inverse_width, _cheap_rank(stack.n_rows), exactly=True):
         spectrum = few
     else:
         alpha = solver.in_stack(np.log([solver.alpha]), stack, inverse_width)
-        matrix = weighted_matrix(stack, every_bump(stack, solver.formula, inverse_width))
+        matrix = weighted_matrix(stack, kernels_at_rows(stack, solver.formula, inverse_width))
         matrix.reshape(len(matrix), -1)[:, :: stack.n_rows + 1] += alpha
         return np.broadcast_to(alpha, stack.series.shape), _solve_positive(matrix, stack.weighted_y())
     alpha = solver.best_alpha(spectrum, inverse_width, log_alpha)
     return alpha, spectrum.dual_coef(alpha)
 
 
-def _worth_trying(n_rows: int) -> int:
+def _cheap_rank(n_rows: int) -> int:
     """Return how many landmarks cost little beside factorising the whole matrix."""
     return min(n_rows // 6, 48 + n_rows // 32) + 1
 
@@ -216,8 +211,8 @@ def _solve_positive(matrices: Floats, targets: Floats) -> Floats:
     return solve(solve(targets[0].T), trans="T").T[None]
 
 
-def _note_fitted(stack: Stack, alpha: Floats, dual: Floats, at_rows: Floats) -> None:
-    """The weighted residuals are alpha c, but for light rows that would magnify rounding."""
+def _write_fitted(stack: Stack, alpha: Floats, dual: Floats, at_rows: Floats) -> None:
+    """Find y less its residuals, which are alpha c / root(w). Skip light rows: rounding would show."""
     is_heavy = np.broadcast_to(stack.root_w[:, None] > 1e-4, dual.shape)
     residuals = alpha[:, :, None] * dual / np.maximum(stack.root_w[:, None], 1e-4)
     fitted = stack.mean[:, :, None] + stack.y_unit[:, :, None] * (stack.y - residuals)

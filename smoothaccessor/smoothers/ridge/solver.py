@@ -85,9 +85,8 @@ class Solver:
     def in_stack(self, log_alpha: Floats, stack: Stack, inverse_width: Floats) -> Floats:
         """Return values of alpha in each design's unit, by design and value."""
         alpha = np.exp((log_alpha - self.log_unit(stack, inverse_width)[:, None]).clip(-600, 600))
-        return np.maximum(
-            alpha, (not self.has_monomials) * ROUNDING * self._trace(stack, inverse_width)[:, None]
-        )
+        minimum = (not self.has_monomials) * ROUNDING * self._trace(stack, inverse_width)
+        return np.maximum(alpha, minimum[:, None])
 
     def log_unit(self, stack: Stack, inverse_width: Floats) -> Floats:
         return np.log(stack.w_unit) - 2 * np.log(inverse_width) * self.is_linear

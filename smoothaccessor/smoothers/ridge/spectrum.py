@@ -17,7 +17,7 @@ import numpy as np
 from ..batch import Floats
 from ..compiled import compiled
 from ..threads import parallel_map, spans
-from .bases import Bumps, Formula, Monomials, pick_landmarks
+from .bases import Formula, KernelBasis, Monomials, pick_landmarks
 from .stacks import SAMPLE_ROWS, Stack, spread_places
 
 BLOCK_ENTRIES = 1 << 21
@@ -27,10 +27,10 @@ EPSILON = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True, eq=False)
-class Axes:
+class Eigenbasis:
     """The functions `basis @ transform`, whose weighted values at the rows are the columns of P."""
 
-    basis: Bumps | Monomials
+    basis: KernelBasis | Monomials
     transform: Floats
     values: Floats
     """λ, by design and axis."""
@@ -47,7 +47,7 @@ class Axes:
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     stack: Stack
-    axes: Axes
+    axes: Eigenbasis
     whole: Floats | None
     """P, by design, row and axis, unless it is too large to keep."""
 
@@ -99,9 +99,9 @@ def on_monomials(stack: Stack, formula: Formula, inverse_width: Floats) -> Spect
         triangle = np.linalg.qr(np.concatenate((triangle, block), axis=1), mode="r")
         products = products + targets[:, :, rows] @ block
     _, singular, rotation = np.linalg.svd(triangle, full_matrices=False)
-    is_sound = singular > 16 * EPSILON * singular[:, :1]
-    transform = rotation.swapaxes(1, 2) * is_sound[:, None]
-    return _spectrum(stack, basis, transform, singular**2 * is_sound, products @ transform, None)
+    is_determined = singular > 16 * EPSILON * singular[:, :1]
+    transform = rotation.swapaxes(1, 2) * is_determined[:, None]
+    return _spectrum(stack, basis, transform, singular**2 * is_determined, products @ transform, None)
 
 
 def on_landmarks(
@@ -117,7 +117,7 @@ def on_landmarks(
     if exactly and not is_whole:
         return None
 
-    basis = Bumps(formula, inverse_width, x[stack.designs[:, None], landmarks].swapaxes(1, 2).copy())
+    basis = KernelBasis(formula, inverse_width, x[stack.designs[:, None], landmarks].swapaxes(1, 2).copy())
     to_factor = _invert_triangles(factor[stack.designs[:, None], :, landmarks].swapaxes(1, 2).copy())
     if n_candidates == stack.n_rows:
         factor *= stack.root_w[:, None]
@@ -134,7 +134,7 @@ def on_landmarks(
 
 
 def on_all_rows(stack: Stack, formula: Formula, inverse_width: Floats) -> Spectrum:
-    basis = every_bump(stack, formula, inverse_width)
+    basis = kernels_at_rows(stack, formula, inverse_width)
     values, vectors = np.linalg.eigh(weighted_matrix(stack, basis), "U")
     values = np.maximum(values, EPSILON * values[:, -1:] + np.finfo(float).tiny)
     roots = np.sqrt(values)[:, None]
@@ -142,11 +142,11 @@ def on_all_rows(stack: Stack, formula: Formula, inverse_width: Floats) -> Spectr
     return _spectrum(stack, basis, transform, values, _targets(stack) @ whole, whole)
 
 
-def every_bump(stack: Stack, formula: Formula, inverse_width: Floats) -> Bumps:
-    return Bumps(formula, inverse_width, stack.x.swapaxes(1, 2).copy())
+def kernels_at_rows(stack: Stack, formula: Formula, inverse_width: Floats) -> KernelBasis:
+    return KernelBasis(formula, inverse_width, stack.x.swapaxes(1, 2).copy())
 
 
-def weighted_matrix(stack: Stack, basis: Bumps) -> Floats:
+def weighted_matrix(stack: Stack, basis: KernelBasis) -> Floats:
     """Return W^½ K W^½. Of a lone matrix only the upper triangle is filled in."""
     matrix = np.zeros((len(stack.x), stack.n_rows, stack.n_rows))
     is_weighted = (stack.root_w != 1).any()
@@ -159,9 +159,8 @@ def weighted_matrix(stack: Stack, basis: Bumps) -> Floats:
             block *= stack.root_w[:, rows, None]
         matrix[:, rows, columns] = block
 
-    parallel_map(
-        fill, spans(stack.n_rows, stack.n_rows if len(matrix) > 1 else CACHE_ENTRIES // stack.n_rows)
-    )
+    rows_per_task = stack.n_rows if len(matrix) > 1 else CACHE_ENTRIES // stack.n_rows
+    parallel_map(fill, spans(stack.n_rows, rows_per_task))
     return matrix
 
 
@@ -172,17 +171,17 @@ def _targets(stack: Stack) -> Floats:
 
 def _spectrum(
     stack: Stack,
-    basis: Bumps | Monomials,
+    basis: KernelBasis | Monomials,
     transform: Floats,
     values: Floats,
     products: Floats,
     whole: Floats | None,
 ) -> Spectrum:
-    return Spectrum(stack, Axes(basis, transform, values, products[:, 0], products[:, 1:]), whole)
+    return Spectrum(stack, Eigenbasis(basis, transform, values, products[:, 0], products[:, 1:]), whole)
 
 
 def _weighted_blocks(
-    stack: Stack, basis: Bumps | Monomials, transform: Floats | None = None
+    stack: Stack, basis: KernelBasis | Monomials, transform: Floats | None = None
 ) -> Iterator[tuple[slice, Floats]]:
     for rows in spans(stack.n_rows, max(BLOCK_ENTRIES // (len(stack.x) * max(basis.size, 256)), 1)):
         block = basis.at(stack.x[:, rows], stack.designs)
@@ -214,8 +213,10 @@ def _add_errors(
                 for candidate in range(fits.shape[3]):
                     error = root * own - fits[design, row, member, candidate]
                     error += fall_of_mean * (root - ones[design, row, shared, candidate])
-                    freedom = 1 - leverage[design, row, shared, candidate]
-                    scores[design, member, candidate] += (error / freedom) ** 2 if freedom > 1e-10 else np.inf
+                    residual_df = 1 - leverage[design, row, shared, candidate]
+                    scores[design, member, candidate] += (
+                        (error / residual_df) ** 2 if residual_df > 1e-10 else np.inf
+                    )
 
 
 @compiled

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import Batch, Floats, Ints, offsets_of
+from ..quasirandom import quasirandom
 from ..threads import spans
-from .bases import GOLDEN
 
 SAMPLE_ROWS = 8192
 """A longer series has its landmarks and its gamma chosen on this many rows."""
@@ -80,19 +80,19 @@ def stacked_series(batch: Batch, inverse_width: Floats, max_exact_rows: int) -> 
         sizes > SAMPLE_ROWS, -sizes, 2 * np.ceil(4 * np.log2(sizes)) + (sizes > max_exact_rows)
     )
     for size_class in np.unique(classes):
-        same_design = chosen[classes == size_class]
-        longest = int(batch.sizes[same_design].max())
+        similar = chosen[classes == size_class]
+        longest = int(batch.sizes[similar].max())
         max_members = max(STACK_ROWS // longest, 1)
-        if _share_a_design(batch, same_design):
-            for shared in np.unique(inverse_width[same_design]):
-                members = same_design[inverse_width[same_design] == shared]
+        if _share_a_design(batch, similar):
+            for shared in np.unique(inverse_width[similar]):
+                members = similar[inverse_width[similar] == shared]
                 yield from (members[None, part] for part in spans(len(members), max_members))
         else:
             # A stack pays for its highest rank, which about doubles as the kernel's width halves.
             max_designs = max(min(STACK_ENTRIES // longest**2, max_members), 1)
-            octaves = np.floor(np.log2(inverse_width[same_design] * extents[same_design] + 4))
+            octaves = np.floor(np.log2(inverse_width[similar] * extents[similar] + 4))
             for octave in np.unique(octaves):
-                designs = same_design[octaves == octave]
+                designs = similar[octaves == octave]
                 yield from (designs[part, None] for part in spans(len(designs), max_designs))
 
 
@@ -116,7 +116,7 @@ def standard_order(batch: Batch) -> Ints:
 def spread_places(size: int | Ints, count: int | Ints, index: Ints) -> Ints:
     """Pick a place in each of `count` equal parts of a range, unevenly, lest they keep step with a cycle."""
     start, stop = index * size // count, (index + 1) * size // count
-    return start + (index * GOLDEN % 1 * (stop - start)).astype(np.int64)
+    return start + (quasirandom(index) * (stop - start)).astype(np.int64)
 
 
 def thinned(batch: Batch, order: Ints) -> Batch:

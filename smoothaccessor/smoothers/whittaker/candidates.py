@@ -55,9 +55,8 @@ class WhittakerCandidates(Candidates):
     def likelihood(self, levels: Floats) -> tuple[Floats, Floats]:
         penalised_rss, log_det = self._in_lanes(likelihood_terms, levels)
         has_choice = self.nodes.units.n[:, None] > self.n_unpenalised
-        return np.where(has_choice, penalised_rss + self._scatter_within_nodes, 1), np.where(
-            has_choice, log_det, 0
-        )
+        penalised_rss = penalised_rss + self._scatter_within_nodes
+        return np.where(has_choice, penalised_rss, 1), np.where(has_choice, log_det, 0)
 
     def rss_and_df(self, levels: Floats) -> tuple[Floats, Floats]:
         df, rss, _ = self._residual_terms(levels)
@@ -75,13 +74,8 @@ class WhittakerCandidates(Candidates):
 
         def block(first: int) -> Floats:
             lanes = lams.take(np.arange(first, first + LANES), axis=1, mode="clip")
-            return terms(
-                tuple(range(self.n_unpenalised)),
-                self.nodes,
-                lanes[:, None],
-                *rows,
-                *workspace(self.n_unpenalised, self.nodes.offsets),
-            )
+            scratch = workspace(self.n_unpenalised, self.nodes.offsets)
+            return terms(tuple(range(self.n_unpenalised)), self.nodes, lanes[:, None], *rows, *scratch)
 
         firsts = range(0, count, LANES)
         blocks = (
@@ -101,7 +95,6 @@ class WhittakerCandidates(Candidates):
         batch, units = self.batch, self.units
         if self.grid.node_of_row is None:
             return 0.0
-        deviations = np.where(batch.w > 0, batch.y - self.nodes.y[self._node_of_row], 0) / batch.per_row(
-            units.y
-        )
+        deviations = np.where(batch.w > 0, batch.y - self.nodes.y[self._node_of_row], 0)
+        deviations /= batch.per_row(units.y)
         return (batch.total(batch.w * deviations**2) / units.w)[:, None]

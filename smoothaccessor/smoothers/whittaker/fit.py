@@ -51,10 +51,10 @@ class WhittakerFit(Fit):
 
     def variance(self, points: Points, derivative: int = 0) -> Floats:
         """Return the Bayesian variance, from the covariance (W + lam D'D)^-1, as for the smoothing spline."""
-        nodes, (covariances, innovation) = self.grid.nodes, self._covariances
+        nodes, (covariances, process_variance) = self.grid.nodes, self._covariances
         places = _locate(nodes.x, nodes.offsets, frozen(self.grid.step), points.x, points.offsets)
         per_step = _stencil_variances(
-            covariances, innovation, nodes.offsets, places, points.offsets, self.order, derivative
+            covariances, process_variance, nodes.offsets, places, points.offsets, self.order, derivative
         )
         unit = points.per_row(self.grid.step**derivative)
         return per_step / unit / unit
@@ -76,7 +76,7 @@ class WhittakerFit(Fit):
 
     @cached_property
     def _covariances(self) -> tuple[Floats, Floats]:
-        """Those of (f, Df, D^2 f) at each node, and the prior variance of each series' innovations."""
+        """Those of (f, Df, D^2 f) at each node, and each series' process variance."""
         nodes = gather(self.batch, self.grid)
         _, covariances = smooth(nodes, self.order, self.lam, 6)
         if self.order == 1:
@@ -146,8 +146,7 @@ def _stencil(place: float, last: int, order: int, derivative: int) -> tuple[int,
     """Return the anchor, and the weights of f, Df and D^2 f there.
 
     Between nodes the curve is a line. At a node the slope, and everywhere the curvature, are those of the
-    parabola through the three nearest nodes. Beyond the ends the curve goes on as a polynomial of degree d -
-    1.
+    parabola through the three nearest nodes. Beyond the ends it is a polynomial of degree `order - 1`.
     """
     if place < -ON_NODE or place > last + ON_NODE:
         degree = min(order - 1, last)
@@ -186,7 +185,7 @@ def _apply_stencils(
 @compiled
 def _stencil_variances(
     covariances: Floats,
-    innovation: Floats,
+    process_variance: Floats,
     node_offsets: Ints,
     places: Floats,
     offsets: Ints,
@@ -206,17 +205,17 @@ def _stencil_variances(
             )
             beyond = max(-places[point], places[point] - last)
             if beyond > ON_NODE:
-                variance += innovation[series] * _drift(beyond, order - 1 - derivative)
+                variance += process_variance[series] * _drift(beyond, order - 1 - derivative)
             variances[point] = max(variance, 0.0)
     return variances
 
 
 @formula
 def _drift(steps: float, summations: int) -> float:
-    """Return the variance that unit innovations build up over some steps, in a quantity that sums them.
+    """Return the variance that process noise of variance 1 builds up over some steps, in a sum of it.
 
-    It is the sum of C(i + summations, summations)^2 for i below `steps`. With -1 the quantity is an
-    innovation, and with -2 the difference of two.
+    It is the sum of C(i + summations, summations)^2 for i below `steps`. With -1 the quantity is one step's
+    noise, and with -2 the difference of two.
     """
     if summations == 2:
         return steps * (steps + 1) * (steps + 2) * (3 * steps**2 + 6 * steps + 1) / 60

@@ -1,4 +1,4 @@
-"""The settings of the Whittaker smoother."""
+"""The settings of the Whittaker smoother (Whittaker 1923; Eilers 2003), which `filter.py` solves."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -12,9 +12,9 @@ from ...records import cached_property
 from ...units import standardised
 from ..candidates import LocalCandidates, Smoothed
 from ..shapes import GAUSSIAN, KERNELS
-from .cloud import Cloud
-from .direct import LOESS, W, Y
+from .cloud import Cloud, W, Y
 from .fit import KernelSurface, LoessSurface
+from .kernels import LOESS
 from .monomials import list_monomials
 from .regression import Regression
 from .scales import bandwidth_limits, trimmed_deviations
@@ -125,8 +125,8 @@ class SpanCandidates(LocalCandidates):
         self.degree = degree
 
     def limits(self) -> tuple[Floats, Floats]:
-        fewest = list_monomials(self.batch.x.shape[1], self.degree).n_terms + 2
-        return np.log(np.minimum(fewest / self.batch.sizes, 1)), np.zeros(self.batch.n_series)
+        min_rows = list_monomials(self.batch.x.shape[1], self.degree).n_terms + 2
+        return np.log(np.minimum(min_rows / self.batch.sizes, 1)), np.zeros(self.batch.n_series)
 
     def fit(self, levels: Floats) -> Fit:
         return LoessSurface(self.batch, self.degree, np.exp(levels))

@@ -1,4 +1,4 @@
-"""The rows of a batch in standard units, with the indexes that any bandwidth or span can use."""
+"""The rows of a batch in standard units, with indexes for any bandwidth or span, built on first use."""
 
 import numpy as np
 
@@ -6,14 +6,14 @@ from ...batch import Batch, Floats, Ints
 from .lattice import Column, to_columns
 from .strips import Strips, cut_strips
 
+W, Y = 0, 1
+"""The places of the weights and of y in `Cloud.quantities`."""
 NO_NOISE, VARIANCE, SQUARED_WEIGHTS = 0, 2, 3
 """What to find besides a value: its variance, or its summed squared weights. Each indexes `quantities`."""
 
 
 class Cloud:
-    """Every series must have some weight, and lie in the first turn of any period.
-
-    An index is built when it is first needed."""
+    """Every series must have some weight, and lie in the first turn of any period."""
 
     def __init__(self, batch: Batch, period: Floats | None = None) -> None:
         starts = batch.offsets[:-1]

@@ -6,18 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints
-from ...compiled import compiled, compiled_sum, formula
-from ..shapes import GAUSSIAN, KERNELS, TRICUBE, UNIFORM, compact_weight, decay
+from ...compiled import compiled, subroutine, subroutine_sum
+from ..shapes import GAUSSIAN, TRICUBE, decay
+from .cloud import W, Y
+from .kernels import LOESS, edged_weight
 from .monomials import Monomials
 from .strips import Strips, gather, square_distances
 
-LOESS = len(KERNELS)
-"""The code of a tricube of the Euclidean distance. The other kernels are products over the predictors."""
-EDGE = 1e-9
-"""A row this near the edge of a window, in bandwidths, is on it."""
 BLOCK = 256
-W, Y = range(2)
-"""The rows of the table after the predictors. Those of the noise follow."""
 
 
 class Windows(NamedTuple):
@@ -39,14 +35,6 @@ class Windows(NamedTuple):
     def offsets(self) -> Floats:
         """Return the queries in those terms, a row for each predictor, and short of overflow."""
         return ((self.x - self.centre) / self.unit).T.clip(-1e30, 1e30)
-
-
-@formula
-def edged_weight(code: int, u: float) -> float:
-    """Return a compact kernel, whose edge rounding does not move."""
-    if code == UNIFORM:
-        return 1.0 if abs(u) <= 1 + EDGE else 0.0
-    return compact_weight(code, u) if abs(u) < 1 - EDGE else 0.0
 
 
 @compiled
@@ -73,7 +61,7 @@ def direct_sums(
     return sums
 
 
-@compiled
+@subroutine
 def _weigh(
     found: Floats, count: int, point: Floats, scale: Floats, code: int, nearest: float, weights: Floats
 ) -> None:
@@ -94,7 +82,7 @@ def _weigh(
                 weights[row] *= edged_weight(code, (found[axis, row] - centre) * per_scale)
 
 
-@compiled_sum
+@subroutine_sum
 def add_up(
     found: Floats,
     weights: Floats,
@@ -120,11 +108,8 @@ def add_up(
             sums[slot] += total
             n_sums = len(monomials.product) if kind == 1 else len(monomials.parent)
             for monomial in range(1, n_sums):
-                parent, axis, total = (
-                    np.uint64(monomials.parent[monomial]),
-                    np.uint64(monomials.axis[monomial]),
-                    0.0,
-                )
+                parent, axis = np.uint64(monomials.parent[monomial]), np.uint64(monomials.axis[monomial])
+                total = 0.0
                 for row in range(size):
                     products[monomial, row] = product = products[parent, row] * found[axis, start + row]
                     total += product

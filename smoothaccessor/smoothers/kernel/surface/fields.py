@@ -48,9 +48,8 @@ class Fields:
             else:
                 solution = solve(self.monomials, np.reshape(sums, (len(sums), -1)))
                 value, influence, variance = (each.reshape(w.shape) for each in solution[:3])
-                doubtful = solution.is_ill_conditioned().reshape(w.shape) | (
-                    solution.min_pivot.reshape(w.shape) < floor
-                )
+                is_faint = solution.min_pivot.reshape(w.shape) < floor
+                doubtful = solution.is_ill_conditioned().reshape(w.shape) | is_faint
                 doubtful &= (w > 0) | (floor > 0)
             value *= spread
             np.add(value, level, out=results[0])

@@ -12,15 +12,15 @@ from ...wanted import WantedPoints
 from ..residual_scale import pseudo_values, residual_scale
 from ..shapes import KERNELS
 from .cloud import NO_NOISE, SQUARED_WEIGHTS, VARIANCE, Cloud
-from .direct import LOESS
 from .fields import Fields
 from .grid import Convolution, find_grid
+from .kernels import LOESS
 from .monomials import list_monomials
 from .regression import Estimate, Regression
 from .scales import trimmed_deviations
-from .space import DEGREE, Located, Space
+from .space import DEGREE, AnyPoints, Space
 from .sphere import GreatCircleRegression
-from .steps import Steps, is_repeated
+from .steps import TimeSteps, is_repeated
 
 MAX_WIDENINGS = 64
 
@@ -76,9 +76,8 @@ class Surface(Fit):
             if not emptied.any():
                 break
             regression = regression.widened()
-            for whole, part in zip(
-                estimate, regression.estimate(points.subset(np.flatnonzero(emptied)), noise), strict=True
-            ):
+            wider = regression.estimate(points.subset(np.flatnonzero(emptied)), noise)
+            for whole, part in zip(estimate, wider, strict=True):
                 whole[emptied] = part
             emptied &= np.isnan(estimate.value)
         return estimate
@@ -103,22 +102,15 @@ class KernelSurface(Surface):
 
     @cached_property
     def _convolution(self) -> Convolution | None:
-        if (
-            self.space.is_earth
-            or (self.bandwidth != self.bandwidth[0]).any()
-            or not (grid := find_grid(self.batch))
-        ):
+        if self.space.is_earth or not self._has_one_bandwidth or not (grid := find_grid(self.batch)):
             return None
         return Convolution(self._fields, grid, KERNELS.index(self.kernel), self.bandwidth[0], self.space)
 
     @cached_property
-    def _steps(self) -> Steps | None:
-        if (
-            not (self.space.is_earth and is_repeated(self.batch))
-            or (self.bandwidth != self.bandwidth[0]).any()
-        ):
+    def _steps(self) -> TimeSteps | None:
+        if not (self.space.is_earth and is_repeated(self.batch) and self._has_one_bandwidth):
             return None
-        return Steps(self._fields, KERNELS.index(self.kernel), self.bandwidth[0] / DEGREE)
+        return TimeSteps(self._fields, KERNELS.index(self.kernel), self.bandwidth[0] / DEGREE)
 
     @cached_property
     def _fields(self) -> Fields:
@@ -149,6 +141,10 @@ class KernelSurface(Surface):
         return ~np.isnan(self._regress(self.batch.reweighted(self.batch.given_w)).estimate(points).value)
 
     @property
+    def _has_one_bandwidth(self) -> bool:
+        return bool((self.bandwidth == self.bandwidth[0]).all())
+
+    @property
     def _has_rejected_rows(self) -> bool:
         batch = self.batch
         return batch.w is not batch.given_w and bool(batch.given_w[batch.w == 0].any())
@@ -160,7 +156,7 @@ class KernelSurface(Surface):
             return GreatCircleRegression(cloud, code, self.degree, self.bandwidth / DEGREE)
         return Regression(cloud, code, self.degree, np.ascontiguousarray(self.bandwidth[:, self._order]))
 
-    def _arranged(self, points: Located) -> Located:
+    def _arranged(self, points: AnyPoints) -> AnyPoints:
         folded = self.space.fold(points)
         return folded if isinstance(self._order, slice) else replace(folded, x=folded.x[:, self._order])
 
@@ -169,13 +165,8 @@ class KernelSurface(Surface):
         """Strips cut along two predictors only, so those that span the most bandwidths go first."""
         if self.batch.x.shape[1] == 2:
             return slice(None)
-        return np.argsort(
-            [
-                -np.ptp(values) / width
-                for values, width in zip(self.batch.x.T, self.bandwidth[0], strict=True)
-            ],
-            kind="stable",
-        )
+        extents = np.array([np.ptp(values) for values in self.batch.x.T])
+        return np.argsort(-extents / self.bandwidth[0], kind="stable")
 
 
 @dataclass(frozen=True, eq=False)

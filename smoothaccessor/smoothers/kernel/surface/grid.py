@@ -18,9 +18,9 @@ from ...records import cached_property
 from ...threads import parallel_map, spans
 from ..shapes import GAUSSIAN
 from .fields import POLYNOMIAL_REACH, Fields
-from .passes import TARGETS, Band, Window, bands_of_fields, find_windows, sums_at_nodes
+from .passes import TARGETS, AxisKernel, Band, bands_of_fields, find_windows, sums_at_nodes
 from .space import Space
-from .strips import SLACK
+from .strips import SEARCH_MARGIN
 
 SLAB_CELLS = 1 << 16
 MEAN_REACHES = (8.0, 18.0, 36.0)
@@ -81,19 +81,18 @@ class Convolution:
         # The passes see the targets with their axes in the order of the sources'.
         order = [targets.predictors.index(predictor) for predictor in self.grid.predictors]
         nodes = [self.space.fold_values(targets.nodes[axis], targets.predictors[axis]) for axis in order]
-        views = results.transpose(0, 1, *np.add(order, 2)), to_do.transpose(0, *np.add(order, 1))
-        parts = self._slabs(views[1].shape)
+        filled, pending = results.transpose(0, 1, *np.add(order, 2)), to_do.transpose(0, *np.add(order, 1))
+        parts = self._slabs(pending.shape)
         for reach in self._reaches:
-            if not (parts := [part for part in parts if views[1][part].any()]) or not self._is_affordable(
-                nodes, reach
-            ):
+            parts = [part for part in parts if pending[part].any()]
+            if not parts or not self._is_affordable(nodes, reach):
                 break
-            estimate_slab = self._slab_estimator(nodes, reach, noise, *views)
+            estimate_slab = self._slab_estimator(nodes, reach, noise, filled, pending)
             # A mask mostly runs through all the slabs, so the first shows whether this reach is worth trying.
             is_trial = reach < self._reaches[-1] and len(parts) > 2 and len(nodes) > 2
             if is_trial:
                 estimate_slab(parts[0])
-            if not (is_trial and views[1][parts[0]].any() and self._is_affordable(nodes, self._reaches[-1])):
+            if not (is_trial and pending[parts[0]].any() and self._is_affordable(nodes, self._reaches[-1])):
                 parallel_map(estimate_slab, parts[is_trial:])
         return results.reshape(3, -1), to_do.ravel()
 
@@ -125,9 +124,8 @@ class Convolution:
 
     def _is_affordable(self, nodes: list[Floats], reach: float) -> bool:
         for axis, targets in enumerate(nodes):
-            taps = find_windows(np.sort(self._sources[axis]), targets, targets, self._window(axis, reach))[
-                1
-            ].max()
+            sources, window = np.sort(self._sources[axis]), self._window(axis, reach)
+            taps = find_windows(sources, targets, targets, window)[1].max()
             if taps > MAX_TAPS or (axis and taps * len(targets) > MAX_BAND):
                 return False
         return True
@@ -139,14 +137,14 @@ class Convolution:
     @property
     def _reaches(self) -> tuple[float, ...]:
         if self.code != GAUSSIAN:
-            return (SLACK,)
+            return (SEARCH_MARGIN,)
         return MEAN_REACHES if self.fields.monomials.n_terms == 1 else (POLYNOMIAL_REACH,)
 
-    def _window(self, axis: int, reach: float) -> Window:
+    def _window(self, axis: int, reach: float) -> AxisKernel:
         predictor = self.grid.predictors[axis]
         bandwidth = self.bandwidth[predictor]
         unit = min(bandwidth, np.ptp(self._sources[axis]) or bandwidth)
-        return Window(self.code, bandwidth, reach, unit, self.space.period[predictor])
+        return AxisKernel(self.code, bandwidth, reach, unit, self.space.period[predictor])
 
     def _bands(self, axis: int, targets: Floats, reach: float, noise: int) -> list[Band]:
         return bands_of_fields(

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints
-from ...compiled import compiled, compiled_sum
+from ...compiled import compiled, compiled_sum, subroutine_sum
 from ..shapes import GAUSSIAN
-from .passes import Window
+from .passes import AxisKernel
 from .strips import first_not_below
 
 CELL_WIDTH, CELL_NODES = 2.0, 20
@@ -65,7 +65,7 @@ def to_columns(x: Floats) -> list[Column]:
     return columns
 
 
-def lay_axis(column: Column, origin: float, window: Window) -> Axis:
+def lay_axis(column: Column, origin: float, window: AxisKernel) -> Axis:
     """Choose the nodes, as distances from the origin."""
     values, unit = column.distinct - origin, window.unit
     # Half a period off, the kernel has a kink, which no polynomial follows.
@@ -132,7 +132,7 @@ def _rank(values: Floats, distinct: Floats) -> Ints:
     return ranks
 
 
-@compiled_sum
+@subroutine_sum
 def _share(within: Floats, point: int, along: Floats, shares: Floats) -> None:
     """Find each node's weight in the polynomial through a cell's nodes, by the barycentric formula."""
     shares[0], size = 1.0, 1

@@ -18,7 +18,7 @@ from ...limits import check_size
 # A term is singular if the earlier terms explain all but this share of it,
 DEPENDENT = 1e-10
 # or if it rests on no more than this share of the window's weight.
-FAINT = 1e-14
+MIN_WEIGHT = 1e-14
 
 
 class Monomials(NamedTuple):
@@ -84,17 +84,15 @@ def solve(monomials: Monomials, sums: Floats, offsets: Floats | None = None) -> 
     n_monomials, n_terms = monomials.counts(with_noise=False)
     target, at_query = n_terms, n_terms + 1
     system = np.empty((n_terms, n_terms + 2, sums.shape[1]))
-    system[:, :n_terms], system[:, target] = (
-        sums[monomials.product],
-        sums[n_monomials : n_monomials + n_terms],
-    )
+    system[:, :n_terms] = sums[monomials.product]
+    system[:, target] = sums[n_monomials : n_monomials + n_terms]
     system[0, at_query] = 1
     for term in range(1, n_terms):
         parent, axis = monomials.parent[term], monomials.axis[term]
         system[term, at_query] = 0 if offsets is None else system[parent, at_query] * offsets[axis]
 
     diagonal, inverses = sums[monomials.product.diagonal()], np.zeros((n_terms, sums.shape[1]))
-    minimum = np.maximum(DEPENDENT * diagonal, np.maximum(FAINT * sums[0], 1e-290))
+    minimum = np.maximum(DEPENDENT * diagonal, np.maximum(MIN_WEIGHT * sums[0], 1e-290))
     for term in range(n_terms):
         np.divide(1, system[term, term], out=inverses[term], where=system[term, term] > minimum[term])
         for later in range(term + 1, n_terms):
@@ -128,7 +126,9 @@ def _supported_powers(monomials: Monomials, sums: Floats) -> Flags:
     supported = np.empty((len(moments), degree + 1, sums.shape[1]), bool)
     for power in range(degree + 1):
         pivot = hankel[:, power, power].copy()
-        supported[:, power] = pivot > np.maximum(DEPENDENT * moments[:, 2 * power], FAINT * sums[0] + 1e-290)
+        supported[:, power] = pivot > np.maximum(
+            DEPENDENT * moments[:, 2 * power], MIN_WEIGHT * sums[0] + 1e-290
+        )
         inverse = np.divide(1, pivot, out=np.zeros(pivot.shape), where=supported[:, power])
         hankel -= hankel[:, :, power, None] * (inverse[:, None] * hankel[:, power])[:, None]
     return supported

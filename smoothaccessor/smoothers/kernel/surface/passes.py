@@ -13,7 +13,7 @@ import numpy as np
 from ...batch import Floats, Ints, frozen
 from ...compiled import compiled, formula
 from ..shapes import GAUSSIAN, decay
-from .direct import edged_weight
+from .kernels import edged_weight
 from .monomials import Monomials
 from .strips import shorter_way
 
@@ -21,7 +21,7 @@ from .strips import shorter_way
 TARGETS, TAPS, LANES = 4, 3, 128
 
 
-class Window(NamedTuple):
+class AxisKernel(NamedTuple):
     """A kernel along one predictor."""
 
     code: int
@@ -45,7 +45,7 @@ class Band(NamedTuple):
     """The greatest sum of the kernel over one target's sources."""
 
 
-def find_windows(ascending: Floats, low: Floats, high: Floats, window: Window) -> tuple[Ints, Ints]:
+def find_windows(ascending: Floats, low: Floats, high: Floats, window: AxisKernel) -> tuple[Ints, Ints]:
     """Return the first and the number of the nodes that are within reach of each stretch.
 
     With a period, the nodes lie within one turn, and a window may go on from the last to the first.
@@ -58,7 +58,9 @@ def find_windows(ascending: Floats, low: Floats, high: Floats, window: Window) -
     return first % count, np.minimum(ascending.searchsorted(high + half_width, "right") - first, count)
 
 
-def lay_band(sources: Floats, targets: Floats, window: Window, degree: int, is_squared: bool = False) -> Band:
+def lay_band(
+    sources: Floats, targets: Floats, window: AxisKernel, degree: int, is_squared: bool = False
+) -> Band:
     """Tabulate the kernel, or its square, times each power of the offset up to `degree`."""
     if window.period < math.inf:
         sources, targets = sources % window.period, targets % window.period
@@ -88,14 +90,13 @@ def convolve(fields: Floats, bands: Sequence[Band], degree: int) -> Iterator[tup
     for power in range(degree + 1):
         passed = np.empty((len(flat), flat.shape[2], band.n_targets))
         _pass(flat, band.sizes, band.sources, band.weights[power], passed)
-        for powers, sums in convolve(
-            passed.reshape(len(flat), *fields.shape[2:], -1), bands[1:], degree - power
-        ):
+        turned = passed.reshape(len(flat), *fields.shape[2:], -1)
+        for powers, sums in convolve(turned, bands[1:], degree - power):
             yield (power, *powers), sums
 
 
 def bands_of_fields(
-    sources: Floats, targets: Floats, window: Window, monomials: Monomials, noise: int
+    sources: Floats, targets: Floats, window: AxisKernel, monomials: Monomials, noise: int
 ) -> list[Band]:
     """Return the band of w, of w y and of any noise, along one predictor."""
     degree = int(monomials.degree[-1])
@@ -122,7 +123,7 @@ def _tabulate(
     targets: Floats,
     taps: Ints,
     sizes: Ints,
-    window: Window,
+    window: AxisKernel,
     is_squared: bool,
     weights: Floats,
 ) -> float:

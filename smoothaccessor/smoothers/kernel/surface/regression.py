@@ -1,7 +1,7 @@
 """Local regression in several predictors (Cleveland and Devlin 1988; Ruppert and Wand 1994).
 
 Each query needs the sums of its window and one small solve. The sums are added up directly or, for a large
-series if that is quicker, on a lattice. Whatever the lattice cannot vouch for is added up directly too.
+series if that is quicker, on a lattice. Windows that it leaves ill conditioned are added up directly too.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,22 +12,23 @@ import numpy as np
 
 from ...batch import Flags, Floats, Ints, Points, frozen
 from ...limits import check_size
+from ...quasirandom import quasirandom
 from ...threads import parallel_map
 from ..shapes import GAUSSIAN
 from ..windows import neighbour_count
 from .cloud import NO_NOISE, VARIANCE, Cloud
-from .direct import LOESS, Windows, direct_sums
+from .direct import Windows, direct_sums
+from .kernels import LOESS
 from .lattice import to_columns
 from .monomials import Monomials, list_monomials, solve
 from .separable import Separable
-from .strips import SLACK, neighbour_distances, strip_order
+from .strips import SEARCH_MARGIN, neighbour_distances, strip_order
 
 LARGE_SERIES = 700
 """From this many rows on, a series is worth a plan of its own."""
 TASK_NANOSECONDS = 2e7
 NEIGHBOUR_NANOSECONDS = 8
 """What loess pays for each row of a window, to find its radius."""
-GOLDEN = (5**0.5 - 1) / 2
 
 
 class Estimate(NamedTuple):
@@ -47,7 +48,7 @@ class Regression:
     span: Floats | None = None
     """Loess's, for each series."""
     repeats: int = 1
-    """How many such regressions the caller has in mind, for refusing hours of work."""
+    """How many such regressions the caller will run, which counts against the limit on time."""
     _separables: dict[int, Separable] = field(default_factory=dict, init=False)
 
     @property
@@ -79,10 +80,8 @@ class Regression:
         batch = self.cloud.batch
         series, skipped = batch.offsets.searchsorted(rows, "right") - 1, self.cloud.strips().place[rows]
         window_rows = np.minimum(batch.sizes, 1000.0)  # Only rows with few neighbours need this.
-        return (
-            self._directly(batch.x[rows], series, skipped, NO_NOISE, window_rows)[0]
-            + self.cloud.centre[series]
-        )
+        values = self._directly(batch.x[rows], series, skipped, NO_NOISE, window_rows)[0]
+        return values + self.cloud.centre[series]
 
     def separable(self, series: int) -> Separable:
         if series not in self._separables:
@@ -98,13 +97,17 @@ class Regression:
     def _reach(self, series: int | Ints) -> Floats:
         """Return how many bandwidths off the heaviest row falls to 3e-20 of the lightest one nearby."""
         lightest = self.cloud.lightest[series]
-        return np.sqrt(90 - 2 * np.log(lightest)) if self.code == GAUSSIAN else np.full_like(lightest, SLACK)
+        return (
+            np.sqrt(90 - 2 * np.log(lightest))
+            if self.code == GAUSSIAN
+            else np.full_like(lightest, SEARCH_MARGIN)
+        )
 
     def _share_in_window(self, series: int, x: Floats) -> float:
         """Guess the share of a series' rows that the strips offer to a query."""
         if self.span is not None:
             return min(1.0, self.span[series] ** (2 / x.shape[1]))
-        rows, draws = self.cloud.batch.x[self.cloud.rows(series)], np.arange(1, 289) * GOLDEN % 1
+        rows, draws = self.cloud.batch.x[self.cloud.rows(series)], quasirandom(np.arange(1, 289))
         rows, x = rows[(draws[32:] * len(rows)).astype(int)], x[(draws[:32] * len(x)).astype(int)]
         half_width = self._reach(series) * self.scale[series]
         near = [np.abs(rows[:, axis] - x[:, axis, None]) <= half_width[axis] for axis in range(2)]

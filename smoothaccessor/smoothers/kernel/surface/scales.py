@@ -26,13 +26,21 @@ def bandwidth_limits(rows: Points) -> tuple[Floats, Floats]:
     lower, upper = [], []
     for values in _sorted_columns(rows):
         extent = _extent(rows, values)
-        gaps = np.diff(values, prepend=0) / rows.per_row(extent)
-        gaps[rows.offsets[:-1]] = 0
-        is_gap = gaps > 1e-9  # Else a tie, but for rounding.
-        log_gap = rows.total(np.log(np.where(is_gap, gaps, 1))) / np.maximum(rows.total(is_gap), 1)
+        log_gap, _ = mean_log_gap(rows, values, extent, 1e-9)
         lower.append(np.log(0.3 * extent) + log_gap)
         upper.append(np.log(10 * extent))
     return np.stack(lower, axis=1), np.stack(upper, axis=1)
+
+
+def mean_log_gap(rows: Points, ascending: Floats, extent: Floats, tie: float) -> tuple[Floats, Floats]:
+    """Return the mean logarithm of the gaps that exceed `tie`, as shares of the extent, and their number.
+
+    One huge gap would rule the plain mean.
+    """
+    gaps = np.diff(ascending, prepend=0) / rows.per_row(extent)
+    gaps[rows.offsets[:-1]] = 0
+    count = rows.total(gaps > tie)
+    return rows.total(np.log(np.where(gaps > tie, gaps, 1))) / np.maximum(count, 1), count
 
 
 def _sorted_columns(rows: Points) -> list[Floats]:
@@ -50,10 +58,7 @@ def _extent(rows: Points, ascending: Floats) -> Floats:
 def _deviation(rows: Points, ascending: Floats, counts: Flags) -> Floats:
     extent, n = _extent(rows, ascending), rows.total(counts)
     # Measured from the median, equal values leave exact zeros.
-    offsets = (
-        counts
-        * (ascending - rows.per_row(ascending[rows.offsets[:-1] + rows.sizes // 2]))
-        / rows.per_row(extent)
-    )
+    medians = ascending[rows.offsets[:-1] + rows.sizes // 2]
+    offsets = counts * (ascending - rows.per_row(medians)) / rows.per_row(extent)
     squares = rows.total(offsets**2) - rows.total(offsets) ** 2 / np.maximum(n, 1)
     return extent * np.sqrt(np.maximum(squares, 0) / np.maximum(n - 1, 1))

@@ -9,11 +9,10 @@ from ...batch import Flags, Floats
 from ...threads import parallel_map, spans
 from ..shapes import GAUSSIAN
 from . import lattice
-from .cloud import Cloud
-from .direct import W, Y
+from .cloud import Cloud, W, Y
 from .lattice import Axis, Column
 from .monomials import Monomials, solve
-from .passes import Band, Window, bands_of_fields, find_windows, sums_at_nodes
+from .passes import AxisKernel, Band, bands_of_fields, find_windows, sums_at_nodes
 
 SLAB_NODES = 1 << 15
 MAX_FLOATS = 3e7
@@ -28,7 +27,7 @@ class Separable:
     ) -> None:
         self.cloud, self.series, self.code, self.monomials = cloud, series, code, monomials
         self.windows = [
-            Window(code, width, reach, unit, period)
+            AxisKernel(code, width, reach, unit, period)
             for width, unit, period in zip(
                 bandwidth, cloud.unit(bandwidth, series), cloud.period, strict=True
             )
@@ -59,11 +58,11 @@ class Separable:
     def estimate(
         self, columns: Sequence[Column], targets: Sequence[Axis], noise: int, results: Floats
     ) -> Flags:
-        """Write the value, influence and variance at each query. Return which are not to be trusted."""
+        """Write the value, influence and variance at each query. Return which are in doubt."""
         fields, heaviest_cell = self._spread_rows(noise)
         placement = lattice.place(columns, targets)
         order = placement.cell.argsort(kind="stable")
-        ordered_cells, untrusted = placement.cell[order], np.empty(len(order), bool)
+        ordered_cells, doubtful = placement.cell[order], np.empty(len(order), bool)
         n_cells, *later_cells = lattice.count_cells(targets)
         later_bands = [self._bands(axis, targets[axis], noise) for axis in range(1, len(targets))]
         interpolates = lattice.patch_size(targets) * lattice.patch_size(self.sources) > 1
@@ -72,12 +71,8 @@ class Separable:
             limits = np.array([cells.start, cells.stop]) * math.prod(later_cells)
             queries, size = order[slice(*ordered_cells.searchsorted(limits))], targets[0].cell_size
             slab = targets[0]._replace(nodes=targets[0].nodes[cells.start * size : cells.stop * size])
-            at_nodes = [
-                each[0]
-                for each in sums_at_nodes(
-                    list(fields[:, None]), [self._bands(0, slab, noise), *later_bands], self.monomials
-                )
-            ]
+            bands = [self._bands(0, slab, noise), *later_bands]
+            at_nodes = [each[0] for each in sums_at_nodes(list(fields[:, None]), bands, self.monomials)]
             # Far from the rows, what the Gaussian's reach or its interpolation leaves out would show.
             minimum = 1e-4 * self.cloud.lightest[self.series] if self.code == GAUSSIAN else 0.0
             if interpolates:
@@ -89,10 +84,10 @@ class Separable:
                 )
                 solution = solve(self.monomials, sums)
                 results[:, queries[part]] = solution[:3]
-                untrusted[queries[part]] = solution.is_ill_conditioned() | (solution.min_pivot < minimum)
+                doubtful[queries[part]] = solution.is_ill_conditioned() | (solution.min_pivot < minimum)
 
         parallel_map(estimate_slab, spans(n_cells, self._cells_per_slab(targets)))
-        return untrusted
+        return doubtful
 
     @staticmethod
     def _cells_per_slab(targets: Sequence[Axis]) -> int:

@@ -1,18 +1,16 @@
 """Gaussian sums at a batch's own rows in single precision, for the search among bandwidths.
 
 A criterion need only be right to about 1e-6 to place its minimum within 1%. That allows twice as many SIMD
-lanes, a shorter window and a far cheaper exponential. The fit at the chosen bandwidths does not use these
-sums.
+lanes, a shorter window and a far cheaper exponential. The final fit does not use these sums.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...batch import Floats, Ints, frozen
-from ...compiled import compiled, compiled_sum, formula
+from ...compiled import compiled, formula, subroutine_sum
 from ...threads import parallel_map, spans
-from .cloud import NO_NOISE, Cloud
-from .direct import W, Y
+from .cloud import NO_NOISE, Cloud, W, Y
 from .monomials import solve
 from .regression import LARGE_SERIES, Regression
 
@@ -75,22 +73,17 @@ class SingleSums:
         if sizes[largest := int(pairs.argmax())] < LARGE_SERIES:
             return True
         separable = regression.separable(largest)
-        return NANOSECONDS_PER_PAIR * pairs[largest] < separable.nanoseconds(
-            separable.sources, sizes[largest], NO_NOISE
-        )
+        on_lattice = separable.nanoseconds(separable.sources, sizes[largest], NO_NOISE)
+        return NANOSECONDS_PER_PAIR * pairs[largest] < on_lattice
 
     def _window_rows(self, bandwidth: Floats) -> Floats:
-        return (
-            self.cloud.batch.sizes
-            * 2
-            * REACH
-            / np.maximum((self.cloud.extent / bandwidth).max(axis=1), 2 * REACH)
-        )
+        in_bandwidths = (self.cloud.extent / bandwidth).max(axis=1)
+        return self.cloud.batch.sizes * 2 * REACH / np.maximum(in_bandwidths, 2 * REACH)
 
     def _sums(self, bandwidth: Floats, rows: Ints) -> Floats:
         """Return the sums of a local plane at some rows."""
         batch, has_third = self.cloud.batch, len(self.orders) == 3
-        # Each series is taken in the order of the predictor along which its windows hold the fewest rows.
+        # Each series is taken in the order of the predictor along which its windows hold the min_rows rows.
         along, slots = (self.cloud.extent / bandwidth).argmax(axis=1), np.full(len(batch.x), -1)
         slots[rows] = np.arange(len(rows))
         order, table = np.empty(len(slots), np.int64), np.zeros((5, len(slots)), np.float32)
@@ -155,7 +148,7 @@ def _sum_windows(
             _sum_window(table, row, start, stop, has_third, sums[:, slots[row]])
 
 
-@compiled_sum
+@subroutine_sum
 def _sum_window(table: Singles, row: int, start: int, stop: int, has_third: bool, sums: Floats) -> None:
     """Add up w times 1, a, b, c, aa, ab, ac, bb, bc and cc, and w y times 1, a, b and c."""
     s = sa = sb = sc = saa = sab = sac = sbb = sbc = scc = t = ta = tb = tc = np.float32(0)
@@ -167,14 +160,8 @@ def _sum_window(table: Singles, row: int, start: int, stop: int, has_third: bool
             w, wy = kernel * table[3, other], kernel * table[4, other]
             wa, wb, wc = w * a, w * b, w * c
             s, sa, sb, sc = s + w, sa + wa, sb + wb, sc + wc
-            saa, sab, sac, sbb, sbc, scc = (
-                saa + wa * a,
-                sab + wa * b,
-                sac + wa * c,
-                sbb + wb * b,
-                sbc + wb * c,
-                scc + wc * c,
-            )
+            saa, sab, sac = saa + wa * a, sab + wa * b, sac + wa * c
+            sbb, sbc, scc = sbb + wb * b, sbc + wb * c, scc + wc * c
             t, ta, tb, tc = t + wy, ta + wy * a, tb + wy * b, tc + wy * c
     else:
         for other in range(np.uint64(start), np.uint64(stop)):

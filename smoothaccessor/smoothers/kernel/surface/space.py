@@ -14,7 +14,7 @@ EARTH_RADIUS = 6371.0
 """The mean radius, in kilometres."""
 DEGREE = EARTH_RADIUS * math.pi / 180
 
-Located = TypeVar("Located", bound=Points)
+AnyPoints = TypeVar("AnyPoints", bound=Points)
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,13 @@ class Space:
         # The remainder of a tiny negative number rounds to the period itself.
         return cycle.uniform(values) % cycle.length % cycle.length
 
-    def fold(self, points: Located) -> Located:
+    def fold(self, points: AnyPoints) -> AnyPoints:
         if not any(self.cycles):
             return points
         if self.is_earth:
             check_latitudes(points.x[:, 0])
-        return replace(
-            points,
-            x=np.column_stack([self.fold_values(values, number) for number, values in enumerate(points.x.T)]),
-        )
+        columns = [self.fold_values(values, number) for number, values in enumerate(points.x.T)]
+        return replace(points, x=np.column_stack(columns))
 
     def nearest_rows(self, batch: Batch, points: Points) -> tuple[Floats, Ints]:
         """Return the distance from each point to its series' nearest observation, and that row."""
@@ -51,9 +49,8 @@ class Space:
         if self.is_earth:
             rows_in_space = replace(batch, x=unit_vectors(batch.x).T)
             chords, rows = nearest_rows(rows_in_space, Points(unit_vectors(points.x).T, points.offsets))
-            return np.where(
-                np.isinf(chords), np.inf, 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords / 2, 1))
-            ), rows
+            arcs = 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords / 2, 1))
+            return np.where(np.isinf(chords), np.inf, arcs), rows
         # A point is also looked for one turn away, beyond the nearer end of each period.
         images = points.x[:, None]
         for predictor, period in enumerate(self.period):

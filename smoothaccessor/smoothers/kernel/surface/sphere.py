@@ -14,11 +14,13 @@ from ...batch import Flags, Floats, Ints, Points
 from ...compiled import compiled, formula, subroutine
 from ...records import cached_property
 from ..shapes import GAUSSIAN, decay
-from .direct import BLOCK, Windows, Y, add_up, edged_weight
+from .cloud import Y
+from .direct import BLOCK, Windows, add_up
+from .kernels import edged_weight
 from .monomials import Monomials
 from .regression import Regression
 from .space import unit_vectors
-from .strips import SLACK, Strips, copy_runs, first_not_below
+from .strips import SEARCH_MARGIN, Strips, copy_runs, first_not_below
 
 RADIAN = math.pi / 180
 # The series of a squared arc in its squared chord, exact to rounding up to a chord of 1. Its odd and even
@@ -78,7 +80,7 @@ def _great_circle_sums(
     return sums
 
 
-@compiled
+@subroutine
 def weigh_window(
     strips: Strips,
     table: Floats,
@@ -94,9 +96,8 @@ def weigh_window(
     point, series, skipped = windows.x[query], windows.series[query], windows.skipped[query]
     bandwidth, nearest = windows.scale[query, 0] * RADIAN, 0.0
     if code == GAUSSIAN:
-        nearest = (
-            _nearest_arc(strips, table, series, point, bandwidth, skipped, found[:3], squares) / bandwidth
-        )
+        arc = _nearest_arc(strips, table, series, point, bandwidth, skipped, found[:3], squares)
+        nearest = arc / bandwidth
     radius = math.hypot(windows.reach[query], nearest) * bandwidth
     count = _gather_cap(strips, table, series, point, radius, skipped, found)
     _square_arcs(found, count, point, squares)
@@ -134,7 +135,7 @@ def _gather_cap(
     strips: Strips, table: Floats, series: int, point: Floats, radius: float, skipped: int, found: Floats
 ) -> int:
     """Copy into `found` the rows within an angle of a point, and a few more. Return how many."""
-    radius = radius * SLACK + 1e-14
+    radius = radius * SEARCH_MARGIN + 1e-14
     latitude, count = point[0] * RADIAN, 0
     cosine, haversine = math.cos(latitude), math.sin(radius / 2) ** 2
     # The latitude at which the cap spans the most longitude.
@@ -156,15 +157,12 @@ def _squared_chord(found: Floats, row: int, x: float, y: float, z: float) -> flo
     return (found[0, row] - x) ** 2 + (found[1, row] - y) ** 2 + (found[2, row] - z) ** 2
 
 
-@compiled
+@subroutine
 def _square_arcs(found: Floats, count: int, point: Floats, squares: Floats) -> None:
     """Find each row's squared angle from a point: up to 60 degrees, by a series that runs in SIMD."""
     latitude, longitude = point[0] * RADIAN, point[1] * RADIAN
-    x, y, z = (
-        math.cos(latitude) * math.cos(longitude),
-        math.cos(latitude) * math.sin(longitude),
-        math.sin(latitude),
-    )
+    x, y = math.cos(latitude) * math.cos(longitude), math.cos(latitude) * math.sin(longitude)
+    z = math.sin(latitude)
     n_far = 0
     for row in range(count):
         square, odd, even = _squared_chord(found, row, x, y, z), 0.0, 0.0
@@ -180,7 +178,7 @@ def _square_arcs(found: Floats, count: int, point: Floats, squares: Floats) -> N
             squares[row] = (2 * math.asin(min(math.sqrt(square) / 2, 1.0))) ** 2
 
 
-@compiled
+@subroutine
 def _weigh(squares: Floats, count: int, code: int, bandwidth: float, nearest: float, weights: Floats) -> None:
     """The Gaussian is scaled to 1 at the `nearest` row, so that it never underflows."""
     if code == GAUSSIAN:
@@ -191,7 +189,7 @@ def _weigh(squares: Floats, count: int, code: int, bandwidth: float, nearest: fl
             weights[row] = edged_weight(code, math.sqrt(squares[row]) * (1 / bandwidth))
 
 
-@compiled
+@subroutine
 def _project(
     found: Floats, count: int, point: Floats, centre: Floats, bandwidth: float, squares: Floats
 ) -> None:

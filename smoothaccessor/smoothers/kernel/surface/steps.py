@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ...batch import Flags, Floats, Points
-from ...compiled import compiled, compiled_sum
+from ...compiled import compiled, subroutine_sum
 from ...threads import parallel_map, spans
 from ..shapes import GAUSSIAN
 from .direct import Windows
@@ -16,7 +16,7 @@ from .fields import POLYNOMIAL_REACH, Fields
 from .monomials import Monomials
 from .space import EARTH, unit_vectors
 from .sphere import weigh_window
-from .strips import SLACK, Strips, cut_strips
+from .strips import SEARCH_MARGIN, Strips, cut_strips
 
 MIN_SERIES = 3
 MEAN_REACH = 8.5
@@ -31,7 +31,7 @@ def is_repeated(points: Points) -> bool:
     return bool((x == x[0]).all())
 
 
-class Steps:
+class TimeSteps:
     """The places at which any series is observed. `bandwidth` is in degrees of arc."""
 
     def __init__(self, fields: Fields, code: int, bandwidth: Floats) -> None:
@@ -53,7 +53,13 @@ class Steps:
         queries = (
             np.arange(len(x)) if wanted is None else np.flatnonzero(wanted.reshape(n_series, -1).any(axis=0))
         )
-        reach = SLACK if self.code != GAUSSIAN else POLYNOMIAL_REACH if monomials.n_terms > 1 else MEAN_REACH
+        reach = (
+            SEARCH_MARGIN
+            if self.code != GAUSSIAN
+            else POLYNOMIAL_REACH
+            if monomials.n_terms > 1
+            else MEAN_REACH
+        )
         n_weights = self.lanes.shape[1] - n_series
 
         def estimate_part(part: slice) -> None:
@@ -102,26 +108,16 @@ def _sum_lanes(
             for row in range(count if monomial else 0):
                 own[row] = products[parent, row] * found[axis, row]
             own[count] = own[count + 1] = own[count + 2] = 0.0
-            _add_rows(
-                own,
-                found[3],
-                count,
-                lanes,
-                lanes.shape[1] if monomial < n_terms else n_weights,
-                sums[query, monomial],
-            )
+            width = lanes.shape[1] if monomial < n_terms else n_weights
+            _add_rows(own, found[3], count, lanes, width, sums[query, monomial])
 
 
-@compiled_sum
+@subroutine_sum
 def _add_rows(factors: Floats, rows: Floats, count: int, lanes: Floats, width: int, sums: Floats) -> None:
     """Four rows at a time, since a store costs more than a product. The factors go on with zeros."""
     for at in range(0, count, 4):
-        a, b, c, d = (
-            np.uint64(rows[at]),
-            np.uint64(rows[at + 1]),
-            np.uint64(rows[at + 2]),
-            np.uint64(rows[at + 3]),
-        )
+        a, b = np.uint64(rows[at]), np.uint64(rows[at + 1])
+        c, d = np.uint64(rows[at + 2]), np.uint64(rows[at + 3])
         of_a, of_b, of_c, of_d = factors[at], factors[at + 1], factors[at + 2], factors[at + 3]
         for lane in range(width):
             sums[lane] += (

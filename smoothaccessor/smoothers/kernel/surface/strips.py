@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...batch import Floats, Ints, Points, offsets_of
-from ...compiled import compiled, compiled_sum, formula, subroutine
+from ...compiled import compiled, formula, subroutine, subroutine_sum
 from ...order_statistics import select
 from ..windows import EDGE
 
-SLACK = 1 + 1e-8
+SEARCH_MARGIN = 1 + 1e-8
 """Widens a search, so that rounding loses no row at its edge."""
 
 
@@ -53,7 +53,7 @@ def cut_strips(rows: Points, further: list[Floats], period: Floats) -> Strips:
     return Strips(table, first_row.searchsorted(rows.offsets), first_row, low, high, place, period)
 
 
-@compiled
+@subroutine
 def gather(
     strips: Strips,
     series: int,
@@ -69,7 +69,7 @@ def gather(
     Only as many rows of the table are copied as `found` has, and its column `skipped` is left out. With a
     period, each row is given in the turn that is nearest to the point.
     """
-    count, reach, period = 0, reach * SLACK, strips.period
+    count, reach, period = 0, reach * SEARCH_MARGIN, strips.period
     first, stop = strips.first_strip[series], strips.first_strip[series + 1]
     if period[0] == math.inf:
         first = first_not_below(strips.high, first, stop, point[0] - reach * scale[0])
@@ -100,10 +100,8 @@ def copy_runs(
 ) -> int:
     """Append to `found` a table's columns for a strip's rows that are near along the second predictor."""
     along, period, end = strips.table[1], strips.period[1], strips.first_row[strip + 1]
-    stop, wraps = (
-        strips.first_row[strip],
-        int(min(centre, period - centre) <= half_width and period < math.inf),
-    )
+    stop = strips.first_row[strip]
+    wraps = int(min(centre, period - centre) <= half_width and period < math.inf)
     for turn in range(-wraps, wraps + 1):
         middle = centre + turn * period if turn else centre
         start = first_not_below(along, stop, end, middle - half_width)
@@ -135,7 +133,7 @@ def first_not_below(values: Floats, start: int, stop: int, limit: float) -> int:
     return start
 
 
-@compiled
+@subroutine
 def square_distances(found: Floats, count: int, point: Floats, scale: Floats, squares: Floats) -> None:
     for row in range(count):
         squares[row] = 0.0
@@ -151,8 +149,7 @@ def neighbour_distances(
 ) -> Floats:
     """Return the squared distance from each point to the `ranks[series]`-th nearest row.
 
-    It differs from the previous point's by no more than the distance between the two, so few rows are in
-    doubt.
+    It differs from the previous point's by at most the distance between the two, so few rows can be it.
     """
     results = np.empty(len(x))
     found, squares = np.empty((x.shape[1], capacity)), np.empty(capacity)
@@ -163,9 +160,9 @@ def neighbour_distances(
             move = 0.0
             for axis in range(len(point)):
                 move += ((point[axis] - x[query - 1, axis]) / scale[axis]) ** 2
-            radius, move = math.sqrt(results[query - 1]), math.sqrt(move) * SLACK
-            maximum = radius * SLACK + move
-            minimum = max(radius / SLACK - move, 0.0) if skipped[query] < 0 else 0.0
+            radius, move = math.sqrt(results[query - 1]), math.sqrt(move) * SEARCH_MARGIN
+            maximum = radius * SEARCH_MARGIN + move
+            minimum = max(radius / SEARCH_MARGIN - move, 0.0) if skipped[query] < 0 else 0.0
         while True:
             count = gather(strips, own, point, scale, maximum, True, skipped[query], found)
             square_distances(found, count, point, scale, squares)
@@ -177,7 +174,7 @@ def neighbour_distances(
     return results
 
 
-@compiled_sum
+@subroutine_sum
 def _select_within(values: Floats, count: int, rank: int, minimum: float, maximum: float) -> float:
     """Return the `rank`-th smallest value, given that it lies within limits; else infinity."""
     kept = 0
