@@ -75,5 +75,5 @@ def _spanning(values: pd.Index, among: Flags, takes_factors: bool) -> Ints:
     values = values if len(rows) == len(values) else values[rows]
     if not len(rows) or (takes_factors and may_be_factor(values)):
         return rows[~values.duplicated()]
-    values = uncoded(values)
-    return rows[[values.argmin(), values.argmax()]]
+    array = values.values if values.dtype.kind in "fiumM" else uncoded(values)  # An Index is slower.
+    return rows[[array.argmin(), array.argmax()]]
