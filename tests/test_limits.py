@@ -27,7 +27,7 @@ REQUESTS = [
     (lambda: line("time").peaks(per="1ns"), r"1.73e\+17 peaks .* longer per="),
     (lambda: line("time").peaks(per="10s"), r"1.73e\+07 peaks .* longer per="),
     (lambda: line("x").peaks(per=1e-9), r"2e\+12 peaks .* longer per="),
-    (lambda: FRAME.smooth.whittaker("y", x="x", step=1e-9), "more coefficients than .* longer step="),
+    (lambda: FRAME.smooth.whittaker("y", x="x", step=1e-9), "more coefficients .* longer step="),
     (lambda: FRAME.smooth.basis("y", x="x", functions=[np.sin] * 13_000), "GB .* fewer functions"),
     (lambda: WIDE.smooth.loess("c40", x=list(WIDE)[:40]), "135,751 monomials .* Lower degree="),
     (lambda: pd.Series(np.arange(1e5)).smooth.mars(max_terms=10**5), "GB .* Lower max_terms"),

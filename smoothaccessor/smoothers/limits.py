@@ -4,7 +4,7 @@ LIMITS = {
     "gigabytes": (16, "GB of working memory"),
     "hours": (1, "hours of one core's time"),
     "points": (1e18, "points"),
-    "surplus": (2e7, "more coefficients than there are rows"),
+    "surplus": (2e7, "more coefficients in memory than there are rows"),
     "monomials": (20_000, "monomials in each window"),
     "seasons": (20, "seasons"),
     "breaks": (500, "breaks"),

@@ -215,7 +215,7 @@ def test_a_given_step_snaps_x():
     [
         (np.random.default_rng(5).random(40), {}, "step=.*spline"),
         (1.3 ** np.arange(40), {}, "step=.*spline"),
-        (np.r_[0:39, 1e12], {}, "the limit.*step=.*spline"),
+        (np.r_[0:39, 1e12], {}, "memory.*step=.*spline"),
         (np.arange(40.0), {"step": 1e-30}, "memory"),
     ],
 )
