@@ -21,7 +21,7 @@ REQUESTS = [
     (lambda: sa.Seasonal(seasons=list(range(2, 500))), "498 seasons; the limit is 20"),
     (lambda: sa.Additive(seasons=list(range(2, 50))), "48 seasons; the limit is 20"),
     (lambda: sa.Trend(breaks=list(range(1, 1999))), "1,998 breaks; the limit is 500"),
-    (lambda: sa.Additive(segments=10**30), "segments must be a whole number from 1 to 2000"),
+    (lambda: sa.Additive(segments=10**30), "segments must be a whole number from 1 to 1000000"),
     (lambda: sa.grid(10**30), r"1e\+30 points; .* smaller n"),
     (lambda: FRAME.smooth.spline("y", x="x", at=sa.grid(step=1e-30)), "points; .* longer step"),
     (lambda: line("time").peaks(per="1ns"), r"1.73e\+17 peaks .* longer per="),

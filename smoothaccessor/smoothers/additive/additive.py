@@ -11,7 +11,7 @@ from ..batch import Batch, Predictor
 from ..limits import check_seasons
 from ..settings import Length, as_names, check_integer, suggestion
 from .fit import fit_additive
-from .formula import MAX_COEFFICIENTS, Formula
+from .formula import Formula
 from .seasons import Seasons, as_seasons, cycles_of, keep_what_recurs
 
 
@@ -89,7 +89,7 @@ class Additive(Smoother):
         super().__post_init__()
         for count in self.segments.values() if isinstance(self.segments, Mapping) else [self.segments]:
             if count is not None:
-                check_integer("segments", count, 1, MAX_COEFFICIENTS)
+                check_integer("segments", count, 1, 10**6)
         given = self.interactions if isinstance(self.interactions, Iterable) else [self.interactions]
         pairs = tuple(tuple(pair) if isinstance(pair, list | tuple) else () for pair in given)
         if any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs) or len(
