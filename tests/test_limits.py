@@ -29,6 +29,7 @@ REQUESTS = [
     (lambda: line("x").peaks(per=1e-9), r"2e\+12 peaks .* longer per="),
     (lambda: FRAME.smooth.whittaker("y", x="x", step=1e-9), "more coefficients .* longer step="),
     (lambda: FRAME.smooth.basis("y", x="x", functions=[np.sin] * 13_000), "GB .* fewer functions"),
+    (lambda: pd.concat([FRAME] * 100).smooth.loess("y", x=["x", "time"], robust=100), "hours .* span="),
     (lambda: WIDE.smooth.loess("c40", x=list(WIDE)[:40]), "135,751 monomials .* Lower degree="),
     (lambda: pd.Series(np.arange(1e5)).smooth.mars(max_terms=10**5), "GB .* Lower max_terms"),
 ]

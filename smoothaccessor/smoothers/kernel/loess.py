@@ -94,7 +94,7 @@ class Loess(Tunable):
 
     def candidates(self, batch: Batch) -> Candidates:
         if batch.x.ndim == 2:
-            return SpanCandidates(batch, self.degree)
+            return SpanCandidates(batch, self.degree, self.robust_passes)
         return CurveCandidates(batch, self._design_at, self._fit_at, self._limits, is_continuous=False)
 
     def _design_at(self, batch: Batch, log_spans: Floats) -> Design:

@@ -120,16 +120,19 @@ class SampledCandidates(Candidates):
 class SpanCandidates(LocalCandidates):
     is_continuous = False
 
-    def __init__(self, batch: Batch, degree: int) -> None:
+    def __init__(self, batch: Batch, degree: int, robust_passes: int) -> None:
         super().__init__(batch)
-        self.degree = degree
+        self.degree, self.robust_passes = degree, robust_passes
 
     def limits(self) -> tuple[Floats, Floats]:
         min_rows = list_monomials(self.batch.x.shape[1], self.degree).n_terms + 2
         return np.log(np.minimum(min_rows / self.batch.sizes, 1)), np.zeros(self.batch.n_series)
 
     def fit(self, levels: Floats) -> Fit:
-        return LoessSurface(self.batch, self.degree, np.exp(levels))
+        surface = LoessSurface(self.batch, self.degree, np.exp(levels))
+        if self.robust_passes:
+            surface.check_time(self.robust_passes)
+        return surface
 
     def smooth(self, batch: Batch, levels: Floats) -> Smoothed:
         return _at_rows(Regression(self._cloud, LOESS, self.degree, self._scale, np.exp(levels), repeats=16))

@@ -184,6 +184,10 @@ class LoessSurface(Surface):
         sigma = residual_scale(batch, y - at_rows.value, residual_df)
         return {"sigma": sigma, "residual_df": residual_df}
 
+    def check_time(self, passes: int) -> None:
+        """Refuse so many passes over the rows if they would take hours."""
+        replace(self._regression, repeats=passes).check_time_at_rows()
+
     @cached_property
     def _regression(self) -> Regression:
         return Regression(Cloud(self.batch), LOESS, self.degree, trimmed_deviations(self.batch), self.span)

@@ -83,6 +83,14 @@ class Regression:
         values = self._directly(batch.x[rows], series, skipped, NO_NOISE, window_rows)[0]
         return values + self.cloud.centre[series]
 
+    def check_time_at_rows(self) -> None:
+        """Refuse hours of direct sums at the batch's own rows, before the first of them."""
+        batch = self.cloud.batch
+        for series in np.flatnonzero(batch.sizes >= LARGE_SERIES).tolist():
+            x = batch.x[self.cloud.rows(series)]
+            window_rows = len(x) * self._share_in_window(series, x)
+            self._check_time(len(x) * float(self._nanoseconds_per_query(window_rows, NO_NOISE)))
+
     def separable(self, series: int) -> Separable:
         if series not in self._separables:
             window = self.scale[series], float(self._reach(series))
