@@ -12,20 +12,34 @@ from typing import Any
 
 import numba
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler import Compiler, Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from .cache import SOURCE_HASH
 
+_NEEDLESS_PASSES = {
+    "with_lifting",
+    "inline_closure_likes",
+    "rewrite_semantic_constants",
+    "make_function_op_code_to_jit_function",
+    "inline_inlinables",
+    "find_literally",
+    "literal_unroll",
+    "LiteralPropagation",
+    "nopython_rewrites",
+}
+"""They serve what a plain loop does not have: contexts, closures, literal types and array expressions."""
+
 
 def dispatcher(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
     """Return the function as Python calls it."""
     function.__qualname__ = f"{function.__name__}_{SOURCE_HASH}"  # numba names the cached files after it.
+    options = {"nogil": True, "pipeline_class": _PlainLoopCompiler, **options}
     try:
-        return numba.njit(nogil=True, cache=True, **options)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(nogil=True, **options)(function)
+        return numba.njit(**options)(function)
 
 
 def callee_type(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
@@ -38,7 +52,7 @@ def callee_type(function: Callable[..., Any], options: Mapping[str, Any]) -> Any
     @cache
     def translate(*types: Any) -> Any:
         library = _UnfinishedLibrary(target.codegen(), function.__name__)
-        return compile_extra(typing, target, function, types, None, flags, {}, library)
+        return compile_extra(typing, target, function, types, None, flags, {}, library, _PlainLoopCompiler)
 
     def define(_: Any, *types: Any) -> Any:
         callee = translate(*types)
@@ -60,6 +74,14 @@ def intrinsic_type(define: Callable[..., Any]) -> Any:
     defined = intrinsic(define)
     cpu_target.typing_context.refresh()
     return cpu_target.typing_context.resolve_value_type(defined)
+
+
+class _PlainLoopCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _UnfinishedLibrary(JITCodeLibrary):
