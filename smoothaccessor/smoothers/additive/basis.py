@@ -80,7 +80,7 @@ def new_tile(basis: Basis, copies: int = 1) -> Tile:
     )
 
 
-@subroutine_sum
+@compiled_sum
 def expand(basis: Basis, design: int, inputs: Floats, derivative: int, tile: Tile) -> None:
     """Fill a tile with the rows for some inputs. A derivative is along the one predictor."""
     parameters, count, run = basis.parameters[design], len(inputs), 0
@@ -262,7 +262,7 @@ def values_at(
                 own, found = coefficients[series], results[offsets[series] + part[0] + first :]
                 for row in range(count):
                     total = 0.0
-                    for j in range(np.uint64(basis.dense)):
+                    for j in range(dense.shape[1]):
                         total += dense[row, j] * own[j]
                     found[row] = total
                 for run in range(len(basis.run_lengths)):

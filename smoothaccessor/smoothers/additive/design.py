@@ -15,6 +15,7 @@ from ..threads import Result, parallel_map, spans
 from .basis import Basis, Shape
 from .cross_products import PHI_GRID, CrossProducts, Workspace, accumulate, link_neighbours
 from .margins import CONSTANT, Margin
+from .matrices import padded
 from .phases import MIN_ROWS, Phases, season_products
 from .reml import Prior
 from .seasons import Season, phase_of
@@ -156,7 +157,8 @@ class Design(PicklesFields):
             np.concatenate([np.empty(0, np.int64), *(each.harmonics for each in self.seasons)]),
             np.ascontiguousarray(np.concatenate(parameters, axis=1)),
             dense,
-            columns[-1] + 3,  # The last run may be short, and is read as four columns all the same.
+            # Runs are read as four columns, however short, and the dense columns in whole blocks.
+            max(columns[-1] + 3, padded(dense)),
         )
 
     def inputs(self, x: Floats) -> Floats:
@@ -184,10 +186,28 @@ class Design(PicklesFields):
         result = np.empty((*sums.shape[:2], self.size))
         result[..., self.size - self.basis.dense :] = sums[..., : self.basis.dense]
         for own, columns, transform in self._transforms():
-            result[..., own] = sums[..., columns] @ (
-                transform if len(transform) == 1 else transform[design_of]
-            )
+            each = transform if len(transform) == 1 else transform[design_of]
+            result[..., own] = sums[..., columns] @ each
         return result
+
+    def _gram_from_columns(self, half: Floats) -> Floats:
+        """Map both sides of `half + half.T`. The products among dense columns need no mapping."""
+        (count, kinds), dense = half.shape[:2], self.basis.dense
+        gram, sparse, among_dense = (
+            np.empty((count, kinds, self.size, self.size)),
+            self.size - dense,
+            half[..., :dense, :dense],
+        )
+        np.add(among_dense, among_dense.swapaxes(2, 3), out=gram[..., sparse:, sparse:])
+        rows = half[..., dense:, :] + half[..., dense:].swapaxes(2, 3)
+        rows = self._from_columns(rows.reshape(count, -1, self.basis.width), slice(None))
+        rows = rows.reshape(count, kinds, -1, self.size)
+        for own, columns, transform in self._transforms():
+            gram[..., own, :] = (
+                transform.swapaxes(1, 2)[:, None] @ rows[..., columns.start - dense : columns.stop - dense, :]
+            )
+        gram[..., sparse:, :sparse] = gram[..., :sparse, sparse:].swapaxes(2, 3)
+        return gram
 
     def cross_products(self, batch: Batch, is_leader: Flags, centres: Floats) -> CrossProducts:
         """Sum over the rows, with each series' centre taken from its y. Each leader begins another design."""
@@ -223,11 +243,7 @@ class Design(PicklesFields):
                 basis, design, own, inputs[rows], frozen(weights[:, rows]), y - centres[series, None]
             )
             sums.gram[design, :, dense, dense] /= 2
-        half = self._from_columns(sums.gram.reshape(self.count, -1, width), slice(None))
-        half = half.reshape(self.count, kinds, width, -1).swapaxes(2, 3).reshape(self.count, -1, width)
-        gram = self._from_columns(half, slice(None)).reshape(self.count, kinds, self.size, self.size)
-        gram = np.ascontiguousarray(gram + gram.swapaxes(2, 3))
-        moments = self._from_columns(sums.moments, design_of)
+        gram, moments = self._gram_from_columns(sums.gram), self._from_columns(sums.moments, design_of)
         return CrossProducts(design_of, leading.total(leading.w > 0), log_det, gram, moments, sums.squares)
 
     def _phases(self, inputs: Floats, leading: Points) -> list[Phases]:

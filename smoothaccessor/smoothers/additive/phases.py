@@ -10,8 +10,9 @@ import numpy as np
 
 from ..batch import Floats, Ints, frozen
 from ..blas import serial_blas
-from ..compiled import compiled_sum
+from ..compiled import compiled_sum, formula
 from ..lanes import add_four
+from ..threads import parallel_map, spans
 from .basis import TILE, Basis, Tile, expand, new_tile
 
 MIN_ROWS = 10_000
@@ -71,23 +72,30 @@ def season_products(
     # At the origin every cosine is 1, which leaves the functions of the phase.
     at_origin = inputs[np.column_stack([phases.first, np.maximum(phases.first - 1, 0)]).ravel()]
     at_origin[:, time] = origin
-    harmonics, sums = (
-        np.empty((2 * count, basis.dense)),
-        np.zeros((kinds, count, 2 * n_cosines, 2 * width + basis.width - basis.dense)),
-    )
-    _sum_by_phase(
-        basis,
-        design,
-        frozen(at_origin),
-        inputs,
-        weights,
-        phases.group,
-        frozen(features),
-        new_tile(basis),
-        harmonics,
-        sums,
-    )
+    tile, harmonics = new_tile(basis), np.empty((2 * count, basis.dense))
+    for begin in range(0, 2 * count, TILE):
+        expand(basis, design, frozen(at_origin[begin : begin + TILE]), 0, tile)
+        harmonics[begin : begin + TILE] = tile.dense[: min(TILE, 2 * count - begin), : basis.dense]
 
+    def add_up(rows: slice) -> Floats:
+        sums = np.zeros((kinds, count, 2 * n_cosines, 2 * width + basis.width - basis.dense))
+        sparse = basis._replace(seasons=seasons[:0])
+        columns = inputs, weights, phases.group, frozen(features), frozen(features).reshape(-1, 4)
+        part = rows.start, rows.stop
+        _sum_by_phase(
+            sparse,
+            design,
+            *columns,
+            part,
+            n_cosines,
+            new_tile(sparse),
+            sums.reshape(kinds, -1, sums.shape[3]),
+        )
+        return sums
+
+    sums = np.sum(
+        parallel_map(add_up, spans(len(inputs), max(MIN_ROWS * 3 // 2, len(inputs) // 8 + 1))), axis=0
+    )
     orders = np.concatenate(
         [
             np.arange(cosines + 1).repeat([2 * steady] + [2 * drifting] * cosines)
@@ -116,55 +124,54 @@ def season_products(
 
 @compiled_sum
 def _sum_by_phase(
-    basis: Basis, design: int, at_origin: Floats, inputs: Floats, weights: Floats, group: Ints,
-    features: Floats, tile: Tile, harmonics: Floats, sums: Floats,
+    basis: Basis, design: int, inputs: Floats, weights: Floats, group: Ints, features: Floats, fours: Floats,
+    part: tuple[int, int], n_cosines: int, tile: Tile, sums: Floats,
 ) -> None:  # fmt: skip
-    """Fill in the dense columns at the origin, and add up the products of the cosines by (kind, group).
+    """Add up the products of the cosines in some rows, by kind and then by (group, cosine).
 
     The cosines are those of a row and then of the row before. They are multiplied by the features of those
-    two rows, and by the sparse columns.
+    two rows, which `fours` holds too, and by the sparse columns.
     """
-    dense, width, n_cosines = tile.dense, features.shape[1], sums.shape[2] // 2
-    for begin in range(0, len(at_origin), TILE):
-        expand(basis, design, at_origin[begin : begin + TILE], 0, tile)
-        for row in range(min(TILE, len(at_origin) - begin)):
-            for j in range(basis.dense):
-                harmonics[begin + row, j] = dense[row, j]
-
-    target, fours, values = (
-        sums.reshape(-1, sums.shape[3]),
-        features.reshape(-1, 4),
-        tile.values.reshape(-1, 4),
-    )
-    sparse = Basis(
-        basis.margins, basis.first_column, basis.run_lengths, basis.seasons[:0], basis.harmonics,
-        basis.parameters, basis.dense, basis.width,
-    )  # fmt: skip
-    for begin in range(0, len(inputs), TILE):
-        first, stop = max(begin - 1, 0), min(begin + TILE, len(inputs))
-        expand(sparse, design, inputs[first:stop], 0, tile)
+    width = features.shape[1]
+    for begin in range(part[0], part[1], TILE):
+        first, stop = max(begin - 1, 0), min(begin + TILE, part[1])
+        expand(basis, design, inputs[first:stop], 0, tile)
         for kind in range(len(weights)):
-            lags = 1 + (kind == 1)
+            lags, target = 1 + (kind == 1), sums[kind]
             for row in range(begin, stop):
-                if weights[kind, row] == 0:
-                    continue
-                for lag in range(lags):
-                    for order in range(n_cosines):
-                        i = ((kind * sums.shape[1] + group[row]) * 2 + lag) * n_cosines + order
-                        scale = weights[kind, row] * features[np.uint64(row - lag), np.uint64(order)]
-                        for other in range(lags):
-                            place, signed = np.uint64(row - other - first), (1 - 2 * other) * scale
-                            for j in range(0, width, 4):
-                                add_four(
-                                    target,
-                                    i,
-                                    other * width + j,
-                                    scale,
-                                    fours,
-                                    ((row - other) * width + j) >> 2,
-                                )
-                            for run in range(len(basis.run_lengths)):
-                                column = np.int64(tile.starts[run, place]) + 2 * width - basis.dense
-                                add_four(
-                                    target, i, column, signed, values, run * (TILE + 1) + np.int64(place)
-                                )
+                for lag in range(lags if weights[kind, row] else 0):
+                    cosines, top = features[row - lag], (2 * group[row] + lag) * n_cosines
+                    for other in range(lags):
+                        weight, place = weights[kind, row], row - other - first
+                        for j in range(0, width, 4):
+                            source = ((row - other) * width + j) >> 2
+                            _add_outer(
+                                target, top, other * width + j, weight, cosines, n_cosines, fours, source
+                            )
+                        for run in range(len(basis.run_lengths)):
+                            column = np.int64(tile.starts[run, place]) + 2 * width - basis.dense
+                            _add_outer(
+                                target,
+                                top,
+                                column,
+                                -weight if other else weight,
+                                cosines,
+                                n_cosines,
+                                tile.values[run],
+                                place,
+                            )
+
+
+@formula
+def _add_outer(
+    target: Floats,
+    top: int,
+    column: int,
+    weight: float,
+    cosines: Floats,
+    count: int,
+    source: Floats,
+    row: int,
+) -> None:
+    for order in range(count):
+        add_four(target, top + order, column, weight * cosines[order], source, row)

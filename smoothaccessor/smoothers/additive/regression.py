@@ -113,16 +113,18 @@ class Curve(PicklesFields):
 
     @cached_property
     def _basis_and_coefficients(self) -> tuple[Basis, Floats]:
-        """The basis leaves out the seasons that are not named, since their harmonics are costly."""
+        """The basis leaves out what has no coefficients, since rows are costly to expand."""
         coefficients, design = self.regression.solution.coefficients.copy(), self.regression.design
         coefficients[:, 0] += self.regression.centres
-        columns = np.ascontiguousarray(self._in_columns(coefficients[:, None])[:, 0])
-        is_named = np.array([self.names is None or each.name in self.names for each in design.seasons], bool)
-        if is_named.all():
-            return design.basis, columns
+        basis, columns = design.basis, np.ascontiguousarray(self._in_columns(coefficients[:, None])[:, 0])
+        if self.names is None:
+            return basis, columns
+        if not self.is_centred and not any(term.name in self.names for term in design.terms):
+            basis = basis._replace(margins=basis.margins[:0], run_lengths=basis.run_lengths[:0])
+        is_named = np.array([each.name in self.names for each in design.seasons], bool)
         kept = np.flatnonzero(is_named.repeat([each.size for each in design.seasons]))
         columns[:, : len(kept)] = columns[:, kept]
-        return design.basis._replace(seasons=design.basis.seasons[is_named], dense=len(kept)), columns
+        return basis._replace(seasons=basis.seasons[is_named], dense=len(kept)), columns
 
     @cached_property
     def _white_covariance(self) -> Floats:
