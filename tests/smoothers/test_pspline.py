@@ -224,3 +224,11 @@ def test_df_counts_only_what_too_few_x_determine():
     s = pd.Series([0.0, 5, 1, 2, 4, 3], [0.0, 0, 1, 1, 2, 2])
     model = s.smooth.fit(sa.PSpline(segments=8, degree=1, order=4, lam=1, bounds=(-1e3, 1e3)))
     assert_allclose(model.summary().df, 3, atol=1e-5)  # Rounding leaks a little from the free direction.
+
+
+def test_columns_whose_bases_grow_apart_are_fitted_as_if_alone():
+    rng, x = np.random.default_rng(0), np.arange(200)[:, None]
+    frame = pd.DataFrame(np.sin(x / [20, 0.9, 20, 0.9, 0.9, 20]) + rng.normal(0, 0.02, (200, 6)))
+    model = frame.smooth.fit(sa.PSpline())
+    assert model.summary()["segments"].nunique() > 1
+    assert_allclose(model.predict(), frame.apply(lambda column: column.smooth.pspline()), atol=1e-8)

@@ -23,7 +23,8 @@ def even_splines(batch: Batch, segments: Ints, degree: int, period: float | None
     shares = (positions_within(counts) - degree) / segments.repeat(counts)
     extents = np.where(high > low, high - low, abs(high) + 1)
     knots = Points(shares * extents.repeat(counts), offsets_of(counts))
-    return kind(columns, width, repeats(batch.offsets, batch.x, batch.w), degree, knots, low, low, high, True)
+    same_design = repeats(batch.offsets, batch.x, batch.w, among=segments == np.roll(segments, 1))
+    return kind(columns, width, same_design, degree, knots, low, low, high, True)
 
 
 def stencil(order: int) -> Floats:
