@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .batch import Batch, Flags, Floats, Ints, Points, Predictor
-from .cures import FIT_ON_DATA, MODEL_MEMBERS, check_settings
+from .cures import FIT_ON_DATA, ModelMember, check_settings
 from .neighbours import nearest_rows
 from .records import PicklesFields
 from .settings import (
@@ -208,10 +208,7 @@ class Smoother(ABC):
                 check_settings(cls, arguments, settings)
             return super().__new__(cls)
 
-        def __getattr__(self, name: str) -> Any:
-            if name in MODEL_MEMBERS:
-                raise AttributeError(f"{self!r} has no {name}.{FIT_ON_DATA.format(smoother=repr(self))}")
-            return super().__getattribute__(name)
+        predict, transform, score, summary, plot = (ModelMember() for _ in range(5))
 
     def __post_init__(self) -> None:
         for name in (*self.lengths, *self.cycles):

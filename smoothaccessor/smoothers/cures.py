@@ -6,7 +6,7 @@ A cure is a sentence to append to an error, and starts with a space.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields, is_dataclass
 from functools import wraps
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from .compiled import Function
 from .settings import suggestion
@@ -58,12 +58,21 @@ _ADVICE = by_word(
 )
 """For keywords that have no counterpart."""
 _ROLES = {"x", "y", "X", "endog", "exog", "data", "dim", "by", "weights", "w"}
-MODEL_MEMBERS = {"predict", "transform", "fit_transform", "score", "summary", "plot", "residuals", "save"}
-"""What users of other libraries ask of a smoother, and only a model has."""
 FIT_ON_DATA = (
     " A smoother holds only settings. Fit it with data.smooth.fit(sa.{smoother}), which gives a model. For "
     "scikit-learn's X and y, wrap it in smoothaccessor.sklearn.SmoothRegressor."
 )
+
+
+class ModelMember:
+    """Stands on a smoother for what only a model has. `__getattr__` would slow every other attribute."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, smoother: Any, owner: type) -> NoReturn:
+        shown = f"{owner.__name__}()" if smoother is None else repr(smoother)
+        raise AttributeError(f"{shown} has no {self.name}.{FIT_ON_DATA.format(smoother=shown)}")
 
 
 def cure_for_option(name: str, offered: Sequence[str], owners: Sequence[str] = ()) -> str:
