@@ -159,3 +159,14 @@ def test_sums_by_phase_agree_with_sums_by_row(monkeypatch):
     assert spy.called
     monkeypatch.setattr(design, "MIN_ROWS", np.inf)
     np.testing.assert_allclose(by_phase, frame.smooth.seasonal(**options), atol=1e-7)
+
+
+@pytest.mark.parametrize("smoother", [sa.Trend(), sa.Seasonal(), sa.Additive(seasons="auto")], ids=repr)
+def test_an_earlier_group_moves_the_origin_of_time_and_nothing_else(smoother):
+    rng, rows = np.random.default_rng(1), np.arange(900)
+    y = np.sin(rows / 90) + 0.4 * np.sin(rows * 2 * np.pi / 7) + rng.normal(0, 0.2, 900)
+    alone = pd.DataFrame({"t": pd.date_range("2020-03-05", periods=900), "y": y, "g": 0})
+    alone = alone.sample(frac=0.9, random_state=0)
+    both = pd.concat([alone, alone.assign(g=1, t=alone["t"] - pd.Timedelta(hours=2437))], ignore_index=True)
+    fits = [frame.smooth("y", x="t", by="g", method=smoother).to_numpy()[:810] for frame in (alone, both)]
+    assert_allclose(*fits, rtol=0, atol=1e-10)

@@ -43,8 +43,7 @@ class Basis(NamedTuple):
     """Of each term."""
     run_lengths: Ints
     seasons: Ints
-    """For each: the input of its phase, that of time, the first parameter, the first of its harmonics and
-    their
+    """For each: the input of its phase, that of time, the first parameter, the first of its harmonics, their
     count, the count of those that drift, and the count of the cosines by which they do."""
     harmonics: Ints
     parameters: Floats

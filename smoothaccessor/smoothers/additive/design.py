@@ -97,9 +97,10 @@ class Design(PicklesFields):
 
     def prior(self) -> Prior:
         count = len(self.variance_slots)
-        prior = Prior(
-            np.zeros((self.count, count, self.size)), np.empty((count, 2), np.int64), np.ones(self.size, bool)
-        )
+        shapes, partners = np.zeros((self.count, count, self.size)), np.arange(self.size, dtype=np.int64)
+        pairs = partners[self.size - self.basis.dense :].reshape(-1, 2)
+        pairs[:] = pairs[:, ::-1]
+        prior = Prior(shapes, np.empty((count, 2), np.int64), np.ones(self.size, bool), partners)
         owned = (
             (own, shape)
             for block, own in zip(self.blocks, self.slices, strict=True)

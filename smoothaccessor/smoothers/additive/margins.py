@@ -1,10 +1,8 @@
-"""The functions of one predictor from which terms are made, in a basis whose coefficients are independent a
-priori.
+"""The functions of one predictor from which terms are made, with coefficients that are independent a priori.
 
 A penalty is a prior: its eigenvectors have variances in inverse proportion to its eigenvalues (Wood 2017).
-The line, which no penalty on curvature restrains, has a variance of its own, so that a
-term can vanish (Marra and Wood 2011). Arrays have a first axis for the designs, or one of length 1 if all
-designs agree.
+The line, which no penalty on curvature restrains, has a variance of its own, so that a term can vanish (Marra
+and Wood 2011). Arrays have a first axis for the designs, or one of length 1 if all designs agree.
 """
 
 from dataclasses import dataclass, replace
@@ -82,8 +80,7 @@ def spline(predictor: int, outline: Outline, segments: int) -> Margin:
     knots[~varies] = knots[~varies, :1] + np.maximum(np.abs(knots[~varies, :1]), 1) * shares
     knots = knots[:, np.arange(-3, segments + 4).clip(0, segments)]
     unit_knots = (knots - knots[:, :1]) / (knots[:, -1:] - knots[:, :1])
-    # Evenly sampled series all have the same basis, and an eigendecomposition is the main cost of a short
-    # one.
+    # Evenly sampled series all have the same basis, whose eigenvectors are the main cost of a short one.
     is_new = np.append(True, np.abs(np.diff(unit_knots, axis=0)).max(axis=1) > 1e-14)
     transform, variances = (each[is_new.cumsum() - 1] for each in _eigenbasis(unit_knots[is_new]))
     of_line = np.outer(varies, np.arange(segments + 2) == 0).astype(float)
@@ -92,8 +89,7 @@ def spline(predictor: int, outline: Outline, segments: int) -> Margin:
 
 
 def _eigenbasis(knots: Floats) -> tuple[Floats, Floats]:
-    """Return the line and the penalty's eigenvectors, about orthonormal over the data, and the latter's
-    variances."""
+    """Return the line and the penalty's eigenvectors, about orthonormal over the data, and their variances."""
     size = knots.shape[1] - 4
     ranks = np.arange(-3, size + 1).clip(0, size - 3)
     root_share = np.sqrt((ranks[4:] - ranks[:-4]) / (4 * (size - 3)))

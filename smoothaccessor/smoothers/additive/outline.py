@@ -16,8 +16,7 @@ _AT_ONCE = 8
 
 @dataclass(frozen=True, eq=False)
 class Outline(Points):
-    """Each series' distinct values, ascending; or, after a merge of very many, evenly spaced quantiles of
-    them."""
+    """Each series' distinct values, ascending. A merge of very many keeps evenly spaced quantiles of them."""
 
     counts: Floats
     """Of the distinct values."""

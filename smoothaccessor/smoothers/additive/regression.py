@@ -148,11 +148,9 @@ class Curve(PicklesFields):
 
 
 def groups_of(batch: Batch, sizes: Ints, widths: Ints) -> Iterator[tuple[Flags, Flags]]:
-    """Yield some series that have the same row of `sizes`, and among all series the first of each of their
-    designs.
+    """Yield groups of series that have the same row of `sizes`, each with the first series of its designs.
 
-    `widths` is about each series' number of coefficients. Those of a series without terms are 0, and it is
-    left out.
+    `widths` is about each series' number of coefficients. A series with 0 has no terms, and is left out.
     """
     changes = np.append(True, (sizes[1:] != sizes[:-1]).any(axis=1))
     is_leader = leaders_of(batch, batch.w, batch.given_w, among=~changes)

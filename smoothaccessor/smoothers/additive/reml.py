@@ -11,7 +11,8 @@ After an exact solve, the likelihood as a function of any one `v[j]` is known (T
 The sum of these over j has the gradient of REML in theta, and nearly its curvature if the columns of X are
 nearly orthogonal. So that sum is minimised, by Fisher scoring, before the next solve. Its fixed point is
 exactly that of REML. A variance whose steps change direction, as happens among collinear terms, takes shorter
-ones.
+ones. The cosine and the sine of a harmonic enter that sum by their averages, so that no step depends on the
+origin of time.
 
 phi takes a step of EM after each solve, in which the posterior covariance counts by its effective df.
 """
@@ -44,6 +45,8 @@ class Prior(NamedTuple):
     spans: Ints
     """For each variance, the first coefficient that it bears on, and one past the last."""
     is_fixed: Flags
+    partners: Ints
+    """For a cosine its sine, and the reverse. Any other coefficient is its own partner."""
 
 
 class Search(NamedTuple):
@@ -125,14 +128,16 @@ def solve(
     state = Posterior._make([*aligned_zeros((6, width)), *aligned_zeros((2, width, width))])
     by_variance = np.empty((n_variances, 2)), np.empty((2, n_variances, 2)), np.empty(n_variances)
     scoring = Scoring._make([*aligned_zeros((4, width)), *by_variance])
-    _solve(sums, prior, np.array(dispersion, float), search, state, scoring, solution)
+    diagonals = sums.gram.diagonal(axis1=2, axis2=3).swapaxes(1, 2)
+    diagonals = np.ascontiguousarray(diagonals + diagonals[:, prior.partners]) / 2
+    _solve(sums, diagonals, prior, np.array(dispersion, float), search, state, scoring, solution)
     return solution
 
 
 @compiled_sum
 def _solve(
-    sums: CrossProducts, prior: Prior, dispersion: Floats, search: Search, state: Posterior, scoring: Scoring,
-    solution: Solution,
+    sums: CrossProducts, all_diagonals: Floats, prior: Prior, dispersion: Floats, search: Search,
+    state: Posterior, scoring: Scoring, solution: Solution,
 ) -> None:  # fmt: skip
     size, count = len(prior.is_fixed), len(prior.spans)
     s, q2, trial, scratch, limits, steps, proposal = scoring
@@ -140,12 +145,13 @@ def _solve(
         design = sums.design_of[series]
         gram, shapes, theta = sums.gram[design], prior.shapes[design], solution.theta[series]
         moments, squares, n = sums.moments[series], sums.squares[series], sums.n[design]
+        diagonals = all_diagonals[design]
         _start(shapes, gram[0, 0, 0], theta, limits, steps[0])
         chooses_phi = math.isnan(solution.phi[series]) and len(gram) > 1
         phi = 0.0 if math.isnan(solution.phi[series]) else solution.phi[series]
         for solves in range(MAX_SOLVES):
             _mix_variances(shapes, prior.spans, theta, state.variance)
-            cost = _condition(gram, moments, squares, phi, prior.is_fixed, state, scratch)
+            cost = _condition(gram, diagonals, moments, squares, phi, prior.is_fixed, state, scratch)
             fixed_df = 0.0
             for j in range(size):
                 fixed_df += state.edf[j] * prior.is_fixed[j]
@@ -153,16 +159,19 @@ def _solve(
             new_phi, growth = phi, 1.0
             if chooses_phi:
                 new_phi, growth = _step_phi(
-                    gram, moments, squares, sums.log_det[design], n, phi, noise, state, scoring
+                    gram, diagonals, moments, squares, sums.log_det[design], n, phi, noise, state, scoring
                 )
             known = dispersion[series] * (1 - new_phi * new_phi)
             unit = search.gamma * (known if known > 0 else noise * growth)
             for j in range(size):
                 s[j] = q2[j] = 0.0
                 if state.sd[j] > 0 and state.diagonal[j] > 0 and not prior.is_fixed[j]:
-                    gain = _mixed(new_phi, gram[:, j, j]) / state.diagonal[j] / state.retained[j]
-                    s[j] = gain * max(state.edf[j], 0.0) / state.variance[j]
-                    q2[j] = (gain * state.scaled[j]) ** 2 / state.variance[j] / unit
+                    other = prior.partners[j]
+                    gain = 2 * _mixed(new_phi, diagonals[j]) / state.diagonal[j]
+                    gain /= state.retained[j] + state.retained[other]
+                    square = state.scaled[j] * state.scaled[j] + state.scaled[other] * state.scaled[other]
+                    s[j] = gain * max(state.edf[j] + state.edf[other], 0.0) / (2 * state.variance[j])
+                    q2[j] = gain * gain * square / (2 * state.variance[j] * unit)
             _score(shapes, prior.spans, limits, s, q2, theta, proposal, trial, steps[1], search.tolerance)
 
             change = abs(new_phi - phi) / (1 - phi * phi)
@@ -219,6 +228,7 @@ def _mix_variances(shapes: Floats, spans: Ints, theta: Floats, variance: Floats)
 @subroutine_sum
 def _condition(
     gram: Floats,
+    diagonals: Floats,
     moments: Floats,
     squares: Floats,
     phi: float,
@@ -230,7 +240,7 @@ def _condition(
     size, mix, sd, upper, inverse = len(is_fixed), mixture(phi), state.sd, state.upper, state.inverse
     total = _mixed(phi, squares)
     for j in range(size):
-        diagonal, moment = _mixed(phi, gram[:, j, j]), _mixed(phi, moments[:, j])
+        diagonal, moment = _mixed(phi, diagonals[j]), _mixed(phi, moments[:, j])
         if not diagonal > 0:
             state.variance[j] = 0.0
         elif is_fixed[j]:
@@ -269,6 +279,7 @@ def _condition(
 @subroutine_sum
 def _step_phi(
     gram: Floats,
+    diagonals: Floats,
     moments: Floats,
     squares: Floats,
     log_det: Floats,
@@ -278,8 +289,7 @@ def _step_phi(
     state: Posterior,
     scoring: Scoring,
 ) -> tuple[float, float]:
-    """Return the phi that best fits the expected squares of the noise, and the factor that it puts on
-    sigma^2."""
+    """Return the phi that best fits the expected squares of the noise, and its factor on sigma^2."""
     size, expected, scores, coefficients = gram.shape[1], scoring.s, scoring.q2, scoring.trial
     for j in range(size):
         coefficients[j] = state.sd[j] * state.scaled[j]
@@ -290,7 +300,7 @@ def _step_phi(
             for j in range(np.uint64(i)):
                 product += gram[part, i, j] * coefficients[j]
             rss += coefficients[i] * (2 * product + gram[part, i, i] * coefficients[i] - 2 * moments[part, i])
-            trace += state.edf[i] * gram[part, i, i] / max(state.diagonal[i], 1e-300)
+            trace += state.edf[i] * diagonals[i, part] / max(state.diagonal[i], 1e-300)
         expected[part] = max(rss, 0.0) + noise * trace
     if not expected[0] > 1e4 * ROUNDING * squares[0]:
         return 0.0, 1.0

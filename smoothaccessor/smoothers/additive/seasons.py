@@ -165,8 +165,7 @@ def phase_of(cycle: Cycle, x: Floats) -> Floats:
 
 
 def keep_what_recurs(batch: Batch, cycles: Sequence[Cycle], predictor: int) -> Batch:
-    """Give back the weight that a robust pass took from most of the rows at one phase: they are the
-    season."""
+    """Give back the weight that a robust pass took from most rows at one phase, since they are the season."""
     if batch.w is batch.given_w or not cycles:
         return batch
     time, starts = batch.x.reshape(len(batch.x), -1)[:, predictor], batch.offsets[:-1]

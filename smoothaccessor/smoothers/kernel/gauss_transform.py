@@ -75,8 +75,7 @@ def _find_cells(rows: Rows, bandwidths: Floats, cells: Ints) -> int:
         start, end = rows.offsets[series], rows.offsets[series + 1]
         while start + _CELL_ROWS[0] <= end:
             edge = x[start] + _CELL_WIDTH * bandwidths[series]
-            # A cell ends on rows that have weight, or its proxies would put rounding noise where there is
-            # none.
+            # A cell ends on rows with weight, or its proxies would put rounding noise where there is none.
             if rows.w[start] == 0 or x[start + _CELL_ROWS[0] - 1] > edge:
                 start += 1
                 continue

@@ -80,8 +80,7 @@ _FOR_BAND = np.exp((CORRELATION_COST - CORRELATION_COST_OF_BAND) * _FINE_ATANH_P
 class Choice(NamedTuple):
     cutoff: Floats
     noise: Floats
-    """The variance of independent noise, at weight 1, that would disturb the trend as much as the actual
-    noise."""
+    """The variance of independent noise, at weight 1, that would disturb the trend as the actual noise does."""
     is_at_limit: Flags
 
 
@@ -148,8 +147,7 @@ class Grid(NamedTuple):
         _posterior_means(self.scores, self.log_noise, *interpolation, half, fine[0], fine[1], place, noise)
         log_bends = self.log_bends[:, 0] + place * (self.log_bends[:, -1] - self.log_bends[:, 0])
         phase = np.exp(np.interp(log_bends, _LOG_BENDS, _LOG_PHASES))
-        # Noise with a long memory is not allowed to make the band at the ends wider than the range of the
-        # data.
+        # Noise with a long memory may not make the band at the ends wider than the range of the data.
         white = np.exp(self.log_noise[np.arange(len(place)), 0, np.rint(place * (LANES - 1)).astype(int)])
         noise = np.minimum(noise, np.maximum(self.max_noise / (1 + math.sqrt(2) * phase), white))
         return Choice(math.tau * self.length / phase, noise, 2 + np.exp(log_bends) > 0.95 * self.max_df)
