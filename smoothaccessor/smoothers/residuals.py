@@ -36,27 +36,34 @@ def has_room_to_grow(mean_square: Floats, noise: Floats | float, n: Ints | int) 
 
 def misses_structure(fit: Fit) -> Flags:
     """Flag the series whose residuals are far larger than their noise."""
-    batch = fit.batch
+    # The plain mean square, since a method's quicker one may include its penalty.
+    batch, ratio = fit.batch, Fit.mean_square(fit) / noise_variance(without_repeats(fit.batch))
+    if not (is_large := ratio > ROOM_TO_GROW).any():
+        return is_large
     n = batch.total(batch.w > 0)
-    variance = fit.mean_square() * n / np.fmax(n - fit.df(), 1)
-    return variance > (UNDERFIT + 10 / n) * noise_variance(without_repeats(batch))
+    return is_large & (ratio * n / np.fmax(n - fit.df(), 1) > UNDERFIT + 10 / n)
 
 
 def misses_signal(fit: Fit) -> Flags:
-    """Flag the series that a rougher curve would serve better. Most are cleared at little cost."""
+    """Flag the series that a rougher curve would serve better. Most are cleared at little cost.
+
+    Where there is hardly any noise, that is so if the fit misses structure; elsewhere, if it misses a cycle.
+    """
     batch = fit.batch
     with np.errstate(all="ignore"):
         noise = noise_variance(batch)
         ratio = fit.mean_square() / noise
-        flags = ratio > SUSPECT + 10 / batch.sizes
-        if np.count_nonzero(flags):
-            residuals = replace(batch, y=np.where(batch.w > 0, batch.y - fit.fitted(), 0)).of_series(flags)
-            is_large = flags & (ratio > ROOM_TO_GROW)
-            flags[flags] = _hold_cycles(merge_ties(residuals)[0])
-            if is_large.any():
-                # In a short series, the bends of the signal itself raise the estimate of the noise.
-                is_quiet = noise < (MAX_NOISE + 1.5 / batch.sizes) * _variance(batch)
-                flags |= is_large & misses_structure(fit) & is_quiet
+        if not np.count_nonzero(suspects := ratio > SUSPECT + 10 / batch.sizes):
+            return suspects
+        rows, is_quiet = batch.of_series(suspects), suspects.copy()
+        # In a short series, the bends of the signal itself raise the estimate of the noise.
+        is_quiet[suspects] = noise[suspects] < (MAX_NOISE + 1.5 / rows.sizes) * _variance(rows)
+        if (flags := is_quiet & (ratio > ROOM_TO_GROW)).any():
+            flags &= misses_structure(fit)
+        if (is_noisy := suspects & ~is_quiet).any():
+            rows = batch.of_series(is_noisy)
+            residuals = np.where(rows.w > 0, rows.y - fit.fitted()[batch.per_row(is_noisy)], 0)
+            flags[is_noisy] = _hold_cycles(merge_ties(replace(rows, y=residuals))[0])
     return flags
 
 
