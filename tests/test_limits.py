@@ -10,6 +10,7 @@ RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {"x": np.arange(2000.0), "y": RNG.random(2000), "time": pd.date_range("2000", periods=2000)}
 )
+GROUPS = FRAME.index % 50
 WIDE = pd.DataFrame(RNG.random((50, 41))).add_prefix("c")
 
 
@@ -30,6 +31,15 @@ REQUESTS = [
     (lambda: FRAME.smooth.whittaker("y", x="x", step=1e-9), "more coefficients .* longer step="),
     (lambda: FRAME.smooth.basis("y", x="x", functions=[np.sin] * 13_000), "GB .* fewer functions"),
     (lambda: pd.concat([FRAME] * 100).smooth.loess("y", x=["x", "time"], robust=100), "hours .* span="),
+    (
+        lambda: FRAME.smooth.pspline("y", x="x", by=GROUPS, segments=10**6),
+        "each of 50 series .* fewer segments",
+    ),
+    (
+        lambda: FRAME.smooth.regression_spline("y", x="x", by=GROUPS, df=10**6),
+        "each of 50 series .* lower df",
+    ),
+    (lambda: FRAME.smooth.whittaker("y", x="x", by=GROUPS, step=1e-3), "^whittaker's grid"),
     (lambda: WIDE.smooth.loess("c40", x=list(WIDE)[:40]), "135,751 monomials .* Lower degree="),
     (lambda: pd.Series(np.arange(1e5)).smooth.mars(max_terms=10**5), "GB .* Lower max_terms"),
 ]

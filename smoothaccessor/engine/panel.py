@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from ..smoothers.base import Smoother, Table
 from ..smoothers.batch import Batch, Floats, Ints, Points, Predictor
+from ..smoothers.limits import TooLarge, check_size
 from ..smoothers.records import PicklesFields, cached_property
 from ..smoothers.selection import Tunable
 from ..smoothers.settings import InBatch
@@ -28,6 +29,8 @@ from .outside import lie_outside, note_outside
 from .pooling import ROUNDS, Pooling, is_reweighted, working_rows
 from .query import Query
 
+_LARGE_BASIS = 10_000
+"""Smaller bases take a time in proportion to the data, however many series there are."""
 _MIN_POINTS_FOR_THREADS = 1 << 12
 NO_ROWS = (
     "{need} needs the rows that were fitted, which a saved model with a fixed basis does not hold. Use "
@@ -60,6 +63,13 @@ class Panel(PicklesFields):
     def __post_init__(self) -> None:
         n_outer, _, n_inner = self.y.shape
         overhead = self.smoother.overhead
+        if overhead > _LARGE_BASIS:
+            n_series = n_outer * n_inner * self.n_groups
+            check_size(
+                f"A basis of {overhead:,} functions for each of {n_series:,} series",
+                "Give fewer segments or knots, or a lower df.",
+                surplus=n_series * overhead - self.y.size if self.has_rows else 0,
+            )
         if not self.has_rows:  # A series may have about as many coefficients as it had rows.
             overhead += int(self.rows.members.sum()) // max(self.n_groups, 1)
         self.tiles = tiles_of(self.rows, n_outer, n_inner, self.smoother.tile_rows, overhead)
@@ -246,6 +256,8 @@ class Panel(PicklesFields):
         batch = self.batch(cut or self.rows.cut(self.tiles[index]))
         try:
             return Diagnostics(fit_curves(self.smoother, batch))
+        except TooLarge:  # Looking for the series to blame would do much of the work that was refused.
+            raise
         except ValueError as error:
             if self.keys is None or (series := self._failing_series(batch)) is None:
                 raise

@@ -5,6 +5,8 @@ LIMITS = {
     "hours": (1, "hours of one core's time"),
     "points": (1e18, "points"),
     "surplus": (2e7, "more coefficients in memory than there are rows"),
+    "coefficients": (2000, "coefficients"),
+    "landmarks": (10_000, "landmarks"),
     "monomials": (20_000, "monomials in each window"),
     "seasons": (20, "seasons"),
     "breaks": (500, "breaks"),
@@ -12,12 +14,16 @@ LIMITS = {
 """The most of each measure, and its name in an error."""
 
 
+class TooLarge(ValueError):
+    """A request passes one of the `LIMITS`."""
+
+
 def check_size(request: str, cure: str, **sizes: float) -> None:
     """Refuse a request that passes one of the `LIMITS`, before any of its work is done."""
     for measure, size in sizes.items():
         limit, unit = LIMITS[measure]
         if not size <= limit:
-            raise ValueError(
+            raise TooLarge(
                 f"{request} would need {_shown(size)} {unit}; the limit is {_shown(limit)}. {cure}"
             )
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from ..batch import Floats, Ints, Predictor
 from ..cycles import Cycle
+from ..limits import LIMITS, check_size
 from . import margins
 from .design import INTERCEPT, Design, Term
 from .outline import Outline
 from .seasons import VARIANCES, build_seasons, season_name, season_sizes, season_widths
 
-MAX_COEFFICIENTS = 2000
+MAX_COEFFICIENTS = LIMITS["coefficients"][0]
 MAX_SEGMENTS = 200
 MAX_SURFACE_SEGMENTS = 20
 """The most that a default grows to: in a curve, and along each side of a surface."""
@@ -95,13 +96,12 @@ class Formula:
 
     def check_size(self, segments: Ints) -> None:
         widths = self.term_widths(segments).max(axis=0)
-        if widths.sum() > MAX_COEFFICIENTS:
-            raise ValueError(
-                f"This additive model would have {widths.sum():,} coefficients, of which {widths.max():,} "
-                f"are for {self.names[widths.argmax()]!r}; the limit is {MAX_COEFFICIENTS:,}. Give a "
-                "category with many levels as by=, merge its rare levels, or use fewer segments, predictors "
-                "or interactions."
-            )
+        check_size(
+            "This additive model",
+            f"Of those, {widths.max():,} are for {self.names[widths.argmax()]!r}. Give a category with many "
+            "levels as by=, merge its rare levels, or use fewer segments, predictors or interactions.",
+            coefficients=widths.sum(),
+        )
 
     def design(self, outlines: Sequence[Outline], segments: Ints, seasons: Ints) -> Design:
         """Build the terms for series that all have these segments and sizes of seasons."""

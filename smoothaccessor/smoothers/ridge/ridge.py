@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base import Kind, Table
 from ..batch import Batch, Floats, Predictor
+from ..limits import check_size
 from ..selection import Tunable
 from ..settings import check_choice, check_flag, check_integer, check_number
 from .bases import LAPLACIAN, POLYNOMIAL, RBF, Formula
@@ -16,8 +17,7 @@ from .candidates import RidgeCandidates
 from .solver import EXACT_ROWS, MAX_GROWN_RANK, SEARCH_RANK, USUAL_RANK, Solver
 
 KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "polynomial": POLYNOMIAL, "linear": POLYNOMIAL}
-MAX_RANK = 10_000
-MAX_STEPS = 2e13
+STEPS_PER_HOUR = 2e13
 """Rows times the rank squared."""
 
 
@@ -178,11 +178,12 @@ class KernelRidge(Tunable):
 
     def _check_size(self, solver: Solver, n_rows: int) -> None:
         rank = min(n_rows, solver.max_landmarks, solver.formula.n_monomials(solver.n_predictors))
-        if self.rank is not None and (rank > MAX_RANK or n_rows * rank**2 > MAX_STEPS):
-            raise ValueError(
-                f"rank={self.rank} on {n_rows:,} rows means a matrix of {8e-9 * n_rows * rank:.3g} GB, "
-                "which takes too much memory or time. Lower rank, or leave it out: "
-                f"beyond {EXACT_ROWS:,} rows it is then {USUAL_RANK}."
+        if self.rank is not None:
+            check_size(
+                f"rank={self.rank} on {n_rows:,} rows",
+                f"Lower rank, or leave it out: beyond {EXACT_ROWS:,} rows it is then {USUAL_RANK}.",
+                landmarks=rank,
+                hours=n_rows * rank**2 / STEPS_PER_HOUR,
             )
 
     def _check_range(self, gamma: float, largest_x: float) -> None:
