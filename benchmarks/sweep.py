@@ -165,8 +165,9 @@ def peak_memory(call: Callable[[], Any]) -> int:
 
 
 def growth(measure: Callable[[Callable[[], Any]], float], name: str) -> str:
+    """A series shorter than these would share its unit weights with earlier calls, and so seem smaller."""
     small, large = (
-        measure(partial(series(n).smooth, method=SMOOTHERS[name])) for n in (2 * 10**5, 2 * 10**6)
+        measure(partial(series(n).smooth, method=SMOOTHERS[name])) for n in (3 * 10**5, 3 * 10**6)
     )
     return f"{large / small:.1f}"
 
@@ -177,9 +178,10 @@ def working_memory(name: str) -> str:
     return f"{(peak - 8 * len(rows)) / (24 * len(rows)):.1f}"
 
 
-def first_calls(name: str) -> str:
-    settings = {"basis": "functions=[np.sin]", "seasonal": "seasons=12"}.get(name, "")
-    setup = "import numpy as np, pandas as pd, smoothaccessor; s = pd.Series(np.sin(np.arange(300) ** 1.5))"
+def first_calls(index: str, name: str) -> str:
+    settings = {"basis": "functions=[np.sin]", "seasonal": "seasons=12" * (index == "None")}.get(name, "")
+    setup = f"import numpy as np, pandas as pd, smoothaccessor"
+    setup += f"; s = pd.Series(np.sin(np.arange(300) ** 1.5), {index})"
     first_call = partial(seconds_in_new_process, setup, f"s.smooth.{name}({settings})")
     with tempfile.TemporaryDirectory() as cache_folder:
         return " / ".join(f"{first_call(NUMBA_CACHE_DIR=cache_folder):.1f}" for _ in range(2))
@@ -193,10 +195,11 @@ def seconds_in_new_process(setup: str, statement: str, **environment: str) -> fl
 
 
 ROWS: dict[str, Callable[[str], str]] = {case: partial(cost, case) for case in CASES} | {
-    "growth of time, 2e5 to 2e6 rows": partial(growth, lambda call: best_time(call, 2.0)[0]),
+    "growth of time, 3e5 to 3e6 rows": partial(growth, lambda call: best_time(call, 2.0)[0]),
     "growth of memory": partial(growth, peak_memory),
     "working memory over the columns' size": working_memory,
-    "first call ever / in a later process (s)": first_calls,
+    "first call ever / in a later process (s)": partial(first_calls, "None"),
+    "first call on dates": partial(first_calls, "pd.date_range('2020', periods=300)"),
 }
 
 

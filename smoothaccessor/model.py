@@ -489,10 +489,7 @@ class Model:
             source = dispatch.materialised(self._source, lambda lazy: lazy.computed(**options))
         return replace(self, _source=source)
 
-    if not TYPE_CHECKING:  # A type checker would then allow any call and any attribute.
-
-        def __call__(self, *arguments: Any, **options: Any) -> Any:
-            raise TypeError("A model is not a function. Evaluate it with model.predict(at=...).")
+    if not TYPE_CHECKING:  # A type checker would then allow any attribute.
 
         def __getattr__(self, name: str) -> Any:
             cure = slips.cure_for_member(name, [each for each in vars(Model) if not each.startswith("_")])

@@ -54,3 +54,13 @@ def test_after_the_command_a_call_compiles_nothing(package):
     assert (
         python(package.parent, "-c", f"import sys, pandas, smoothaccessor; sys.ps1 = ''; {call}").stderr == ""
     )
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(package, collects):
+    (package / "caller.py").write_text(CALLER)
+    (package / "callee.py").write_text("VALUE = 1")
+    done = python(
+        package.parent, "-c", f"import gc; {collects} or gc.disable(); {CALL}; print(gc.isenabled())"
+    )
+    assert done.stdout == f"1 0\n{collects}\n"

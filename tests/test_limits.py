@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import smoothaccessor as sa
+from smoothaccessor.smoothers.limits import LIMITS
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -19,9 +20,9 @@ def line(x):
 
 
 REQUESTS = [
-    (lambda: sa.Seasonal(seasons=list(range(2, 500))), "498 seasons; the limit is 20"),
-    (lambda: sa.Additive(seasons=list(range(2, 50))), "48 seasons; the limit is 20"),
-    (lambda: sa.Trend(breaks=list(range(1, 1999))), "1,998 breaks; the limit is 500"),
+    (lambda: FRAME["y"].smooth.seasonal(seasons=list(range(2, 500))), "498 seasons; the limit is 20"),
+    (lambda: FRAME["y"].smooth.additive(seasons=list(range(2, 50))), "48 seasons; the limit is 20"),
+    (lambda: FRAME["y"].smooth.trend(breaks=list(range(1, 1999))), "1,998 breaks; the limit is 500"),
     (lambda: sa.Additive(segments=10**30), "segments must be a whole number from 1 to 1000000"),
     (lambda: sa.grid(10**30), r"1e\+30 points; .* smaller n"),
     (lambda: FRAME.smooth.spline("y", x="x", at=sa.grid(step=1e-30)), "points; .* longer step"),
@@ -49,3 +50,16 @@ REQUESTS = [
 def test_an_absurd_request_is_refused(ask, message):
     with pytest.raises(ValueError, match=message):
         ask()
+
+
+@pytest.mark.parametrize(
+    "smoother", [sa.Seasonal(seasons=[7, 30], breaks=[900]), sa.Additive(seasons=[7, 30])], ids=repr
+)
+def test_a_saved_model_opens_whatever_the_limits_have_become(smoother, tmp_path, monkeypatch):
+    model = FRAME["y"].smooth.fit(smoother)
+    model.save(tmp_path / "model")
+    monkeypatch.setitem(LIMITS, "seasons", (1, "seasons"))
+    monkeypatch.setitem(LIMITS, "breaks", (0, "breaks"))
+    with pytest.raises(ValueError, match="the limit is"):
+        FRAME["y"].smooth.fit(smoother)
+    np.testing.assert_allclose(sa.load(tmp_path / "model").predict(at=[5, 950]), model.predict(at=[5, 950]))

@@ -105,6 +105,7 @@ def test_importing_leaves_the_slow_libraries_alone():
         "scipy.linalg",
         "scipy.special",
         "netCDF4",
+        "numba",
     ]
     assert (
         run_python(f"import sys, smoothaccessor; print([name for name in {slow} if name in sys.modules])")

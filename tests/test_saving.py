@@ -9,6 +9,7 @@ from decimal import Decimal
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pint
 import pytest
 import scipy.interpolate
 import scipy.special
@@ -335,7 +336,7 @@ def test_a_tree_with_units(reloaded):
     if not hasattr(xr, "DataTree"):
         pytest.skip("This xarray has no DataTree.")
     data = cube()
-    data = data.copy(data=pytest.importorskip("pint").Quantity(data.values, "degC"))
+    data = data.copy(data=pint.Quantity(data.values, "degC"))
     tree = xr.DataTree.from_dict({"a/b": data.to_dataset(), "notes": xr.Dataset({"n": data["lat"] * 2})})
     model = tree.smooth.fit(sa.Polynomial(), "time")
     got, want = (each.sel(lat=20).predict("9D", derivative=1) for each in (reloaded(model), model))

@@ -55,7 +55,6 @@ SLIPS = [
     (lambda: sa.Additive(linear=True), "a predictor's name or a list of names"),
     (lambda: sa.grid(0, 10, 50), r"grid\(50, start=0, stop=10\)"),
     (lambda: FRAME.smooth.fit(sa.Spline(), "x", "y"), "the rest by keyword"),
-    (lambda: line()([1]), r"model\.predict\(at="),
     (lambda: line().score(FRAME[["x"]], SERIES), "one table of new rows"),
 ]
 
@@ -84,7 +83,6 @@ def test_an_unknown_method_is_told_its_cure(name, cure):
         (lambda: line().sumary, AttributeError, "Did you mean 'summary'"),
         (lambda: sa.Additive(interactions=True), ValueError, r"\[\('a', 'b'\)\]"),
         (lambda: sa.Kernel(bandwidth="cv_ls"), ValueError, "'aicc' or 'cv' or 'plugin'"),
-        (lambda: sa.Lowess(span=30), ValueError, r"span=30 / len\(data\)"),
         (lambda: line().predict({"x": [1, 2], "z": [1, 2, 3]}), ValueError, "an entry for each predictor"),
     ],
 )

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pint
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -88,7 +89,7 @@ def test_flags_pass_through_unless_they_are_named():
 
 @pytest.mark.parametrize("is_lazy", [False, True])
 def test_a_quantity_keeps_its_unit(is_lazy):
-    quantity = pytest.importorskip("pint").Quantity
+    quantity = pint.Quantity
     values = ramp().to_numpy()
     data = ramp().copy(data=quantity(da.from_array(values) if is_lazy else values, "degC"))
     data = data.assign_coords(height=("time", quantity(2.0 * np.arange(40), "m")))

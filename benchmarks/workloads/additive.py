@@ -7,7 +7,7 @@ import pandas as pd
 
 import smoothaccessor  # noqa: F401
 
-from ..harness import Contest, Peer, in_r, rms_gap, workload
+from ..harness import Contest, Peer, best_time, in_r, rms_gap, workload
 
 FORMULA = "y ~ s(a, k = 20) + s(b, k = 20) + s(c, k = 20) + s(d, k = 20)"
 FRAME = "suppressMessages(library(mgcv)); rows <- data.frame(a, b, c, d, y)"
@@ -62,5 +62,15 @@ def many_models() -> Contest:
     def all_groups() -> tuple[float, None]:
         return 40 * some()[0], None
 
+    def in_rust() -> tuple[float, None]:
+        from mgcv_rust import Gam
+
+        groups = [(rows[list("abcd")], rows["y"]) for _, rows in frame[:12_500].groupby("group")]
+        return 40 * best_time(lambda: [Gam(k_default=20).fit(x, y).predict(x) for x, y in groups])[0], None
+
     frame["group"] = np.arange(1000).repeat(500)
-    return contest(frame, truth, {"mgcv bam in a loop (from 25 groups)": all_groups}, 0.25, by="group")
+    peers = {
+        "mgcv bam in a loop (from 25 groups)": all_groups,
+        "mgcv-rust in a loop (from 25 groups)": in_rust,
+    }
+    return contest(frame, truth, peers, 0.25, by="group")

@@ -7,7 +7,7 @@ import pandas as pd
 
 import smoothaccessor  # noqa: F401
 
-from ..harness import Contest, in_r, rms_gap, workload
+from ..harness import Contest, best_time, in_r, rms_gap, workload
 
 NOISE = 0.3
 
@@ -15,7 +15,7 @@ NOISE = 0.3
 def contest(
     times: pd.DatetimeIndex, groups: int, seasons: dict[str, float], peer: str, call: str, tolerance: float
 ) -> Contest:
-    """`seasons` gives the rows in each period. R is timed on a sample of the groups."""
+    """`seasons` gives the rows in each period. Peers are timed on a sample of the groups."""
     rng, rows, sample = np.random.default_rng(0), np.arange(len(times)), min(groups, 100)
     waves: Sequence[np.ndarray] = [
         np.sin(2 * np.pi * (rows / period + rng.random((groups, 1))))
@@ -31,9 +31,18 @@ def contest(
         "suppressMessages(library(forecast))",
         y=y[:sample],
     )
+
+    def stl_rs() -> tuple[float, None]:
+        from stl_rs import mstl_decompose
+
+        periods = [round(period) for period in seasons.values()]
+        return best_time(lambda: [mstl_decompose(each, periods) for each in y[:sample]])[
+            0
+        ] * groups / sample, None
+
     return Contest(
         lambda: frame.smooth.decompose("y", x="time", by="group", seasons=list(seasons)),
-        {peer: lambda: (in_loop()[0] * groups / sample, None)},
+        {peer: lambda: (in_loop()[0] * groups / sample, None), "stl-rs mstl_decompose": stl_rs},
         lambda ours, _: rms_gap(ours["y_trend"] + ours["y_season"], truth),
         tolerance,
     )

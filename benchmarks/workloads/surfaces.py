@@ -1,5 +1,6 @@
 """Kernel regression and loess in several predictors, and on maps."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,25 +87,25 @@ def three_chosen() -> Contest:
     return choice_contest(3)
 
 
-def filter_contest(seen: Any, bandwidth: float) -> Contest:
+def filter_contest(seen: Any, bandwidth: float, truncate: int) -> Contest:
+    """At its default `truncate` of 4, SciPy is right to a few digits. At 8 it is as exact as we are."""
     values = np.random.default_rng(0).normal(size=seen.shape)
     array = xr.DataArray(np.where(seen, values, np.nan))
 
     def two_filters() -> Any:
         from scipy.ndimage import gaussian_filter
 
-        # At its default of 4 bandwidths, SciPy takes half as long, and is right to four digits.
         total, w = (
-            gaussian_filter(each, bandwidth, mode="constant", truncate=8)
+            gaussian_filter(each, bandwidth, mode="constant", truncate=truncate)
             for each in (values * seen, 1.0 * seen)
         )
-        return total / np.where(w > 1e-4, w, np.nan)
+        return total / np.where(w > (1e-4 if truncate > 4 else 0.1), w, np.nan)
 
     return Contest(
         lambda: array.smooth.kernel(array.dims, bandwidth=bandwidth, degree=0),
-        {"SciPy gaussian_filter, twice": in_python(two_filters)},
+        {f"SciPy gaussian_filter(truncate={truncate}), twice": in_python(two_filters)},
         lambda ours, theirs: largest_gap(ours.values, np.where(np.isnan(theirs), ours, theirs)),
-        1e-9,
+        1e-9 if truncate > 4 else 1e-3,
     )
 
 
@@ -113,14 +114,18 @@ def ocean(lat: Any, lon: Any) -> Any:
     return np.sin(3 * np.radians(lon)) + 0.4 * np.cos(5 * np.radians(lat))[:, None] < 0.65
 
 
-@workload("surface: kernel, degree 0, 500 x 500 image, 20% masked")
-def image() -> Contest:
-    return filter_contest(np.random.default_rng(1).random((500, 500)) > 0.2, 5)
+def image(truncate: int) -> Contest:
+    return filter_contest(np.random.default_rng(1).random((500, 500)) > 0.2, 5, truncate)
 
 
-@workload("surface: kernel, degree 0, 54 x 18 x 216 cube with a land mask", target=1)
-def cube() -> Contest:
-    return filter_contest(np.tile(ocean(np.linspace(-25, 25, 18), np.linspace(0, 358, 216)), (54, 1, 1)), 2)
+def cube(truncate: int) -> Contest:
+    mask = ocean(np.linspace(-25, 25, 18), np.linspace(0, 358, 216))
+    return filter_contest(np.tile(mask, (54, 1, 1)), 2, truncate)
+
+
+for reach in 4, 8:
+    workload("surface: kernel, degree 0, 500 x 500 image, 20% masked")(partial(image, reach))
+    workload("surface: kernel, degree 0, 54 x 18 x 216 cube with a land mask", target=1)(partial(cube, reach))
 
 
 @workload("surface: kernel, 150 km, degree 0, masked 1-degree globe", target=5)

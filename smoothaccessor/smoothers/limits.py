@@ -1,4 +1,7 @@
-"""The limits on the size of a request. Whatever can grow without bound estimates its size, and asks here."""
+"""The limits on the size of a request. Whatever can grow without bound estimates its size, and asks here.
+
+It asks when it fits, and not when its settings are made, so that a new limit never shuts out a saved model.
+"""
 
 LIMITS = {
     "gigabytes": (16, "GB of working memory"),

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..base import FamilyName, Fit, Kind, Smoother
 from ..batch import Batch, Predictor
-from ..limits import check_seasons
 from ..settings import Length, as_names, check_integer, suggestion
 from .fit import fit_additive
 from .formula import Formula
@@ -102,7 +101,6 @@ class Additive(Smoother):
         vars(self).update(
             linear=linear, interactions=pairs, seasons=as_seasons(self.seasons), period=self.period or None
         )
-        check_seasons(self.seasons)
 
     @property
     def overhead(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..batch import Floats, Ints, Predictor
 from ..cycles import Cycle
-from ..limits import LIMITS, check_size
+from ..limits import LIMITS, check_seasons, check_size
 from . import margins
 from .design import INTERCEPT, Design, Term
 from .outline import Outline
@@ -105,6 +105,7 @@ class Formula:
 
     def design(self, outlines: Sequence[Outline], segments: Ints, seasons: Ints) -> Design:
         """Build the terms for series that all have these segments and sizes of seasons."""
+        check_seasons(self.cycles)
         terms, firsts = [INTERCEPT], self.first_variances
         for name, term, count, first in zip(self.names, self.terms, segments, firsts, strict=False):
             own = [self._margin(index, outlines[index], int(count)) for index in term]

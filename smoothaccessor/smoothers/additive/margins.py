@@ -89,7 +89,7 @@ def spline(predictor: int, outline: Outline, segments: int) -> Margin:
 
 
 def _eigenbasis(knots: Floats) -> tuple[Floats, Floats]:
-    """Return the line and the penalty's eigenvectors, about orthonormal over the data, and their variances."""
+    """Return the line and the penalty's eigenvectors, about orthonormal over the data, and variances."""
     size = knots.shape[1] - 4
     ranks = np.arange(-3, size + 1).clip(0, size - 3)
     root_share = np.sqrt((ranks[4:] - ranks[:-4]) / (4 * (size - 3)))

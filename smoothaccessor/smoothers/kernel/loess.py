@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, cast
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -122,8 +122,8 @@ class Lowess(Smoother):
     Parameters
     ----------
     span : float, default 2/3
-        The share of the rows that are neighbours, at most 1; statsmodels calls it ``frac``. A Series, dict or
-        DataArray gives each series its own span.
+        The share of the rows that are neighbours; statsmodels calls it ``frac``. From 1 on, all are, as in R.
+        A Series, dict or DataArray gives each series its own span.
     iterations : int, default 3
         How many times to reweight against outliers.
 
@@ -161,13 +161,8 @@ class Lowess(Smoother):
                 "lowess needs a number for span. "
                 f"To choose one, use loess(span={self.span!r}, degree=1, robust=True)."
             )
-        if not is_per_series(span := self.span):
-            check_number("span", span, above=0)
-            if cast(float, span) > 1:
-                raise ValueError(
-                    f"span is a share of the rows, at most 1; got {span!r}. For a window of so many rows, "
-                    f"give span={span!r} / len(data); for one of a fixed width, use kernel(bandwidth=...)."
-                )
+        if not is_per_series(self.span):
+            check_number("span", self.span, above=0)
         check_integer("iterations", self.iterations, 0, MAX_ROBUST_PASSES)
 
     @property

@@ -80,7 +80,7 @@ _FOR_BAND = np.exp((CORRELATION_COST - CORRELATION_COST_OF_BAND) * _FINE_ATANH_P
 class Choice(NamedTuple):
     cutoff: Floats
     noise: Floats
-    """The variance of independent noise, at weight 1, that would disturb the trend as the actual noise does."""
+    """The variance of independent noise, at weight 1, that would disturb the trend as much."""
     is_at_limit: Flags
 
 

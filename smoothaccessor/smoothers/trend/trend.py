@@ -56,12 +56,6 @@ class TimeSeriesSmoother(Tunable):
                 else (breaks,)
             )
         vars(self).update(seasons=as_seasons(self.seasons), breaks=breaks or None)
-        check_size(
-            "This trend",
-            "List only the largest jumps, or use spline(adaptive=True).",
-            breaks=len(breaks or ()),
-        )
-        check_seasons(self.seasons)
 
     @property
     def min_distinct_x(self) -> int:
@@ -90,6 +84,9 @@ class TimeSeriesSmoother(Tunable):
         )
 
     def candidates(self, batch: Batch) -> "TrendCandidates":
+        cure = "List only the largest jumps, or use spline(adaptive=True)."
+        check_size("This trend", cure, breaks=len(self.breaks or ()))
+        check_seasons(self.seasons)
         return TrendCandidates(self, batch)
 
     def select(self, batch: Batch) -> Selection:
