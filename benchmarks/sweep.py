@@ -180,7 +180,7 @@ def working_memory(name: str) -> str:
 
 def first_calls(index: str, name: str) -> str:
     settings = {"basis": "functions=[np.sin]", "seasonal": "seasons=12" * (index == "None")}.get(name, "")
-    setup = f"import numpy as np, pandas as pd, smoothaccessor"
+    setup = "import numpy as np, pandas as pd, smoothaccessor"
     setup += f"; s = pd.Series(np.sin(np.arange(300) ** 1.5), {index})"
     first_call = partial(seconds_in_new_process, setup, f"s.smooth.{name}({settings})")
     with tempfile.TemporaryDirectory() as cache_folder:

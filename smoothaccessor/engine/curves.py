@@ -14,6 +14,7 @@ from .families import FAMILIES, Family
 from .folding import Folding
 from .gaps import FittedGaps, Gaps, no_extremes, restrain_forecasts
 from .observations import count_distinct, without_holes
+from .query import may_stray
 
 
 @dataclass(eq=False)
@@ -57,7 +58,7 @@ class Part(PicklesFields):
         smoother, fit, batch = self.smoother, self.fit, self.batch
         is_own = points.x is batch.x
         values = fit.fitted() if is_own and not derivative else fit.evaluate(points, derivative)
-        if is_bare or smoother.is_sum_of_terms or smoother.stays_in_range:
+        if not may_stray(smoother, is_bare):
             return values
         if is_own and not smoother.robust_passes and np.count_nonzero(batch.w) == len(batch.w):
             return values
