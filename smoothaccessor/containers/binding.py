@@ -65,9 +65,10 @@ class Binding:
         """Give lengths in the terms of x, in a column for each predictor."""
         shown = {}
         for name, kind in summary_columns(self.smoother).items():
-            if kind is Kind.PER_PREDICTOR and len(self.axes) > 1:
-                for predictor, column in zip(self.predictors, summary[name].T, strict=True):
-                    shown[f"{name}_{predictor.name}"] = column
+            if kind is Kind.PER_PREDICTOR:
+                if len(self.axes) > 1:
+                    for predictor, column in zip(self.predictors, summary[name].T, strict=True):
+                        shown[name + predictor.name] = column
             elif kind is not Kind.LENGTH:
                 shown[name] = summary[name]
             elif len(self.axes) == 1:

@@ -56,7 +56,7 @@ class Kind(Enum):
     LENGTH = auto()
     """A distance along x. With several predictors it has a column for each."""
     PER_PREDICTOR = auto()
-    """A number, with a column for each of several predictors."""
+    """A number for each of several predictors, whose names are appended. With one there is no column."""
 
 
 class Fit(PicklesFields, ABC):

@@ -56,6 +56,8 @@ def models():
     additive = sa.Additive(seasons=["7D"], linear=["a"], interactions=[("a", "kind")], segments=5)
     for name, smoother in ("additive", additive), ("mars", sa.Mars(degree=2)):
         yield name, frame.smooth.fit(smoother, "y", x=["time", "a", "kind"])
+    for name, smoother in ("kernel_ridge", sa.KernelRidge()), ("kernel", sa.Kernel()), ("loess", sa.Loess()):
+        yield f"{name}_surface", frame.smooth.fit(smoother, "y", x=["a", "w"])
     yield "dask_frame", dd.from_pandas(frame, 2).smooth.fit(sa.Spline(), "y", x="time", by="site")
     doses = pd.Index(np.logspace(-2, 3, 40), name="dose")
     yield (

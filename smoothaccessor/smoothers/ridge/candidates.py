@@ -27,9 +27,8 @@ class RidgeCandidates(Candidates):
     ) -> None:
         self.batch, self.solver, self.gamma, self.power, self.searches = batch, solver, gamma, power, searches
         self.scales = _deviations(batch) if searches and batch.x.ndim > 1 else None
-        if (
-            gamma is not None and len(gamma) > 1
-        ):  # The kernel takes the first, and the scales make up the rest.
+        if gamma is not None and len(gamma) > 1:
+            # The kernel takes the first, and the scales make up the rest.
             self.scales = np.tile((gamma[0] / gamma) ** (1 / power), (batch.n_series, 1))
         self.scaled = batch if self.scales is None else replace(batch, x=batch.x / batch.per_row(self.scales))
 
@@ -87,14 +86,13 @@ class RidgeCandidates(Candidates):
         return RidgeFit(self.batch, self.scales, solver, self._gammas(levels), solutions, at_rows)
 
     def _gammas(self, levels: Floats) -> Floats:
-        """Return them in the user's units: by series, and by predictor if there are several."""
+        """Return them in the user's units: by series and predictor."""
         with np.errstate(over="ignore"):
             gammas = np.exp(-self.power * levels[:, :1])
             gammas = gammas if self.scales is None else gammas / self.scales**self.power
         if self.gamma is not None or self.solver.is_linear:
             gammas = np.full(1, np.nan) if self.gamma is None else self.gamma
-        gammas = np.broadcast_to(gammas, (len(levels), self.solver.n_predictors))
-        return gammas if self.solver.n_predictors > 1 else gammas[:, 0]
+        return np.broadcast_to(gammas, (len(levels), self.solver.n_predictors))
 
     @cached_property
     def _sample(self) -> Batch:

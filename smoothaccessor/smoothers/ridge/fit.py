@@ -51,7 +51,7 @@ class RidgeFit(Fit):
     """What each series' predictors are divided by."""
     solver: Solver
     gammas: Floats
-    """For the summary."""
+    """By series and predictor, for the summary."""
     solutions: tuple[Solution, ...]
     at_rows: Floats
     """The fitted values that came free with the solution, and NaN for the others."""
@@ -107,7 +107,10 @@ class RidgeFit(Fit):
         for solution in self.solutions:
             if solution.axes is not None and not self.solver.has_monomials:
                 rank[solution.series] = solution.axes.transform.any(axis=2).sum(axis=1, keepdims=True)
-        return {"rank": rank, "gamma": self.gammas}
+        first = self.gammas[:, 0]  # Relative to this, the geometric mean of equal values is exact.
+        with np.errstate(all="ignore"):
+            mean = first * np.exp(np.nan_to_num(np.log(self.gammas / first[:, None])).mean(axis=1))
+        return {"rank": rank, "gamma": mean, "gamma_": self.gammas if self.gammas.shape[1] > 1 else first}
 
     def _scaled_x(self, points: Points) -> Floats:
         return points.x if self.scales is None else points.x / points.per_row(self.scales)

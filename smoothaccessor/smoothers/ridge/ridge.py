@@ -79,8 +79,9 @@ class KernelRidge(Tunable):
 
     reports: ClassVar[Mapping[str, Kind]] = {
         "alpha": Kind.NUMBER,
-        "gamma": Kind.PER_PREDICTOR,
+        "gamma": Kind.NUMBER,
         "rank": Kind.COUNT,
+        "gamma_": Kind.PER_PREDICTOR,
     }
     parameter = "alpha"
     takes_several_predictors: ClassVar[bool] = True
