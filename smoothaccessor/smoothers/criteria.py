@@ -87,7 +87,11 @@ class Candidates(ABC):
         if rule == "reml":
             penalised_rss, log_det = self.likelihood(levels)
             n, noise = self.units.n - self.n_unpenalised, self._known_noise()
-            return _reml(np.ascontiguousarray(penalised_rss), np.ascontiguousarray(log_det), n, noise, levels)
+            scores = np.empty(penalised_rss.shape)
+            _reml(
+                np.ascontiguousarray(penalised_rss), np.ascontiguousarray(log_det), n, noise, levels, scores
+            )
+            return scores
         with np.errstate(all="ignore"):
             tie_break = TIE_BREAK * (levels if levels.ndim == 2 else levels.sum(axis=2))
             return np.ascontiguousarray(self._prediction_error(rule, levels) - tie_break)
@@ -115,12 +119,12 @@ class Candidates(ABC):
 
 
 @compiled
-def _reml(penalised_rss: Floats, log_det: Floats, n: Floats, noise: Floats, levels: Floats) -> Floats:
-    scores = np.empty_like(penalised_rss)
+def _reml(
+    penalised_rss: Floats, log_det: Floats, n: Floats, noise: Floats, levels: Floats, scores: Floats
+) -> None:
     for series in range(len(scores)):
         rounding = ROUNDING * max(n[series], 1.0)
         for index in range(scores.shape[1]):
             squares = penalised_rss[series, index] + rounding
             error = squares / noise[series] if len(noise) else n[series] * math.log(squares)
             scores[series, index] = error + log_det[series, index] - TIE_BREAK * levels[series, index]
-    return scores

@@ -52,15 +52,20 @@ def solve_decreasing(function: Score, target: Floats, lower: Floats, upper: Floa
     return crossing, np.clip(target, np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1))
 
 
-@compiled
 def grid(lower: Floats, upper: Floats, count: int) -> Floats:
     """Return a row of evenly spaced candidates for each series."""
     candidates = np.empty((len(lower), count))
+    _space_evenly(lower, upper, candidates)
+    return candidates
+
+
+@compiled
+def _space_evenly(lower: Floats, upper: Floats, candidates: Floats) -> None:
+    count = candidates.shape[1]
     for series in range(len(lower)):
         step = (upper[series] - lower[series]) / (count - 1)
         for index in range(count):
             candidates[series, index] = lower[series] + index * step
-    return candidates
 
 
 @compiled

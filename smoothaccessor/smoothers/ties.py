@@ -71,7 +71,9 @@ def without_repeats(batch: Batch) -> Batch:
 
 def noise_variance(batch: Batch) -> Floats:
     """Estimate the variance at weight 1 from pseudo-residuals; of a long series, from a sample of them."""
-    return _noise_variance(batch.x, batch.y, batch.w, batch.offsets)
+    variances = np.empty(batch.n_series)
+    _noise_variance(batch.x, batch.y, batch.w, batch.offsets, variances)
+    return variances
 
 
 def _without_duplicates(batch: Batch) -> Batch:
@@ -136,7 +138,8 @@ def _scatter(
         if n_sets > 1:
             share = (x1 - x0) / (position - x0)
             residual = y1 - y0 - share * (mean - y0)
-            between += residual**2 / (variance1 + (1 - share) ** 2 * variance0 + share**2 * variance)
+            of_line = (1 - share) * (1 - share) * variance0 + share * share * variance
+            between += residual * residual / (variance1 + of_line)
         x0, y0, variance0, x1, y1, variance1 = x1, y1, variance1, position, mean, variance
         n_sets += 1
     return within, n_within, between, max(n_sets - 2, 0)
@@ -170,8 +173,7 @@ def _first_replicates(x: Floats, w: Floats, offsets: Ints, widths: Floats) -> In
 
 
 @compiled
-def _noise_variance(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Floats:
-    variances = np.empty(len(offsets) - 1)
+def _noise_variance(x: Floats, y: Floats, w: Floats, offsets: Ints, variances: Floats) -> None:
     for series in range(len(variances)):
         start, stop = offsets[series], offsets[series + 1]
         squares, df = 0.0, 0
@@ -182,4 +184,3 @@ def _noise_variance(x: Floats, y: Floats, w: Floats, offsets: Ints) -> Floats:
             )
             squares, df = squares + within + between, df + n_within + n_between
         variances[series] = squares / df if df else math.nan
-    return variances

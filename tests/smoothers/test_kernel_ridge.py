@@ -66,7 +66,8 @@ def test_chosen_fit_df_and_errors_follow_the_hat_matrix(kernel, center, shape):
     frame, names = table(*shape)
     model, at = fit(frame, names, kernel=kernel, center=center), table(20, shape[1], seed=1)[0][names]
     summary = model.summary().iloc[0]
-    gammas = summary.filter(like="gamma").to_numpy(float)
+    gammas = summary[[f"gamma_{name}" for name in names] if len(names) > 1 else ["gamma"]].to_numpy(float)
+    assert_allclose(summary["gamma"], np.prod(gammas) ** (1 / len(names)))
     chosen = kernel, gammas[0], summary["alpha"], center
     band = model.predict(at, interval=0.9, noise="white", extrapolate=True)
     if kernel in ("rbf", "laplacian"):

@@ -4,13 +4,12 @@ One forward pass of the Kalman filter gives the likelihood, and with it the df a
 out needs the backward pass too.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ..batch import Batch, Floats
-from ..compiled import compiled, compiled_sum
+from ..compiled import compiled_sum
 from ..criteria import Candidates
 from ..density import log_density
 from . import scan
@@ -38,7 +37,8 @@ class SplineCandidates(Candidates):
         self._finite_unit = np.minimum(self.log_unit, 3000)
 
     def limits(self) -> tuple[Floats, Floats]:
-        return _limits(self.system.finest_lam(), self.units.n, self._finite_unit)
+        unit = self._finite_unit
+        return unit + np.log(self.system.finest_lam() / 50), unit + np.log(10 * self.units.n + 10)
 
     def fit(self, levels: Floats) -> SplineFit:
         log_lam = clip_log_lam(levels - self._finite_unit, self.units)
@@ -81,15 +81,6 @@ class SplineCandidates(Candidates):
         segments, is_periodic = scan.cut(system, log_lam), self.period is not None
         _, cost, log_det = scan.close(scan.chain(segments.factors, segments.offsets), is_periodic)
         return [cost, log_det + log_lam if is_periodic else log_det]
-
-
-@compiled
-def _limits(finest_lam: Floats, n: Floats, log_unit: Floats) -> tuple[Floats, Floats]:
-    lower, upper = np.empty(len(n)), np.empty(len(n))
-    for series in range(len(n)):
-        lower[series] = log_unit[series] + math.log(finest_lam[series] / 50)
-        upper[series] = log_unit[series] + math.log(10 * n[series] + 10)
-    return lower, upper
 
 
 @compiled_sum
