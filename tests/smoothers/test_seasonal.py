@@ -170,3 +170,23 @@ def test_an_earlier_group_moves_the_origin_of_time_and_nothing_else(smoother):
     both = pd.concat([alone, alone.assign(g=1, t=alone["t"] - pd.Timedelta(hours=2437))], ignore_index=True)
     fits = [frame.smooth("y", x="t", by="g", method=smoother).to_numpy()[:810] for frame in (alone, both)]
     assert_allclose(*fits, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("smoother", [sa.Trend(), sa.Seasonal(), sa.Additive(seasons="auto")], ids=repr)
+@pytest.mark.parametrize("stray", ["1970", "2099"])
+def test_a_stray_date_adds_no_season(smoother, stray, tmp_path):
+    truth = np.sin(np.linspace(0, 12, 500))
+    times = pd.date_range("2024", periods=500, freq="4h").append(pd.DatetimeIndex([stray]))
+    s = pd.Series(np.append(truth + np.random.default_rng(0).normal(0, 0.2, 500), 0), times)
+    model = s.smooth.fit(smoother)
+    assert model.summary()["seasons"].iloc[0] == "1D, 7D"
+    assert (model.predict().iloc[:-1] - truth).std() < 0.08
+    model.save(tmp_path / "model")
+    np.testing.assert_allclose(sa.load(tmp_path / "model").predict(times), model.predict(), atol=1e-8)
+
+
+def test_empty_years_are_not_turns_of_the_season():
+    times = pd.date_range("2010-03", periods=200).append(pd.date_range("2020-03", periods=200))
+    truth = np.tile(np.sin(np.arange(200) / 35), 2)
+    s = pd.Series(truth + np.random.default_rng(0).normal(0, 0.2, 400), times)
+    assert (s.smooth() - truth).std() < 0.08

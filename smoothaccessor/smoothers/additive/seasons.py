@@ -84,25 +84,44 @@ def season_name(cycle: Cycle) -> str:
     return f"season_{cycle.label}"
 
 
-def season_sizes(cycles: Sequence[Cycle], times: Outline, is_listed: bool, leaves_slow: bool = False) -> Ints:
+def season_sizes(
+    cycles: Sequence[Cycle],
+    times: Outline,
+    is_listed: bool,
+    leaves_slow: bool = False,
+    is_held: Flags | bool = False,
+) -> Ints:
     """Return, by (series, cycle), the highest harmonic and the count of cosines.
 
     Both are 0 for a season not taken.
 
     With `leaves_slow`, a season of few turns that is sampled finely enough to be followed is left to the
-    trend.
+    trend. A season that `is_held` from an earlier fit is judged by the span alone, whatever its gaps.
     """
     lengths, steps = np.array([cycle.length for cycle in cycles]), times.steps[:, None]
     samples, turns = lengths / steps, ((times.last - times.first)[:, None] + steps) / lengths
     # The margins allow for months and years of unequal length.
     is_sampled = samples > 1.9
-    taken = turns >= 1.5 if is_listed else is_sampled & (turns > 1.98)
-    if leaves_slow and not is_listed:
-        taken &= (turns > 5.02) | (samples < 12.5)
+    needed = np.where(leaves_slow & (samples >= 12.5), 5.02, 1.98)
+    taken = turns >= 1.5 if is_listed else is_sampled & (turns > needed)
+    if not is_listed and taken.any():
+        taken &= is_held | (turns - _empty_turns(lengths, times) > needed)
     # Rows at irregular times can show a season that is shorter than their step.
     harmonics = np.where(is_sampled, np.clip(samples / 2 + 0.15, 1, MAX_HARMONICS), DRIFTING_HARMONICS)
     cosines = np.clip(turns / TURNS_PER_COSINE + 0.01, 1, MAX_COSINES)
     return np.where(taken[:, :, None], np.stack([harmonics, cosines], axis=2), 0).astype(np.int64)
+
+
+def _empty_turns(lengths: Floats, times: Outline) -> Floats:
+    """Count, by (series, cycle), the whole turns that fall in gaps, and all of the way to a stray end row."""
+    gaps, empty = np.diff(times.x), np.zeros((times.n_series, len(lengths)))
+    if len(before := np.flatnonzero(gaps > lengths.min())):
+        series = times.offsets.searchsorted(before, "right") - 1
+        first, last = times.offsets[series], times.offsets[series + 1] - 1
+        turns = np.where(before < last, gaps[before], 0)[:, None] / lengths
+        is_stray = ((before == first) | (before == last - 1))[:, None] & (turns > 1)
+        np.add.at(empty, series, np.where(is_stray, turns, np.floor(turns)))
+    return empty
 
 
 def season_widths(sizes: Ints) -> Ints:

@@ -126,7 +126,8 @@ class Decomposition(PicklesFields):
     def _solve(self, batch: Batch, keeps_root: bool) -> Groups:
         rows = merge(batch).means
         times = Outline.of(rows)
-        seasons = season_sizes(self.cycles, times, self.lists_cycles, self.is_for_trend)
+        is_held = ~np.isnan(self._held_variances(batch)[:, TREND_VARIANCES::VARIANCES])
+        seasons = season_sizes(self.cycles, times, self.lists_cycles, self.is_for_trend, is_held)
         longest = (np.array([cycle.length for cycle in self.cycles]) * (seasons[:, :, 0] > 0)).max(
             axis=1, initial=0
         )
