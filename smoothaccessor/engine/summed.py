@@ -16,7 +16,7 @@ import numpy as np
 from ..smoothers.additive.additive import Additive
 from ..smoothers.additive.cross_products import CrossProducts
 from ..smoothers.additive.design import Design
-from ..smoothers.additive.fit import AdditiveFit, larger_segments, outlines_of, solve_additive
+from ..smoothers.additive.fit import AdditiveFit, cost_of_peaks, larger_segments, outlines_of, solve_additive
 from ..smoothers.additive.outline import Outline
 from ..smoothers.additive.waves import MAX_ROWS, missed_waves
 from ..smoothers.base import Remarks, Table, remark
@@ -128,6 +128,10 @@ class Summing:
         few = replace(old.batch, dispersion=dispersion, settings={})
         regression = solve_additive(old.formula, self.design, products, self.centres, few)
         sample = stacked([each.sample for each in filled])
+        if len(sample.y) == self.outlines.n and np.any(
+            cost := cost_of_peaks(old.formula, regression, sample)
+        ):
+            regression = solve_additive(old.formula, self.design, products, self.centres, few, cost)
         waves = missed_waves(old.formula, regression, sample, self.outlines.predictors, old.segments)
         fit = replace(old, groups=((np.ones(1, bool), regression),), misses_wave=np.array([waves.any()]))
         larger = larger_segments(old.formula, regression, old.segments, old.counts, waves)

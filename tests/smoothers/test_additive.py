@@ -294,3 +294,11 @@ def test_weights_that_follow_y_are_no_wave():
     frame = pd.DataFrame(np.random.default_rng(0).random((20_000, 3)), columns=["a", "b", "y"])
     model = frame.assign(w=frame.y**3).smooth.fit(sa.Additive(), "y", x=["a", "b"], weights="w")
     assert model.summary().status.item() == "ok"
+
+
+@pytest.mark.parametrize(("n", "rise", "fall"), [(43, 0.5, 3), (365, 6, 6), (1000, 10, 10)])
+def test_an_outbreak_is_not_taken_for_correlated_noise(n, rise, fall):
+    days = np.arange(n) - n // 3
+    mean = 2 + 100 * np.exp(-0.5 * (days / np.where(days < 0, rise, fall)) ** 2)
+    cases = pd.Series(np.random.default_rng(0).poisson(mean), pd.date_range("2020", periods=n))
+    assert error(cases.smooth.additive(), mean) < 0.6 * mean.std()

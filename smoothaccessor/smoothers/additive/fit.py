@@ -8,13 +8,15 @@ import numpy as np
 
 from ..base import Fit, Table, remark
 from ..batch import Batch, Flags, Floats, Ints, Points
+from ..evenness import peak_cost
 from ..records import cached_property
 from ..threads import parallel_map
+from ..ties import merge_ties
 from .cross_products import CrossProducts
 from .design import Design
 from .formula import MAX_COEFFICIENTS, MAX_WAVE_SEGMENTS, Formula
 from .inference import coefficient_table, term_tests
-from .ordinary import towards_ordinary
+from .ordinary import NEGLIGIBLE_PHI, towards_ordinary
 from .outline import Outline
 from .regression import Curve, Groups, Regression, at_points, chosen_variances, groups_of, held_setting
 from .reml import Search
@@ -24,6 +26,8 @@ from .waves import missed_waves
 SEARCH = Search(tolerance=2e-3, gamma=1.0)
 MIN_SIGNAL = 3.0
 """The mean square of estimates over their standard errors, which is 1 for noise."""
+MAX_ROWS_FOR_PRIOR = 2000
+"""With more, the likelihood of phi outweighs any prior."""
 CROWDED, FULL = 0.65, 0.85
 """A default basis doubles when a term's df are the first share of it. At the second, it limits the fit."""
 
@@ -48,9 +52,10 @@ def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
                 [each.of_series(leaders) for each in outlines], segments[first], seasons[first]
             )
             centres = own.total(own.given_w * own.y) / own.total(own.given_w)
-            regression = solve_additive(
-                formula, design, design.cross_products(own, leaders[chosen], centres), centres, own
-            )
+            sums = design.cross_products(own, leaders[chosen], centres)
+            regression = solve_additive(formula, design, sums, centres, own)
+            if np.any(phi_cost := cost_of_peaks(formula, regression, own)):
+                regression = solve_additive(formula, design, sums, centres, own, phi_cost)
             counts = np.column_stack([each.counts[chosen] for each in outlines])
             waves = missed_waves(
                 formula, regression, own, [each.of_series(chosen) for each in outlines], segments[chosen]
@@ -67,7 +72,12 @@ def fit_additive(formula: Formula, batch: Batch) -> "AdditiveFit":
 
 
 def solve_additive(
-    formula: Formula, design: Design, sums: CrossProducts, centres: Floats, batch: Batch
+    formula: Formula,
+    design: Design,
+    sums: CrossProducts,
+    centres: Floats,
+    batch: Batch,
+    phi_cost: Floats | float = 0.0,
 ) -> Regression:
     """Of the batch, only the settings and the dispersion are read."""
     regression = Regression.solving(
@@ -79,10 +89,23 @@ def solve_additive(
         dispersion=batch.dispersion,
         search=SEARCH,
         keeps_root=True,
+        phi_cost=phi_cost,
     )
     if len(formula.predictors) == 1 or not regression.solution.phi.any():
         return regression
     return replace(regression, solution=towards_ordinary(sums, regression.solution))
+
+
+def cost_of_peaks(formula: Formula, regression: Regression, batch: Batch) -> Floats | float:
+    """Return the prior cost of phi, where what a short series' fit took for correlated noise is a peak."""
+    is_doubted = (regression.solution.phi > NEGLIGIBLE_PHI) & (batch.sizes <= MAX_ROWS_FOR_PRIOR)
+    if formula.time is None or not (is_doubted & np.isnan(held_setting(batch, "phi"))).any():
+        return 0.0
+    time = batch.x.reshape(len(batch.x), -1)[:, formula.time]
+    residuals = replace(batch, x=time, y=batch.y - Curve(regression).values(batch, 0))
+    order = np.lexsort((time, batch.per_row(np.arange(batch.n_series))))
+    residuals = residuals.take(order, batch.offsets)
+    return is_doubted * peak_cost(merge_ties(residuals.where(residuals.w > 0))[0])
 
 
 def larger_segments(

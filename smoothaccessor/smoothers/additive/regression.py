@@ -43,11 +43,12 @@ class Regression(PicklesFields):
         dispersion: Floats | None,
         search: Search,
         keeps_root: bool,
+        phi_cost: Floats | float = 0.0,
     ) -> "Regression":
         """Choose the `variances` and `phi` that are NaN."""
         prior, unknown = design.prior(), np.full(len(phi), np.nan)
         theta, known = variances[:, design.variance_slots], unknown if dispersion is None else dispersion
-        solution = white = solve(sums, prior, theta, phi, known, search, keeps_root)
+        solution = white = solve(sums, prior, theta, phi, known, search, keeps_root, phi_cost)
         if keeps_root and solution.phi.any():
             theta = solution.theta * (1 - solution.phi[:, None] ** 2)
             white = solve(sums, prior, theta, np.zeros(len(phi)), known, search, keeps_root)

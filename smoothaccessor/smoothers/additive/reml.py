@@ -108,10 +108,12 @@ def solve(
     dispersion: Floats,
     search: Search,
     keeps_root: bool,
+    phi_cost: Floats | float = 0.0,
 ) -> Solution:
     """Choose each theta and phi that is NaN.
 
-    `dispersion` is the variance of the noise, or NaN where that is to be estimated too.
+    `dispersion` is the variance of the noise, or NaN where that is to be estimated too. `phi_cost` is
+    -2 log prior per unit of `atanh(phi)`.
     """
     count, size = len(phi), len(prior.is_fixed)
     solution = Solution(
@@ -130,14 +132,16 @@ def solve(
     scoring = Scoring._make([*aligned_zeros((4, width)), *by_variance])
     diagonals = sums.gram.diagonal(axis1=2, axis2=3).swapaxes(1, 2)
     diagonals = np.ascontiguousarray(diagonals + diagonals[:, prior.partners]) / 2
-    _solve(sums, diagonals, prior, np.array(dispersion, float), search, state, scoring, solution)
+    # The half settles phi on 0 where no two rows are neighbours.
+    phi_costs = np.full(count, 0.5) + phi_cost
+    _solve(sums, diagonals, prior, np.array(dispersion, float), phi_costs, search, state, scoring, solution)
     return solution
 
 
 @compiled_sum
 def _solve(
-    sums: CrossProducts, all_diagonals: Floats, prior: Prior, dispersion: Floats, search: Search,
-    state: Posterior, scoring: Scoring, solution: Solution,
+    sums: CrossProducts, all_diagonals: Floats, prior: Prior, dispersion: Floats, phi_costs: Floats,
+    search: Search, state: Posterior, scoring: Scoring, solution: Solution,
 ) -> None:  # fmt: skip
     size, count = len(prior.is_fixed), len(prior.spans)
     s, q2, trial, scratch, limits, steps, proposal = scoring
@@ -158,8 +162,9 @@ def _solve(
             noise = cost / max(n - fixed_df, 1e-3)
             new_phi, growth = phi, 1.0
             if chooses_phi:
+                log_det, phi_cost = sums.log_det[design], phi_costs[series]
                 new_phi, growth = _step_phi(
-                    gram, diagonals, moments, squares, sums.log_det[design], n, phi, noise, state, scoring
+                    gram, diagonals, moments, squares, log_det, phi_cost, n, phi, noise, state, scoring
                 )
             known = dispersion[series] * (1 - new_phi * new_phi)
             unit = search.gamma * (known if known > 0 else noise * growth)
@@ -283,6 +288,7 @@ def _step_phi(
     moments: Floats,
     squares: Floats,
     log_det: Floats,
+    phi_cost: float,
     n: float,
     phi: float,
     noise: float,
@@ -308,8 +314,8 @@ def _step_phi(
     best = 0
     for index in range(len(log_det)):
         atanh_phi = index * ATANH_PHI_STEP
-        # The last term settles on 0 where no two rows are neighbours.
-        scores[index] = n * math.log(_mixed(math.tanh(atanh_phi), expected)) - log_det[index] + atanh_phi / 2
+        scores[index] = n * math.log(_mixed(math.tanh(atanh_phi), expected)) - log_det[index]
+        scores[index] += phi_cost * atanh_phi
         best = index if scores[index] < scores[best] else best
     middle, place = min(max(best, 1), len(log_det) - 2), float(best)
     bend = scores[middle + 1] - 2 * scores[middle] + scores[middle - 1]

@@ -2,6 +2,9 @@
 
 The weighted residuals are added up in narrow bins along each predictor. Under noise the product of two
 neighbouring bins has the mean 0, even if rows are repeated or a few are wild. Under a wave it is positive.
+
+Along time, that is also true of AR(1) noise. But noise is about as large everywhere, so correlated residuals
+whose squares lie mostly in a few rows are a peak that is too narrow for the spline.
 """
 
 from collections.abc import Sequence
@@ -9,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints, offsets_of
+from ..order_statistics import quantile_of
 from .formula import Formula
 from .outline import Outline
 from .regression import Curve, Regression
@@ -19,21 +23,33 @@ MAX_BINS = 4096
 MIN_Z = 4.5
 MIN_SHARE = 0.01
 """Of the variance of y."""
+MIN_PHI = 0.5
+MIN_EVENNESS = 0.35
+"""The squared mean size of the residuals, over their mean square. That of normal noise is 0.64."""
+MAX_PEAK_SEGMENTS = 160
+"""Bursts that so many still miss are taken for noise after all."""
 
 
 def missed_waves(
     formula: Formula, regression: Regression, batch: Batch, outlines: Sequence[Outline], segments: Ints
 ) -> Flags:
-    """Flag them by (series, term). Along time, such residuals are the AR(1) noise."""
+    """Flag them by (series, term)."""
     flags = np.zeros(segments.shape, bool)
     searched = [index for index in range(len(outlines)) if formula.is_smooth(index) and index != formula.time]
-    if not searched or batch.sizes.max() < 2 * MIN_Z**2:
+    searched = searched if batch.sizes.max() >= 2 * MIN_Z**2 else []
+    time, may_miss_peak = formula.time, regression.solution.phi > MIN_PHI
+    if time is not None:
+        most = np.minimum(outlines[time].counts / 2, MAX_PEAK_SEGMENTS)
+        may_miss_peak &= formula.is_smooth(time) & (segments[:, time] < most)
+    if not searched and not may_miss_peak.any():
         return flags
     rows = _sample(batch)
     x, residuals = rows.x.reshape(len(rows.x), -1), rows.y - Curve(regression).values(rows, 0)
     rows = rows.reweighted(rows.w / rows.per_row(np.maximum(rows.total(rows.w), 1e-300)))
     sd = np.sqrt(rows.total(rows.w * (rows.y - rows.per_row(regression.centres)) ** 2))
     residuals /= rows.per_row(np.where(sd > 0, sd, np.inf))
+    if may_miss_peak.any():
+        flags[:, time] = may_miss_peak & _are_concentrated(rows, residuals)
     for index in searched:
         outline = outlines[index]
         low, high = outline.quantiles(np.array([0.01, 0.99])).T
@@ -54,6 +70,13 @@ def _sample(batch: Batch) -> Batch:
     return batch.take(
         batch.offsets[:-1].repeat(sizes) + ranks * batch.sizes.repeat(sizes) // sizes.repeat(sizes), offsets
     )
+
+
+def _are_concentrated(rows: Batch, residuals: Floats) -> Flags:
+    """The residuals are in standard deviations of y, and each series' weights add up to 1."""
+    sizes = np.abs(residuals - rows.per_row(quantile_of(rows, residuals, 0.5)))
+    mean_square = rows.total(rows.w * sizes**2)
+    return (rows.total(rows.w * sizes) ** 2 < MIN_EVENNESS * mean_square) & (mean_square > MIN_SHARE)
 
 
 def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floats) -> Flags:
