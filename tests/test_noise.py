@@ -145,3 +145,13 @@ def test_the_allowance_for_correlation_has_no_jump():
     widths = data.smooth.polynomial(degree=0, interval=0.9).filter(like="se").iloc[0].to_numpy()
     assert widths[-1] > 1.3 * widths[0]
     assert np.abs(np.diff(np.log(widths))).max() < 0.01
+
+
+def test_the_band_of_lowess_follows_the_size_of_the_noise():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 10, 3000))
+    y = pd.Series(4 / (1 + x) * rng.normal(size=3000), x)
+    band = y.smooth.lowess(interval=0.95, interval_kind="prediction")
+    covered = y.between(band["lower"], band["upper"])
+    assert covered[x < 1].mean() > 0.88
+    assert 0.9 < covered[x > 7].mean() < 0.99

@@ -66,12 +66,21 @@ class Measurement:
         if not self.batch.lies_on_a_line or (family is not None and family.has_counts):
             return LocalScale.uniform(self.batch.n_series)
         noise, phi = self.noise, self.table["phi"]
+        level = np.ones(len(phi))
+        if self.smoother.robust_passes and self.smoother.has_cleveland_passes:
+            # Their one scale takes a noisy stretch for outliers, and so understates the mean variance.
+            noise = pseudo_residuals(self.residuals, self.batch.y, is_local=True)
+            with np.errstate(all="ignore"):
+                level = (
+                    noise.total(noise.w * noise.y**2) / self.table["residual_df"] / self.table["row_noise"]
+                )
+            level[~np.isfinite(level)] = 1
         # Pseudo-residuals shrink where the noise is large, so take the inliers' own.
         if self.smoother.robust_passes:
             noise = self.residuals.reweighted(np.where(noise.y == 0, 0, noise.w))
         if curves.folding is not None:
             noise, phi = curves.folding.batch(noise), np.zeros(len(phi))
-        return LocalScale.of(noise, phi, self.table["df"])
+        return LocalScale.of(noise, phi, self.table["df"], level)
 
     def _report(self, part: Part) -> Table:
         report = part.smoothness | part.fit.report()

@@ -47,8 +47,11 @@ class LocalScale(Record):
     """The same, averaged over the rows that a value of the curve rests on."""
 
     @classmethod
-    def of(cls, residuals: Batch, phi: Floats, df: Floats) -> "LocalScale":
-        """Measure the y of a batch. Correlated noise needs longer blocks, or its slow swings would count."""
+    def of(cls, residuals: Batch, phi: Floats, df: Floats, level: Floats) -> "LocalScale":
+        """Measure the y of a batch. Correlated noise needs longer blocks, or its slow swings would count.
+
+        `level` is the mean that the multiples are to have, in a series whose scale varies.
+        """
         rows = residuals.where(residuals.w > 0)
         sizes, phi = np.nan_to_num(np.abs(rows.y) * np.sqrt(rows.w)), np.clip(np.nan_to_num(phi), 0, 0.999)
         block_rows = np.maximum(
@@ -67,9 +70,8 @@ class LocalScale(Record):
         )
         all_counts = np.zeros(len(may_vary), np.int64)
         all_counts[may_vary], kept = counts, slice(counts.sum())
-        return cls(
-            Points(x[kept].copy(), offsets_of(all_counts)), _rounded(of_noise[kept]), _rounded(of_curve[kept])
-        )
+        variances = (_rounded(each[kept] * level.repeat(all_counts)) for each in (of_noise, of_curve))
+        return cls(Points(x[kept].copy(), offsets_of(all_counts)), *variances)
 
     @classmethod
     def uniform(cls, n_series: int) -> "LocalScale":
