@@ -158,3 +158,9 @@ def test_a_formula_is_not_reweighted():
     frame = pd.DataFrame({"x": np.arange(6.0), "y": [1, 3, 9, 27, 0, 0], "w": [1e3] * 4 + [1e-3] * 2})
     for smoother in sa.Polynomial(family="poisson"), sa.Additive(linear=["x"], family="poisson"):
         assert_allclose(fit(frame, smoother).predict(), 3 ** frame["x"], rtol=1e-3)
+
+
+def test_separation_is_reported_though_the_penalty_keeps_the_fit_finite():
+    y = pd.Series(np.arange(40) // 20)
+    both = pd.DataFrame({"parted": y, "mixed": y.mask(y.index == 25, 0)})
+    assert both.smooth.fit(sa.Additive(family="binomial")).summary()["status"].tolist() == ["separated", "ok"]

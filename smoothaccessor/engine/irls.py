@@ -222,7 +222,8 @@ class _Passes:
         # The next fit is the last, so its error is two steps further down than this change.
         with np.errstate(all="ignore"):
             rate = np.where((earlier < np.inf) & (self.damping == 1), np.fmin(self.change / earlier, 1), 1)
-        self._finish(outcome, (self.change * rate**2 <= CONVERGED) & ~self.chooses, self.working)
+        has_converged = (self.change * rate**2 <= CONVERGED) & ~self.chooses
+        self._finish(outcome, has_converged, self.working, has_converged & self._parts_the_rows())
         if not self.n_inside.all():
             is_separated = (self.n_inside == 0) & (_loss(self.batch, family, self.eta, self.mu) < SEPARATED)
             self._finish(outcome, is_separated, working, is_separated)
@@ -236,6 +237,13 @@ class _Passes:
             )
             self._finish(outcome, is_wild, _flat(self.batch, family), is_separated, True)
             self._finish(outcome, self.is_active, working, is_separated, moves)
+
+    def _parts_the_rows(self) -> Flags | bool:
+        """Flag the series of 0 and 1 with every row on its own side. Only a penalty keeps them finite."""
+        if self.n_inside.all():
+            return False
+        is_missed = (self.batch.w > 0) & (np.abs(self.batch.y - self.mu) >= 0.5)
+        return (self.n_inside == 0) & (self.batch.total(is_missed) == 0)
 
     def _smooth(self) -> Fit:
         """Fit the working rows, and choose anew for the series whose smoothness has not settled."""
