@@ -1,5 +1,7 @@
 """Labels, queries and laziness on xarray objects, checked against the pandas path."""
 
+import warnings
+
 import dask
 import dask.array as da
 import numpy as np
@@ -282,3 +284,13 @@ def test_keys_may_be_computed_or_listed():
     late = cube["time"] > cube["time"][19]
     assert cube.smooth("time", by=late, at="5D").dims == ("lat", "time_by", "time", "lon")
     xr.testing.assert_identical(cube.smooth("time", by=[0] * 20 + [1] * 20), cube.smooth("time", by=late))
+
+
+def test_a_lazy_cube_warns_if_every_query_is_outside():
+    cube = xr.DataArray(np.ones((2, 9)), {"t": pd.date_range("2020", periods=9)}, ("p", "t")).chunk(p=1)
+    with pytest.warns(UserWarning, match="extrapolate") as caught:
+        assert cube.smooth.polynomial("t", at=["2019", "2021"]).compute().isnull().all()
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        cube.smooth.polynomial("t", at=["2020-01-03", "2021"])
+        cube.smooth.polynomial("t", at=["2021"], extrapolate=True)

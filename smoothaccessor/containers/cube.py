@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..engine.outside import lie_outside, note_outside
 from ..engine.query import Query
 from ..smoothers.base import Smoother, Table
+from ..smoothers.batch import Batch, Points, lie_on_a_line
 from . import attributes
 from .attributes import plain
 from .binding import Binding, bind
@@ -89,12 +91,27 @@ class Cube:
         queries = at if isinstance(at, CubeQueries) else self.query_reader.read(at)
         dims = self.before + queries.dims + self.after
         results = self.blocks.predict(bound, *(laid_along(column, dims) for column in queries.x))
+        if self.is_lazy:
+            note_outside(self._lie_beyond_x(queries, bound))
         if self.keys is None:
             results = results.squeeze(axis=1 + len(self.before))
         middle = self._group_dim + queries.dims
         order = self.labels.dims if set(middle) == set(self.dims) else self.before + middle + self.after
         coords = xr.merge([self.series_coords(), queries.coords], compat="override", join="exact").coords
         return self.label(results, self.before + middle + self.after, order, coords, query)
+
+    def _lie_beyond_x(self, queries: CubeQueries, query: Query) -> bool:
+        """Judge by the labels alone, since lazy data are not read until later."""
+        binding, x, at = self.binding, self.x[0], queries.x[0]
+        if not lie_on_a_line(binding.predictors) or x.chunks or at.chunks or not (x.size and at.size):
+            return False
+        (axis,) = binding.axes
+        ends, points = axis.encode(axis.ends(labels_of(plain(x)))), np.sort(at.values, axis=None)
+        w, points = np.ones(len(ends)), points[np.isfinite(points)]
+        batch = Batch(ends, np.array([0, len(ends)]), w, w, w, binding.predictors)
+        return bool(len(ends) and len(points)) and lie_outside(
+            binding.smoother, batch, Points(points, np.array([0, len(points)])), query
+        )
 
     def residuals(self) -> Gridded:
         values = self.blocks.residuals()

@@ -26,7 +26,7 @@ def note_outside(are_outside: bool) -> None:
 
 
 class warning_if_all_outside:
-    """Warn once if all that an eager call asks for lies outside the data. Its result would puzzle."""
+    """Warn once if all that a call asks for lies outside the data. Its result would puzzle."""
 
     def __enter__(self) -> None:
         self.notes: list[bool] = []
