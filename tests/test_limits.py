@@ -29,6 +29,12 @@ REQUESTS = [
     (lambda: line("time").peaks(per="1ns"), r"1.73e\+17 peaks .* longer per="),
     (lambda: line("time").peaks(per="10s"), r"1.73e\+07 peaks .* longer per="),
     (lambda: line("x").peaks(per=1e-9), r"2e\+12 peaks .* longer per="),
+    (lambda: FRAME["y"].smooth.fit(sa.Spline(period=np.pi * 1e-9)).peaks(), "for peaks .* longer period"),
+    (lambda: sa.Spline(lam=10**400), "lam must be a finite number"),
+    (
+        lambda: pd.Series(np.arange(2e4)).smooth.fit(sa.RegressionSpline(df=5000)).coefficients(),
+        "standard errors .* smaller df",
+    ),
     (lambda: FRAME.smooth.whittaker("y", x="x", step=1e-9), "more coefficients .* longer step="),
     (lambda: FRAME.smooth.basis("y", x="x", functions=[np.sin] * 13_000), "GB .* fewer functions"),
     (lambda: pd.concat([FRAME] * 100).smooth.loess("y", x=["x", "time"], robust=100), "hours .* span="),

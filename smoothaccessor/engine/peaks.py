@@ -10,12 +10,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..smoothers.batch import Flags, Floats, Ints, offsets_of
+from ..smoothers.limits import check_size
 from .diagnostics import Diagnostics
 from .layout import arrange
 from .query import Query
 
 COLUMNS = ("position", "value", "start", "end")
 POINTS_PER_DF, MIN_POINTS = 8, 32
+BYTES_PER_POINT = 120
 _ROUNDS = 4
 
 Curve = Callable[[Floats], Floats]
@@ -38,6 +40,9 @@ def peaks_of(fit: Diagnostics, edges: Floats, level: float) -> Floats:
     if is_covered.any():
         series, low, high = np.nonzero(is_covered)[0], low[is_covered], high[is_covered]
         df = np.nan_to_num(fit.measures["df"][series]) * (high - low) / extent[series, 0]
+        points = POINTS_PER_DF * df.sum()
+        cure = "Fit a longer period, or fewer turns: the peak of each is the same."
+        check_size(f"Searching {points:.3g} points for peaks", cure, gigabytes=points / 1e9 * BYTES_PER_POINT)
         counts = np.ceil(POINTS_PER_DF * df).astype(np.int64) + MIN_POINTS
         found[:, is_covered] = _search(fit, series, low, high, counts, level)
     return found

@@ -9,6 +9,7 @@ LIMITS = {
     "points": (1e18, "points"),
     "surplus": (2e7, "more coefficients in memory than there are rows"),
     "coefficients": (2000, "coefficients"),
+    "errors": (4000, "standard errors in one series"),
     "landmarks": (10_000, "landmarks"),
     "monomials": (20_000, "monomials in each window"),
     "seasons": (20, "seasons"),

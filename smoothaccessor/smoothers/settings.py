@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Collection, Hashable, Iterable
 from datetime import timedelta
 from difflib import get_close_matches
@@ -106,13 +107,17 @@ def check_number(
     """Accept a finite number within the limits, or the name of a rule that chooses one."""
     if isinstance(value, str) and value in rules:
         return
-    if is_number(value) and above < value < below and value >= minimum:
+    if is_number(value) and above < value < below and value >= minimum and not _overflows(value):
         return
     limits = {"above": above, "of at least": minimum, "below": below}
     allowed = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
     wanted = " or ".join([f"a finite number {allowed}".strip(), *map(repr, rules)])
     fault = ValueError if is_number(value) or (rules and isinstance(value, str)) else TypeError
     raise fault(f"{name} must be {wanted}; got {value!r}.{suggestion(value, rules)}")
+
+
+def _overflows(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) > sys.float_info.max
 
 
 def check_length(name: str, value: Any, rules: Collection[str] = ()) -> None:

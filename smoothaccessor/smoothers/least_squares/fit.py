@@ -11,6 +11,7 @@ import numpy as np
 from ..base import Fit, Table
 from ..batch import Batch, Flags, Floats, Ints, Points, frozen
 from ..compiled import compiled
+from ..limits import check_size
 from ..records import Record, cached_property
 from ..repeats import repeats
 from .banded import Equations, Factor
@@ -120,6 +121,9 @@ class LeastSquaresFit(Record, Fit):
         """Return some linear combinations of the coefficients, each of one series, and their variance."""
         place, scaling = positions_within(self.design.sizes), self.scaling
         unit = replace(scaling, level=np.zeros(len(scaling.level)), magnitude=scaling.total_weight**-0.5)
+        # Each coefficient's share of the variance takes a pass over all of them.
+        request, cure = f"Finding the errors of {place.max() + 1} coefficients", "Give a smaller df."
+        check_size(request, cure, errors=place.max() + 1)
         coef = combine(self)
         variance = np.zeros(len(coef))
         for (multiple, factor), source in product(self.factors, range(place.max() + 1)):
