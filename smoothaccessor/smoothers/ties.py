@@ -184,3 +184,14 @@ def _noise_variance(x: Floats, y: Floats, w: Floats, offsets: Ints, variances: F
             )
             squares, df = squares + within + between, df + n_within + n_between
         variances[series] = squares / df if df else math.nan
+
+
+def mean_log_gap(rows: Points, ascending: Floats, extent: Floats, tie: float) -> tuple[Floats, Floats]:
+    """Return the mean logarithm of the gaps that exceed `tie`, as shares of the extent, and their number.
+
+    One huge gap would rule the plain mean.
+    """
+    gaps = np.diff(ascending, prepend=0) / rows.per_row(extent)
+    gaps[rows.offsets[:-1]] = 0
+    count = rows.total(gaps > tie)
+    return rows.total(np.log(np.where(gaps > tie, gaps, 1))) / np.maximum(count, 1), count

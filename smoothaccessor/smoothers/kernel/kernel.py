@@ -12,13 +12,12 @@ from ..batch import Batch, Floats, Ints, Points, Predictor
 from ..criteria import Candidates
 from ..selection import Tunable
 from ..settings import Length, PerSeries, as_length, check_choice, check_integer, check_length, is_per_series
-from ..ties import without_repeats
+from ..ties import mean_log_gap, without_repeats
 from .candidates import CurveCandidates
 from .local import Design, LocalFit, check_derivative
 from .plugin import plugin_bandwidths
 from .shapes import GAUSSIAN, GAUSSIAN_REACH, KERNELS
 from .surface.candidates import BandwidthCandidates
-from .surface.scales import mean_log_gap
 from .surface.space import Space
 from .windows import EDGE, Fixed, extents
 

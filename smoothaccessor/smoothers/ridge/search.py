@@ -12,6 +12,7 @@ import numpy as np
 
 from ..batch import Batch, Flags, Floats, Ints
 from ..threads import parallel_map
+from ..ties import mean_log_gap
 from .bases import POLYNOMIAL
 from .solver import Solver
 from .stacks import Stack, as_columns, stacked_series
@@ -110,7 +111,5 @@ def _are_uncorrelated(stack: Stack, residuals: Floats) -> Flags:
 
 def _log_spacing(sample: Batch, rank: int) -> Floats:
     """Return the typical distance between landmarks. A geometric mean overlooks gaps between clusters."""
-    gaps = np.diff(sample.x, prepend=0.0)
-    gaps[sample.offsets[:-1]] = 0
-    n_gaps = np.maximum(sample.total(gaps > 0), 1)
-    return sample.total(np.log(np.where(gaps > 0, gaps, 1))) / n_gaps + np.log(np.maximum(n_gaps / rank, 1))
+    log_gap, n_gaps = mean_log_gap(sample, sample.x, np.ones(sample.n_series), 0.0)
+    return log_gap + np.log(np.maximum(n_gaps / rank, 1))

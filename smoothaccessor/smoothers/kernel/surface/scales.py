@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...batch import Flags, Floats, Points
+from ...ties import mean_log_gap
 
 UNBOUNDED = 1e100
 """The scale of a predictor that is constant, and so has no say in distances."""
@@ -30,17 +31,6 @@ def bandwidth_limits(rows: Points) -> tuple[Floats, Floats]:
         lower.append(np.log(0.3 * extent) + log_gap)
         upper.append(np.log(10 * extent))
     return np.stack(lower, axis=1), np.stack(upper, axis=1)
-
-
-def mean_log_gap(rows: Points, ascending: Floats, extent: Floats, tie: float) -> tuple[Floats, Floats]:
-    """Return the mean logarithm of the gaps that exceed `tie`, as shares of the extent, and their number.
-
-    One huge gap would rule the plain mean.
-    """
-    gaps = np.diff(ascending, prepend=0) / rows.per_row(extent)
-    gaps[rows.offsets[:-1]] = 0
-    count = rows.total(gaps > tie)
-    return rows.total(np.log(np.where(gaps > tie, gaps, 1))) / np.maximum(count, 1), count
 
 
 def _sorted_columns(rows: Points) -> list[Floats]:
