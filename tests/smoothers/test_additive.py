@@ -300,5 +300,8 @@ def test_weights_that_follow_y_are_no_wave():
 def test_an_outbreak_is_not_taken_for_correlated_noise(n, rise, fall):
     days = np.arange(n) - n // 3
     mean = 2 + 100 * np.exp(-0.5 * (days / np.where(days < 0, rise, fall)) ** 2)
-    cases = pd.Series(np.random.default_rng(0).poisson(mean), pd.date_range("2020", periods=n))
-    assert error(cases.smooth.additive(), mean) < 0.6 * mean.std()
+    rng = np.random.default_rng(0)
+    for y in rng.poisson(mean), mean + rng.normal(0, 3, n):
+        assert (
+            error(pd.Series(y, pd.date_range("2020", periods=n)).smooth.additive(), mean) < 0.6 * mean.std()
+        )

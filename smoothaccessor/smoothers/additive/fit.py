@@ -101,11 +101,11 @@ def cost_of_peaks(formula: Formula, regression: Regression, batch: Batch) -> Flo
     is_doubted = (regression.solution.phi > NEGLIGIBLE_PHI) & (batch.sizes <= MAX_ROWS_FOR_PRIOR)
     if formula.time is None or not (is_doubted & np.isnan(held_setting(batch, "phi"))).any():
         return 0.0
-    time = batch.x.reshape(len(batch.x), -1)[:, formula.time]
-    residuals = replace(batch, x=time, y=batch.y - Curve(regression).values(batch, 0))
-    order = np.lexsort((time, batch.per_row(np.arange(batch.n_series))))
-    residuals = residuals.take(order, batch.offsets)
-    return is_doubted * peak_cost(merge_ties(residuals.where(residuals.w > 0))[0])
+    if len(formula.predictors) > 1:  # The steps of the other terms are no peaks.
+        time, residuals = batch.x[:, formula.time], batch.y - Curve(regression).values(batch, 0)
+        order = np.lexsort((time, batch.per_row(np.arange(batch.n_series))))
+        batch = replace(batch, x=time, y=residuals).take(order, batch.offsets)
+    return is_doubted * peak_cost(merge_ties(batch.where(batch.w > 0))[0])
 
 
 def larger_segments(

@@ -24,7 +24,7 @@ MIN_Z = 4.5
 MIN_SHARE = 0.01
 """Of the variance of y."""
 MIN_PHI = 0.5
-MIN_EVENNESS = 0.35
+MIN_EVENNESS, SUSPECT_EVENNESS = 0.35, 0.55
 """The squared mean size of the residuals, over their mean square. That of normal noise is 0.64."""
 MAX_PEAK_SEGMENTS = 160
 """Bursts that so many still miss are taken for noise after all."""
@@ -74,9 +74,18 @@ def _sample(batch: Batch) -> Batch:
 
 def _are_concentrated(rows: Batch, residuals: Floats) -> Flags:
     """The residuals are in standard deviations of y, and each series' weights add up to 1."""
-    sizes = np.abs(residuals - rows.per_row(quantile_of(rows, residuals, 0.5)))
-    mean_square = rows.total(rows.w * sizes**2)
-    return (rows.total(rows.w * sizes) ** 2 < MIN_EVENNESS * mean_square) & (mean_square > MIN_SHARE)
+
+    def are_uneven(rows: Batch, residuals: Floats, limit: float) -> Flags:
+        weighted = rows.w * (sizes := np.abs(residuals))
+        mean_square = rows.total(weighted * sizes)
+        return (rows.total(weighted) ** 2 < limit * mean_square) & (mean_square > MIN_SHARE)
+
+    # A peak lifts the mean, so the median is the better centre. It is slow, and most series need none.
+    if (flags := are_uneven(rows, residuals, SUSPECT_EVENNESS)).any():
+        rows, residuals = rows.of_series(flags), residuals[rows.per_row(flags)]
+        centres = rows.per_row(quantile_of(rows, residuals, 0.5))
+        flags[flags] = are_uneven(rows, residuals - centres, MIN_EVENNESS)
+    return flags
 
 
 def _neighbours_agree(rows: Batch, places: Floats, counts: Ints, residuals: Floats) -> Flags:
