@@ -16,7 +16,7 @@ folder = Path(sys.argv[1] if len(sys.argv) > 1 else "output")
 folder.mkdir(parents=True, exist_ok=True)
 weather = pd.read_csv(Path(__file__).parent / "data" / "nyc_weather.csv.gz", parse_dates=["time"])
 
-print("The first run compiles each method, which takes a few seconds apiece.\n")
+print("The first run compiles each method, which takes about a minute in all.\n")
 weather["kernel"] = weather.smooth.kernel("temp", x="time", by="station", bandwidth="2D")
 spline = weather.smooth.fit(sa.Spline(cutoff="45D"), "temp", x="time", by="station")
 trend = weather.smooth("temp", x="time", by="station", at="1D", interval=0.95)
