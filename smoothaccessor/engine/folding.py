@@ -11,7 +11,6 @@ import numpy as np
 from ..smoothers.batch import Batch, Floats, Ints, Points
 from ..smoothers.cycles import Cycle
 from .layout import arrange
-from .observations import without_holes
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +20,7 @@ class Folding:
 
     @classmethod
     def of(cls, batch: Batch, period: Cycle | float) -> "Folding":
-        observed, starts = without_holes(batch), np.zeros(batch.n_series)
+        observed, starts = batch.observed, np.zeros(batch.n_series)
         starts[observed.sizes > 0] = observed.x[observed.offsets[:-1][observed.sizes > 0]]
         cycle = period if isinstance(period, Cycle) else Cycle(float(period), str(period))
         return cls(cycle, cycle.uniform(starts))
@@ -46,7 +45,7 @@ class Folding:
 
     def turns(self, batch: Batch) -> Floats:
         """Count the turns in which each series is observed."""
-        observed = without_holes(batch)
+        observed = batch.observed
         turn = (
             self.cycle.uniform(observed.x) - observed.per_row(self.starts) + self._rounding(batch)
         ) // self.period

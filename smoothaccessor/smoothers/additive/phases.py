@@ -18,6 +18,8 @@ from .basis import TILE, Basis, Tile, expand, new_tile
 MIN_ROWS = 10_000
 """A shorter series takes too little time for this to be worth compiling."""
 MIN_ROWS_PER_PHASE = 30
+TASK_ROWS = 15_000
+"""For one task of a thread. A long series has larger tasks, so that there are at most eight sets of sums."""
 RESOLUTION = 2.0**32
 """Phases that agree to this many parts of a turn differ by the rounding of their times."""
 
@@ -77,25 +79,16 @@ def season_products(
         expand(basis, design, frozen(at_origin[begin : begin + TILE]), 0, tile)
         harmonics[begin : begin + TILE] = tile.dense[: min(TILE, 2 * count - begin), : basis.dense]
 
+    sparse_basis, features = basis._replace(seasons=seasons[:0]), frozen(features)
+    columns = inputs, weights, phases.group, features, features.reshape(-1, 4)
+
     def add_up(rows: slice) -> Floats:
         sums = np.zeros((kinds, count, 2 * n_cosines, 2 * width + basis.width - basis.dense))
-        sparse = basis._replace(seasons=seasons[:0])
-        columns = inputs, weights, phases.group, frozen(features), frozen(features).reshape(-1, 4)
-        part = rows.start, rows.stop
-        _sum_by_phase(
-            sparse,
-            design,
-            *columns,
-            part,
-            n_cosines,
-            new_tile(sparse),
-            sums.reshape(kinds, -1, sums.shape[3]),
-        )
+        part, flat = (rows.start, rows.stop), sums.reshape(kinds, -1, sums.shape[3])
+        _sum_by_phase(sparse_basis, design, *columns, part, n_cosines, new_tile(sparse_basis), flat)
         return sums
 
-    sums = np.sum(
-        parallel_map(add_up, spans(len(inputs), max(MIN_ROWS * 3 // 2, len(inputs) // 8 + 1))), axis=0
-    )
+    sums = np.sum(parallel_map(add_up, spans(len(inputs), max(TASK_ROWS, len(inputs) // 8 + 1))), axis=0)
     orders = np.concatenate(
         [
             np.arange(cosines + 1).repeat([2 * steady] + [2 * drifting] * cosines)

@@ -32,25 +32,14 @@ def merge(batch: Batch, most: float = np.inf, min_weight: Floats | float = 0.0) 
     times = distinct(batch.observed)
     # The usual gap is a high quantile, since most of them may lie between repeats.
     usual = np.nan_to_num(gap_quantile(times, lambda count: 9 * (count - 1) // 10))
+    length, per_width, rss, residual_df = np.zeros((4, batch.n_series))
+    _add_up_gaps(times.x, times.offsets, LONG * usual, length)
+    np.divide(most - 1, length, out=per_width, where=times.sizes > most)
     merged, offsets = np.empty((4, len(batch.x))), np.zeros(batch.n_series + 1, np.int64)
-    bins = Bins(batch, *np.zeros((3, batch.n_series)))
-    _add_up_gaps(times.x, times.offsets, LONG * usual, bins.length)
-    per_width = (most - 1) / np.where(times.sizes > most, bins.length, np.inf) if most < np.inf else 0 * usual
-    rules = usual, per_width, np.full(batch.n_series, min_weight)
-    _merge(
-        batch.x,
-        batch.y,
-        batch.w,
-        batch.given_w,
-        batch.offsets,
-        *rules,
-        merged,
-        offsets,
-        bins.rss,
-        bins.residual_df,
-    )
+    rows = batch.x, batch.y, batch.w, batch.given_w, batch.offsets
+    _merge(*rows, usual, per_width, np.full(batch.n_series, min_weight), merged, offsets, rss, residual_df)
     x, y, w, given_w = merged[:, : offsets[-1]]
-    return bins._replace(means=replace(batch, x=x, offsets=offsets, y=y, w=w, given_w=given_w))
+    return Bins(replace(batch, x=x, offsets=offsets, y=y, w=w, given_w=given_w), length, rss, residual_df)
 
 
 @compiled
